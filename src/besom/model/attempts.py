@@ -156,6 +156,7 @@ class Saved(Struct, tag="saved", omit_defaults=True):
     step: Step
     name: Annotated[str, Meta(pattern=r"^[^/.][^/]*$")]
     files: int = 0
+    sizes: tuple[tuple[str, int], ...] = ()  # each file's path in the checkpoint, and its bytes
 
 
 class Outcome(Struct, tag="outcome", omit_defaults=True):
