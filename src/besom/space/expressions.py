@@ -7,10 +7,12 @@ import math
 import operator
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from besom.common.errors import InputError, brief, suggest
 from besom.common.trees import is_number
+from besom.space.comparisons import compare
 
 MOST_CHARACTERS = 10_000
 MOST_NODES = 1_000
@@ -102,11 +104,16 @@ class Expression:
         read = (node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name) and node not in called)
         self.names = tuple(dict.fromkeys(name for name in read if name not in _CONSTANTS))
 
+    @property
+    def tree(self) -> ast.expr:
+        return self._tree
+
     def evaluate(self, read: Callable[[str], Any]) -> Any:
         from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpression
 
         names = {name: read(name) for name in self.names}
         evaluator = EvalWithCompoundTypes(DEFAULT_OPERATORS | _OPERATORS, dict(_FUNCTIONS), names | _CONSTANTS)
+        evaluator.nodes[ast.Compare] = partial(compare, evaluator)
         try:
             return _as_lists(_bounded(evaluator.eval(self.source, self._tree)))
         except OverflowError:
