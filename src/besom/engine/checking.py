@@ -11,7 +11,7 @@ from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.late import filled
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.common.units import counted
-from besom.engine.drawing import Candidate, Drawer, start_values
+from besom.engine.drawing import MOST_MISSES, Candidate, Drawer, start_values
 from besom.engine.jobs import make_job
 from besom.model.trials import Configuration, Trial
 from besom.search.sequences import PointSequence
@@ -23,6 +23,7 @@ PREVIEWED = 100
 MOST_DRAWN = 200_000  # over all cells; beyond that, later points of a search are checked as they are drawn
 _PROBES = 32  # for each cell whose points depend on results
 _BATCH = 1000
+_MOST_PASSED_OVER = 50_000  # points that `where` rejects, over all cells
 _MOST_ERRORS_A_CELL = 200
 
 #: Given configurations, what the target's own classes have against them: (index, path, message).
@@ -54,6 +55,7 @@ class _Checker:
         self._batch: list[Tree] = []
         self._refused: dict[tuple[str, str], int] = {}
         self._errors = 0
+        self._all_listed = True  # whether each cell that fell short is known to hold no more
         self._taken: set[str] = set()
 
     def check_guesses(self) -> None:
@@ -85,7 +87,13 @@ class _Checker:
                 short.append((cell, found))
         self._ask_target()
         if empty == len(spec.cells) > 0:
-            self._problems.add("where", "it rejects every point of the search, so nothing would run; loosen it")
+            tried = "of the search" if self._all_listed else "that a search for one could find"
+            remedy = "loosen it"
+            if not self._all_listed and "==" in (spec.settings.where or ""):
+                remedy += (
+                    '. Ranges never meet an == exactly, so derive one value instead, as in c = { expr = "1 - a - b" }'
+                )
+            self._problems.add("where", f"it rejects every point {tried}, so nothing would run; {remedy}")
         self._warn_of_shortfall(short)
         rounds = ((cell, candidate) for row in known for cell, candidate in row)
         trials = ((cell, candidate, rep) for cell, candidate in rounds for rep in range(spec.reps_in(cell)))
@@ -114,6 +122,10 @@ class _Checker:
                 known += [[]] if found == len(known) else []
                 known[found] += [(cell, candidate)] if len(known[found]) < PREVIEWED else []
             found += 1
+            if drawer.passed_over > _MOST_PASSED_OVER / len(spec.cells) + MOST_MISSES * 2:
+                wanted = found  # the rest are checked as they are drawn
+                break
+        self._all_listed &= found == wanted or drawer.listed or not cell.dimensions
         if not thorough:
             for candidate in filter(None, map(drawer.admit, _extremes(cell))):
                 self._check(cell, candidate)
@@ -189,10 +201,12 @@ class _Checker:
             self.findings.repeats = sum(map(spec.reps_in, same))
             spec.warnings.append(f"{counted(len(same), 'cell')} would repeat another's configuration, and will not run")
         if small := [found for cell, found in short if cell.dimensions and spec.search.method != "ladder"]:
-            spec.warnings.append(
-                f"the search space of {counted(len(small), 'cell')} will be exhausted early: "
-                f"it holds only {counted(min(small), 'configuration')}"
-            )
+            cells = counted(len(small), "cell")
+            held = counted(min(small), "configuration")
+            if self._all_listed:
+                spec.warnings.append(f"the search space of {cells} will be exhausted early: it holds only {held}")
+            else:
+                spec.warnings.append(f"the search space of {cells} seems to be exhausted early: only {held} came up")
 
 
 def _chain(first: list[Candidate], drawer: Drawer) -> Iterator[Candidate]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from besom.common.errors import BesomError, brief
 from besom.common.hashing import digest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
-from besom.engine.drawing import Candidate, Drawer, searched_values
+from besom.engine.drawing import Candidate, Drawer, region_of, searched_values
 from besom.model.state import SweepState
 from besom.model.trials import UNFINISHED, Configuration
 from besom.space.cell import Cell
@@ -121,7 +121,7 @@ class CellSearch:
             if chosen is None and proposal.exhaustive:
                 self.finished = True
                 return None
-        chosen = chosen or self.drawer.next(known=len(self.members))
+        chosen = chosen or self.drawer.next()
         self.exhausted = chosen is None
         return chosen and (chosen, memo)
 
@@ -150,7 +150,7 @@ class CellSearch:
     def cube(self) -> Cube:
         from besom.space.cube import Cube
 
-        return Cube(self.cell)
+        return Cube(self.cell, region_of(self.cell, self._spec.settings.seed))
 
     @cached_property
     def _searcher(self) -> Searcher:

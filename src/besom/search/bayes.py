@@ -62,7 +62,7 @@ class Bayes:
         cube = self._cube
         with _thread_pools().limit(limits=1, user_api="blas"):
             if (results := _count_results(history)) < _OPENING:
-                return Proposal(rng.random((count, len(cube))))
+                return Proposal(cube.draw(count, rng))
             evidence = Evidence(history, self._encode)
             models, memo = _fit(evidence, results, history.memo)
             running = history.points[history.pending][-_BATCH_RUNNING:]
@@ -109,9 +109,9 @@ class Bayes:
 
     def _opening(self, history: History, rng: np.random.Generator) -> Floats:
         """The centre, then a few points far from all before them, and then plain draws until results differ."""
-        points = self._cube.snap(rng.random((_SCATTERED, len(self._cube))))
+        points = self._cube.snap(self._cube.draw(_SCATTERED, rng))
         if not len(history.points):
-            return np.where(self._cube.categorical, points, 0.5)
+            return np.where(self._cube.categorical, points, self._cube.centre)
         if len(history.points) >= 2 * _OPENING:
             return points
         apart = self._encode(points).values[:, None] - self._encode(history.points).values

@@ -17,8 +17,9 @@ _FINEST = -4.5
 
 def climb(score: Callable[[Floats], Floats], cube: Cube, starts: Floats, rng: np.random.Generator) -> Floats:
     """The points looked at, highest score first: random ones and kin of `starts`, then rounds of the leaders' kin."""
-    scattered = rng.random((_BATCH, len(cube)))
-    scattered = np.where(cube.categorical, scattered, (2 * scattered - 0.5).clip(*cube.limits))
+    scattered = cube.draw(_BATCH, rng)
+    if not cube.tight:
+        scattered = np.where(cube.categorical, scattered, (2 * scattered - 0.5).clip(*cube.limits))
     points = np.vstack([cube.snap(scattered), offspring(starts, _BATCH, cube, rng)])
     scores = score(points)
     for _ in range(_ROUNDS):
@@ -34,9 +35,9 @@ def offspring(parents: Floats, count: int, cube: Cube, rng: np.random.Generator)
     crossed, size, share = rng.random((3, count, 1))
     first, second = parents[rng.integers(len(parents), size=(2, count))]
     points: Floats = np.where((crossed < 0.5) & (inherits < 0.5), second, first)
-    steps = np.maximum(np.exp(_FINEST * size), 0.7 * cube.steps) * rng.standard_normal(points.shape)
+    steps = np.maximum(np.exp(_FINEST * size) * cube.widths, 0.7 * cube.steps) * rng.standard_normal(points.shape)
     moved = np.where(jumps < _TO_AN_END, fresh.round(), points + steps).clip(*cube.limits)
     changed = lots <= np.maximum(lots.min(axis=1, keepdims=True), share**2)
     np.copyto(points, moved, where=changed)
     np.copyto(points, fresh, where=np.isnan(points) | (changed & cube.categorical))
-    return cube.snap(points)
+    return cube.snap(cube.pull_in(points, first))

@@ -62,11 +62,26 @@ class _Strategy:
         # The library's rates break down in one dimension, so there it gets a second, which nothing reads.
         size = max(len(self._ordered), 2)
         mean = np.random.default_rng(restarts).uniform(0.1, 0.9, size) if restarts else np.full(size, 0.5)
-        self._normal = CMA(mean, sigma, population_size=population)
+        widths = np.ones(size)
+        # An allowed point, towards which those outside a tight region are pulled.
+        self._anchor = cube.draw(1, np.random.default_rng(restarts))[0]
+        if cube.tight:
+            mean[: len(self._ordered)] = (self._anchor if restarts else cube.centre)[self._ordered]
+            widths[: len(self._ordered)] = cube.widths[self._ordered]
+        self._normal = CMA(mean, sigma, population_size=population, cov=np.diag(widths**2))
         self.population: int = self._normal.population_size
         self._odds = {int(c): cube.bins[c][:, 1] - cube.bins[c][:, 0] for c in np.flatnonzero(cube.categorical)}
 
     def candidates(self, rng: np.random.Generator) -> Iterator[Floats]:
+        """Draws, and then the same pulled into a tight region, in case `where` rejects them all."""
+        drawn = []
+        for point in self._draws(rng):
+            drawn.append(point)
+            yield point
+        if self._cube.tight:
+            yield from self._cube.pull_in(np.array(drawn), np.tile(self._anchor, (len(drawn), 1)))
+
+    def _draws(self, rng: np.random.Generator) -> Iterator[Floats]:
         cube, normal = self._cube, self._seeded(int(rng.integers(2**32)))
         for _ in range(_CANDIDATES):
             point = np.empty(len(cube))
@@ -94,6 +109,7 @@ class _Strategy:
         normal.tell([(point, float(rank)) for rank, point in enumerate(told)])
         successor = copy.copy(self)
         successor._normal = normal
+        successor._anchor = ranked[0]
         successor._odds = {
             column: self._odds_after(column, ranked[: len(ranked) // 2, column]) for column in self._odds
         }
@@ -108,7 +124,7 @@ class _Strategy:
         return (1 - _ODDS_RATE) * odds + _ODDS_RATE * votes / votes.sum()  # type: ignore[no-any-return]
 
     def _has_converged(self, spread: Floats) -> bool:
-        finest = np.maximum(_CONVERGED, self._cube.steps[self._ordered] / 10)
+        finest = np.maximum(_CONVERGED * self._cube.widths[self._ordered], self._cube.steps[self._ordered] / 10)
         return bool(len(spread) and ((spread < finest).all() or spread.min() < 1e-12 or spread.max() > 10))
 
     def _seeded(self, seed: int) -> CMA:

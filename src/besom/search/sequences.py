@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 from besom.common.hashing import digest, unit_hash
 
 
-class PointSequence(Protocol):
+class PointSequence(Hashable, Protocol):
     def point(self, index: int) -> Sequence[float]:
         """A coordinate in [0, 1) for each searched path."""
 

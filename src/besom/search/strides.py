@@ -22,17 +22,18 @@ def strides(starts: Floats, good: Floats, count: int, cube: Cube, rng: np.random
     origins = starts[rng.integers(len(starts), size=count)]
     heads, tails = good[rng.integers(len(good), size=(2, count))]
     steps = np.nan_to_num(heads - tails) * rng.uniform(_SHORTEST, _LONGEST, (count, 1))
-    steps += np.maximum(_JITTER, 0.4 * cube.steps) * rng.standard_normal(steps.shape)
+    steps += np.maximum(_JITTER * cube.widths, 0.4 * cube.steps) * rng.standard_normal(steps.shape)
     points = np.where(cube.categorical, origins, (origins + steps).clip(*cube.limits))
     fresh, lots = rng.random((2, *points.shape))
     redrawn = cube.categorical & (lots < cube.categorical.mean() / len(cube))
-    return cube.snap(np.where(redrawn | np.isnan(points), fresh, points))
+    return cube.snap(cube.pull_in(np.where(redrawn | np.isnan(points), fresh, points), origins))
 
 
 def halfway_out(starts: Floats, count: int, cube: Cube, rng: np.random.Generator) -> Floats:
     """Points halfway from one of `starts` to a random one, whose unordered values they take."""
-    origins, points = starts[rng.integers(len(starts), size=count)], rng.random((count, len(cube)))
-    return cube.snap(np.where(cube.categorical | np.isnan(origins), points, (origins + points) / 2))
+    origins, points = starts[rng.integers(len(starts), size=count)], cube.draw(count, rng)
+    halfway = np.where(cube.categorical | np.isnan(origins), points, (origins + points) / 2)
+    return cube.snap(cube.pull_in(halfway, points))
 
 
 def leads_a_niche(values: Floats) -> NDArray[np.bool_]:

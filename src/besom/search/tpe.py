@@ -39,7 +39,7 @@ class Tpe:
         """Points from the density of the good, and the logarithm of its ratio to that of the rest at each."""
         ended = np.flatnonzero(~history.pending)
         if len(ended) < _OPENING or not history.is_informative:
-            return rng.random((draws, len(self._cube))), np.zeros(draws)
+            return self._cube.draw(draws, rng), np.zeros(draws)
         count = min(math.ceil(_GOOD_SHARE * len(ended)), _MOST_GOOD, max((~history.failed[ended]).sum(), 1))
         best = ended[best_first(history.losses[ended], history.progress[ended])[:count]]
         # Running configurations count among the others, which steers parallel workers apart.
@@ -63,16 +63,15 @@ class _Density:
         self._centres = np.vstack([points, np.full(len(cube), np.nan)])
         self._weights = np.append(weights, weights.mean()) / (weights.sum() + weights.mean())
         # A kernel narrower than a step would never leave its value.
-        self._widths = np.maximum(width, 0.4 * cube.steps)
+        self._widths = np.maximum(width * cube.widths, 0.4 * cube.steps)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         kernels = rng.choice(len(self._weights), count, p=self._weights)
-        centres, fresh = self._centres[kernels], rng.random((count, len(self._cube)))
+        centres, fresh = self._centres[kernels], self._cube.draw(count, rng)
         near = centres + self._widths * rng.standard_normal(fresh.shape)
         kept = np.where(rng.random(fresh.shape) < _SWITCH, fresh, centres)
-        return np.where(
-            np.isnan(centres), fresh, np.where(self._cube.categorical, kept, np.clip(near, *self._cube.limits))
-        )
+        moved = np.where(self._cube.categorical, kept, np.clip(near, *self._cube.limits))
+        return self._cube.pull_in(np.where(np.isnan(centres), fresh, moved), centres)
 
     def log_at(self, points: Floats) -> Floats:
         """The logarithm of the density, over that of the sweep's own distribution."""
@@ -82,7 +81,9 @@ class _Density:
             if self._cube.categorical[column]:
                 factor = np.log(_SWITCH + (1 - _SWITCH) * (np.abs(apart) < 1e-9) / self._cube.steps[column])
             else:
-                factor = -((apart / width) ** 2) / 2 - math.log(width * math.sqrt(2 * math.pi))
+                factor = -((apart / width) ** 2) / 2 - math.log(
+                    width / self._cube.widths[column] * math.sqrt(2 * math.pi)
+                )
             logs += np.where(np.isnan(apart), 0.0, factor)
         peak = logs.max(axis=1)
         return peak + np.log(np.exp(logs - peak[:, None]).sum(axis=1))  # type: ignore[no-any-return]

@@ -27,7 +27,7 @@ class Scope:
 
     def evaluate(self, expression: Expression, values: Tree, key: str) -> Any:
         try:
-            return expression.evaluate(lambda name: self._read(name, values))
+            return expression.evaluate(lambda name: self.read(name, values))
         except InputError as error:
             raise InputError(error.problems[0][1], key) from None
 
@@ -40,7 +40,7 @@ class Scope:
         else:
             values[path] = draw(path) if draw and setting.distribution else setting.value
 
-    def _read(self, name: str, values: Tree) -> Any:
+    def read(self, name: str, values: Tree) -> Any:
         if name in values:
             return None if values[name] is MISSING else values[name]
         related = {path: value for path, value in values.items() if is_within(name, path) or is_within(path, name)}
@@ -103,3 +103,14 @@ class Cell:
         """All combinations of searched values of a cell whose `size` is known."""
         for combination in product(*(distribution.values() for distribution in self.dimensions.values())):
             yield dict(zip(self.dimensions, combination, strict=True))
+
+
+def paths_read(cell: Cell, names: tuple[str, ...]) -> list[str]:
+    """Return the cell's varying paths that these names depend on, each after those that it reads."""
+    wanted = set(names)
+    read = []
+    for path in reversed(list(cell.varying)):
+        if any(is_within(name, path) or is_within(path, name) for name in wanted):
+            read.append(path)
+            wanted.update(cell.varying[path].reads)
+    return read[::-1]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from besom.common.errors import InputError
-from besom.common.trees import MISSING, is_number, is_within
-from besom.space.cell import Cell, Point
+from besom.common.trees import MISSING, is_number
+from besom.space.cell import Cell, Point, paths_read
 from besom.space.distributions import Distribution
+
+if TYPE_CHECKING:
+    from besom.space.region import Region
 
 Floats = NDArray[np.float64]
 
@@ -21,8 +24,9 @@ _TAIL = 0.002
 class Cube:
     """Points are rows with a column for each of `names`. A uniform point is a draw from the distributions."""
 
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, region: Region | None = None) -> None:
         self._cell = cell
+        self._region = region if region and region.is_tight else None
         self.names = list(cell.dimensions)
         #: For each column, rows of (low, high, centre): the stretches of [0, 1] that give one value each.
         self.bins: list[Floats] = [np.array(d.bins(), float).reshape(-1, 3) for d in cell.dimensions.values()]
@@ -40,11 +44,30 @@ class Cube:
         self.limits: Floats = np.array([_limits(d) for d in cell.dimensions.values()]).reshape(-1, 2).T
         #: Columns that a `when` can switch off.
         self.conditional = np.array([cell.varying[name].when is not None for name in self.names], bool)
+        #: Whether `where` leaves so little of the cube that `draw` and `pull_in` are needed to stay inside.
+        self.tight = self._region is not None
+        #: The middle of what `where` leaves of each column, and its width as a share of the column's.
+        self.centre: Floats = np.full(len(self.names), 0.5)
+        self.widths: Floats = np.ones(len(self.names))
+        if self._region:
+            self.centre[self._region.columns] = self._region.population.mean(axis=0)
+            self.widths[self._region.columns] = np.minimum(self._region.population.std(axis=0) * 12**0.5, 1.0)
         self._deciding = self._columns_that_conditions_read()
         self._absences: dict[bytes, list[bool]] = {}
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Uniform points: of the allowed region if it is tight, and else of the whole cube."""
+        points = rng.random((count, len(self)))
+        if self._region:
+            points[:, self._region.columns] = self._region.draw(count, rng)
+        return points
+
+    def pull_in(self, points: Floats, origins: Floats) -> Floats:
+        """The points, with those outside a tight region moved towards their allowed origins until they are inside."""
+        return self._region.pull_in(points, origins) if self._region else points
 
     def snap(self, points: Floats) -> Floats:
         """Points as a trial would see them: clipped, discrete values at their centres, NaN where absent."""
@@ -94,13 +117,8 @@ class Cube:
         return [name not in active for name in self.names]
 
     def _columns_that_conditions_read(self) -> list[int]:
-        varying = self._cell.varying
-        wanted = {name for setting in varying.values() if setting.when for name in setting.when.names}
-        read = set()
-        for path in reversed(list(varying)):
-            if any(is_within(name, path) or is_within(path, name) for name in wanted):
-                read.add(path)
-                wanted.update(varying[path].reads)
+        conditions = [setting.when for setting in self._cell.varying.values() if setting.when]
+        read = paths_read(self._cell, tuple(name for condition in conditions for name in condition.names))
         return [column for column, name in enumerate(self.names) if name in read]
 
 

@@ -1,0 +1,295 @@
+"""How far many points are from what `where` allows, computed for all of them at once.
+
+It only guides the search for allowed points. Whatever it finds is put to `where` itself before it runs.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from besom.common.errors import InputError
+from besom.space.cell import Cell, paths_read
+from besom.space.comparisons import TOLERANCE
+from besom.space.distributions import Distribution
+from besom.space.expressions import Expression
+
+Floats = NDArray[np.float64]
+
+_LEAST_GAP = 1e-9  # of a strict comparison between equal numbers
+_LARGEST_EXACT = 2.0**53
+_MOST_REMEMBERED = 100_000
+_ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "float": np.positive,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "int": np.trunc,
+    "round": np.rint,
+}
+_ROUNDING = ("floor", "ceil", "int", "round")
+_OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {
+    ast.Lt: ast.GtE,
+    ast.LtE: ast.Gt,
+    ast.Gt: ast.LtE,
+    ast.GtE: ast.Lt,
+    ast.Eq: ast.NotEq,
+    ast.NotEq: ast.Eq,
+}
+
+
+class _NotNumeric(Exception):
+    pass
+
+
+class Gaps:
+    """Measures points that have a coordinate for each of `names`, the searched parameters that `where` depends on."""
+
+    def __init__(self, cell: Cell) -> None:
+        assert cell.scope.where
+        self.cell = cell
+        self._where = cell.scope.where.tree
+        self.names = sorted(cell.dimensions.keys() & paths_read(cell, cell.scope.where.names))
+        self.columns = {name: _Column(cell.dimensions[name]) for name in self.names}
+        #: How often a part of an expression had to be evaluated for a single point, which is slow.
+        self.single_evaluations = 0
+        self._parts: dict[ast.expr, _Part] = {}
+
+    def __call__(self, points: Floats, unknown: float = 1.0) -> Floats:
+        """Return 0 for each allowed point, and more for each other, the further off it is.
+
+        A comparison that cannot be computed counts as `unknown`.
+        """
+        with np.errstate(all="ignore"):
+            return _Batch(self, points, unknown).gap(self._where, True) + np.zeros(len(points))
+
+    def part(self, node: ast.expr) -> _Part:
+        if node not in self._parts:
+            self._parts[node] = _Part(self, node)
+        return self._parts[node]
+
+
+class _Column:
+    """A distribution's `value`, for many units at once."""
+
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution = distribution
+        bins = distribution.bins()
+        self.discrete = distribution.size == len(bins)
+        self.continuous = distribution.size is None and not bins
+        self._edges = np.array([each.low for each in bins[1:]])
+        self._values = [distribution.value(each.centre) for each in bins]
+        self._table: Floats | None = None
+        self._formula = None if bins else _formula_of(distribution)
+
+    def places(self, units: Floats) -> NDArray[np.intp]:
+        return self._edges.searchsorted(units, side="right")
+
+    def numbers(self, units: Floats) -> Floats:
+        if self._formula:
+            return self._formula(units)
+        if not self.discrete:
+            return _as_numbers(list(map(self._distribution.value, units.tolist())))
+        if self._table is None:
+            self._table = _as_numbers(self._values)
+        return self._table[self.places(units)]
+
+
+def _formula_of(distribution: Distribution) -> Callable[[Floats], Floats] | None:
+    """Return a fast equivalent of a uniform or log-uniform distribution."""
+    probes = np.array([0.0, 0.0137, 0.31, 0.5, 0.77, 0.9931, 1.0])
+    values = list(map(distribution.value, probes.tolist()))
+    if distribution.size is not None or not all(type(value) is float for value in values):
+        return None
+    low, high = values[0], values[-1]
+    formulas: list[Callable[[Floats], Floats]] = [lambda units: low + units * (high - low)]
+    if low > 0 and high > 0:
+        formulas.append(lambda units: np.exp(math.log(low) + units * (math.log(high) - math.log(low))))
+    return next((each for each in formulas if np.allclose(each(probes), values, rtol=1e-12, atol=0)), None)
+
+
+def _as_numbers(values: list[Any]) -> Floats:
+    """None becomes NaN."""
+    for value in values:
+        if not isinstance(value, int | float | None) or (isinstance(value, int) and abs(value) > _LARGEST_EXACT):
+            raise _NotNumeric
+    return np.array(values, float)
+
+
+class _Part:
+    """A part of an expression that numpy cannot compute. It is evaluated once for each combination of its inputs."""
+
+    def __init__(self, gaps: Gaps, node: ast.expr) -> None:
+        self._gaps = gaps
+        self._expression = Expression(ast.unparse(node))
+        self._paths = paths_read(gaps.cell, self._expression.names)
+        self._names = [name for name in gaps.names if name in self._paths]
+        self._known: dict[bytes, Any] = {}
+
+    def values(self, units: dict[str, Floats]) -> tuple[list[Any], NDArray[np.intp]]:
+        """Return its values, with None where it fails, and for each point the index of its own."""
+        columns = self._gaps.columns
+        inputs = [columns[name].places(units[name]) if columns[name].discrete else units[name] for name in self._names]
+        table = np.column_stack(inputs or [np.zeros(1)]).astype(float)
+        keys = table.view(np.dtype((np.void, table.itemsize * table.shape[1]))).ravel()
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        values = []
+        for first in firsts:
+            key = keys[first].tobytes()
+            if key not in self._known:
+                self._known[key] = self._value({name: units[name][first] for name in self._names})
+            values.append(self._known[key])
+        return values, inverse
+
+    def _value(self, units: dict[str, float]) -> Any:
+        self._gaps.single_evaluations += 1
+        cell = self._gaps.cell
+        values = dict(cell.fixed)
+        try:
+            for path in self._paths:
+                cell.scope.apply(path, cell.varying[path], values, lambda own: cell.dimensions[own].value(units[own]))
+            return cell.scope.evaluate(self._expression, values, "where")
+        except InputError:
+            return None
+
+
+class _Batch:
+    def __init__(self, gaps: Gaps, points: Floats, unknown: float) -> None:
+        self._gaps = gaps
+        self._units = dict(zip(gaps.names, points.T, strict=True))
+        self._unknown = unknown
+        self._numbers: dict[str, Floats] = {}
+
+    def gap(self, node: ast.expr, wanted: bool) -> Floats:
+        """How far the node is from being true, or from being false."""
+        match node:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self.gap(operand, not wanted)
+            case ast.BoolOp(operation, operands):
+                return _joined([self.gap(each, wanted) for each in operands], isinstance(operation, ast.And) == wanted)
+            case ast.IfExp(test, body, otherwise):
+                chosen = self.gap(test, True) + self.gap(body, wanted)
+                return np.minimum(chosen, self.gap(test, False) + self.gap(otherwise, wanted))
+            case ast.Name(name) if (own := self._gaps.cell.varying.get(name)) and own.expression and not own.when:
+                return self.gap(own.expression.tree, wanted)
+            case ast.Compare(first, operations, others):
+                pairs = zip(operations, [first, *others], others, strict=False)
+                try:
+                    return _joined([self._compare(type(op), left, right, wanted) for op, left, right in pairs], wanted)
+                except _NotNumeric:
+                    pass
+        values, inverse = self._gaps.part(node).values(self._units)
+        return np.array([bool(value) != wanted for value in values], float)[inverse]
+
+    def _compare(self, operation: type[ast.AST], first: ast.expr, second: ast.expr, wanted: bool) -> Floats:
+        if operation in (ast.In, ast.NotIn) and isinstance(second, ast.List | ast.Tuple) and second.elts:
+            inside = wanted == (operation is ast.In)
+            return _joined([self._compare(ast.Eq, first, each, inside) for each in second.elts], not inside)
+        if operation in (ast.Is, ast.IsNot) and isinstance(second, ast.Constant) and second.value is None:
+            return np.where(np.isnan(self._number(first)) == (wanted == (operation is ast.Is)), 0.0, 1.0)
+        if operation not in _OPPOSITES:
+            raise _NotNumeric
+        operation = operation if wanted else _OPPOSITES[operation]
+        left = self._number(first)
+        right = self._number(second)
+        size = np.abs(left) + np.abs(right)
+        apart = np.abs(left - right)
+        if operation is ast.NotEq:
+            return np.where(apart == 0, 1.0, 0.0)
+        # Relative, so that ranges of any size count alike; the second term still falls where the first is flat.
+        distance = apart / np.maximum(size, 1e-300) + 0.01 * np.log1p(apart) + _LEAST_GAP
+        if operation in (ast.Lt, ast.Gt):
+            holds = left < right if operation is ast.Lt else left > right
+        else:
+            holds = apart <= np.where(left % 1 + right % 1 == 0, 0.0, 10 * TOLERANCE * size)
+            if operation is not ast.Eq:
+                holds |= left < right if operation is ast.LtE else left > right
+        if operation is ast.Eq and (self._is_smooth(first) or self._is_smooth(second)):
+            # Only a sliver of rounding errors is equal, so the gap must not lead there.
+            distance = np.where(np.isfinite(distance), 1.0, distance)
+        return np.where(holds, 0.0, np.where(np.isfinite(distance), distance, self._unknown))
+
+    def _is_smooth(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Name(name) if (own := self._gaps.cell.varying.get(name)) and own.expression:
+                return self._is_smooth(own.expression.tree)
+            case ast.Name(name):
+                return name in self._gaps.columns and self._gaps.columns[name].continuous
+            case ast.BinOp(left, operation, right) if not isinstance(operation, ast.FloorDiv):
+                return self._is_smooth(left) or self._is_smooth(right)
+            case ast.UnaryOp(ast.USub() | ast.UAdd(), operand):
+                return self._is_smooth(operand)
+            case ast.Call(ast.Name(name), arguments) if name not in _ROUNDING:
+                return any(map(self._is_smooth, arguments))
+        return False
+
+    def _number(self, node: ast.expr) -> Floats:
+        """NaN where it is None or cannot be computed."""
+        match node:
+            case ast.Constant(value):
+                return _as_numbers([value])
+            case ast.Name(name) if name in self._gaps.cell.varying:
+                if name not in self._numbers:
+                    self._numbers[name] = self._parameter(name)
+                return self._numbers[name]
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self._number(operand)
+            case ast.BinOp(left, operation, right):
+                first = self._number(left)
+                if isinstance(operation, ast.Mod | ast.FloorDiv):  # where every digit counts
+                    first = np.where(np.abs(first) > _LARGEST_EXACT, np.nan, first)
+                return np.asarray(_ARITHMETIC[type(operation)](first, self._number(right)))
+            case ast.IfExp(test, body, otherwise):
+                return np.where(self._is_true(test), self._number(body), self._number(otherwise))
+            case ast.Compare():
+                return self._is_true(node).astype(float)
+            case ast.Call(ast.Name(name), [argument]) if name in _FUNCTIONS:
+                return np.asarray(_FUNCTIONS[name](self._number(argument)))
+            case ast.Call(
+                ast.Name("min" | "max" as name), [ast.List(items) | ast.Tuple(items)] | ([_, _, *_] as items)
+            ):
+                if items:
+                    return reduce(np.minimum if name == "min" else np.maximum, map(self._number, items))
+            case ast.Call(ast.Name("round"), [argument, ast.Constant(int(digits))]):  # numpy's differs at ties
+                return np.array([round(number, digits) for number in self._number(argument).tolist()])
+        values, inverse = self._gaps.part(node).values(self._units)
+        return _as_numbers(values)[inverse]
+
+    def _is_true(self, node: ast.expr) -> NDArray[np.bool_]:
+        return np.asarray(self.gap(node, True) == 0)
+
+    def _parameter(self, path: str) -> Floats:
+        setting = self._gaps.cell.varying[path]
+        if setting.expression:
+            numbers = self._number(setting.expression.tree)
+        elif setting.distribution:
+            numbers = self._gaps.columns[path].numbers(self._units[path])
+        else:
+            numbers = _as_numbers([setting.value])
+        return np.where(self._is_true(setting.when.tree), numbers, np.nan) if setting.when else numbers
+
+
+def _joined(gaps: list[Floats], all_needed: bool) -> Floats:
+    return reduce(np.add if all_needed else np.minimum, gaps)
