@@ -35,7 +35,7 @@ _FULLY_TRAINED = (Standing.COMPLETE, Standing.PARTIAL)
 
 @dataclass(frozen=True)
 class Advice:
-    kind: str  # edge, improving, irrelevant, failures, misleading or code
+    kind: str  # identical, edge, improving, irrelevant, failures, misleading or code
     text: str
     evidence: str
     edit: str

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from besom.analysis import advice
 from besom.analysis.advice import Advice
 from besom.analysis.axes import Axis, axes_of, label
+from besom.analysis.identical import identical_results
 from besom.analysis.ranking import (
     Ranked,
     by_cell,
@@ -203,6 +204,7 @@ class Study:
             yield f"Against {counted(len(comparisons), noun)}, {how}: {verdict}."
 
     def _advice(self, importance: Importance | None) -> Iterator[Advice]:
+        yield from identical_results(self.planned, self.definition)
         if self.complete and len(self.definition.objectives) == 1:
             idle, leader = self._idle(importance), self.complete[0].configuration
             yield from advice.edges(self.complete, [axis for axis in self.axes if axis.path not in idle])
