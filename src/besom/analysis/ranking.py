@@ -34,11 +34,19 @@ def search_scores(state: SweepState) -> list[Ranked]:
     """The search's own configurations, in the order that they were planned."""
     definition = state.definition
     with uncollected():
-        return [
+        planned = [
             Ranked(each, score_of(each, definition))
             for each in state.configurations
             if not (each.aside or each.confirms) and each.reps
         ]
+    return list(map(_marked_if_survivor, planned)) if state.counts["stopped"] else planned
+
+
+def _marked_if_survivor(ranked: Ranked) -> Ranked:
+    configuration, score = ranked
+    if score.standing is Standing.UNFINISHED and score.n:
+        return Ranked(configuration, score._replace(survivor=True))
+    return ranked
 
 
 def search_ranking(planned: list[Ranked], definition: Definition) -> list[Ranked]:
@@ -55,7 +63,7 @@ def _best_first(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
         sign, values = objective.loss(1), [each.score.values[index] for each in ranked]
         losses = [math.inf if math.isnan(value) else sign * value for value in values]
         order.sort(key=losses.__getitem__)
-    standings = [each.score.standing for each in ranked]
+    standings = [each.score.tier for each in ranked]
     if len(set(standings)) > 1:
         order.sort(key=standings.__getitem__)
     return [ranked[place] for place in order]
@@ -115,7 +123,7 @@ def winners(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
 
 
 def has_result(ranked: Ranked) -> bool:
-    return ranked.score.standing <= Standing.STOPPED and ranked.score.n > 0
+    return ranked.score.tier <= Standing.STOPPED and ranked.score.n > 0
 
 
 def _front(members: Iterator[Ranked], definition: Definition) -> list[Ranked]:
@@ -125,10 +133,10 @@ def _front(members: Iterator[Ranked], definition: Definition) -> list[Ranked]:
     front: list[Ranked] = []
     rivals: list[list[float]] = []
     for each in members:
-        if front and each.score.standing > front[0].score.standing:
+        if front and each.score.tier > front[0].score.tier:
             break
         losses = list(map(Objective.loss, definition.objectives, each.score.values))
-        if not any(all(map(ge, losses, rival)) for rival in reversed(rivals)):
+        if not any(losses != rival and all(map(ge, losses, rival)) for rival in reversed(rivals)):
             front.append(each)
             if len(losses) == 2:  # whatever an earlier one dominates from here on, this one does too
                 rivals.clear()
@@ -138,6 +146,8 @@ def _front(members: Iterator[Ranked], definition: Definition) -> list[Ranked]:
 
 def versus(ranked: Ranked, best: Ranked, definition: Definition) -> Comparison | None:
     """None unless both have several finished reps, and there is one objective."""
+    if ranked.score.survivor or best.score.survivor:
+        return None
     if ranked.score.n < 2 or best.score.n < 2 or len(definition.objectives) != 1 or not has_result(ranked):
         return None
     return compare(_by_seed(ranked.configuration, definition), _by_seed(best.configuration, definition))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, TextIO
 
@@ -38,10 +38,19 @@ def column_names(params: Iterable[str], metrics: Iterable[str]) -> dict[tuple[st
     return names
 
 
-def flat_table(trials: Sequence[TrialResult], seed_param: str | None) -> tuple[list[str], list[list[Any]]]:
-    """The header, and a row for each trial."""
+def flat_table(
+    trials: Sequence[TrialResult], seed_param: str | None, chosen: Mapping[str, str] | None = None
+) -> tuple[list[str], list[list[Any]]]:
+    """The header, and a row for each trial. `chosen` has the parameters and metrics to keep, with their headers."""
     params = {name: None for trial in trials for name in trial.params if not name == seed_param == "seed"}
     columns = column_names(params, {name: None for trial in trials for name in trial.metrics})
+    if chosen:
+        columns = {
+            (group, name): own if header == name else header
+            for name, header in chosen.items()
+            for group in ("params", "metrics")
+            if (own := columns.get((group, name)))
+        }
     leading, trailing = itemgetter(*LEADING), itemgetter(*TRAILING)
     rows = [
         [*leading(row), *[row[group].get(name) for group, name in columns], *trailing(row)]
@@ -58,8 +67,18 @@ def _csv_cell(value: Any) -> Any:
     return value
 
 
+class _WithNewlines:
+    """The csv module quotes a carriage return only if its lines end in one, so they do until they get here."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, line: str) -> None:
+        self._stream.write(line.removesuffix("\r\n") + "\n")
+
+
 def write_csv(header: Sequence[str], rows: Iterable[Iterable[Any]], stream: TextIO) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
+    writer = csv.writer(_WithNewlines(stream), lineterminator="\r\n")
     writer.writerow(map(_csv_cell, header))
     writer.writerows(map(_csv_cell, row) for row in rows)
 

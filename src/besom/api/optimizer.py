@@ -7,11 +7,13 @@ import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from besom.api.searchers import load_custom_searcher
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, suggest
+from besom.common.garbage import uncollected
 from besom.common.trees import flatten
 from besom.common.units import tidy
 from besom.engine.checking import check_configurations
@@ -51,6 +53,14 @@ class Job:
     parent: str | None  # whose state to begin from, if this trial has none of its own yet
 
 
+def _replayed(events: list[e.Event], count: int) -> SweepState:
+    state = SweepState()
+    with uncollected():
+        for event in events[:count]:
+            state.apply(event)
+    return state
+
+
 class Optimizer:
     """Takes `params` and the keys of a sweep file that say what to search. Nothing is written to disk."""
 
@@ -67,8 +77,11 @@ class Optimizer:
             problems.add("budget.time", "an Optimizer keeps no time; stop asking when yours is up")
         check_configurations(spec, SweepFolder("."), None, problems)
         problems.raise_any()
+        for warning in spec.warnings:
+            warnings.warn(warning, stacklevel=2)
         self._spec, self._state = spec, SweepState()
-        self._planner = Planner(spec, self._state, id)
+        self._events: list[e.Event] = []
+        self._planner = Planner(spec, self._state, self._events.append)
         self._planner.begin(time.time())
         self._out: dict[str, Job] = {}
 
@@ -94,7 +107,12 @@ class Optimizer:
             raise InputError("this job has been told already, or is not from this optimizer; tell each job once")
         if metrics is not None and not isinstance(metrics, Mapping):
             raise InputError(f"metrics need names, as in tell(job, loss={metrics!r})")
-        values = plain_metrics({**(metrics or {}), **more}, lambda message: warnings.warn(message, stacklevel=5))
+        told = {**(metrics or {}), **more}
+        if (inner := told.pop("step", None)) is not None:
+            if step is not None and step != inner:
+                raise InputError(f"the step is given twice, as {inner!r} and as {step!r}; give it once")
+            step = inner
+        values = plain_metrics(told, lambda message: warnings.warn(message, stacklevel=5))
         step = job.until if step is None else checked_step(step)
         for objective in self._spec.objectives:
             if not isinstance(values.get(objective.name, ""), int | float | None):
@@ -117,10 +135,10 @@ class Optimizer:
 
     @property
     def results(self) -> Results:
-        """What has been told so far, as a sweep's results."""
+        """What has been told so far, as a sweep's results. Later calls of `tell` do not change them."""
         from besom.api.results import Results
 
-        return Results(self._state, None)
+        return Results(partial(_replayed, self._events, len(self._events)), None)
 
     def _end(self, trial: Trial, cause: Cause) -> None:
         del self._out[trial.id]

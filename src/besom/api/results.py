@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 class Results:
     """A sweep's results at one moment. Get one from `Sweep.run` or `besom.load`."""
 
-    def __init__(self, state: SweepState | _Shelved, dir: Path | None) -> None:
+    def __init__(self, state: SweepState | _Shelved | Callable[[], SweepState], dir: Path | None) -> None:
         self._source = state
         self.dir = dir
 
@@ -109,7 +110,9 @@ class Results:
 
     @cached_property
     def _state(self) -> SweepState:
-        return self._source.state() if isinstance(self._source, _Shelved) else self._source
+        if isinstance(self._source, _Shelved):
+            return self._source.state()
+        return self._source() if callable(self._source) else self._source
 
     @cached_property
     def _listing(self) -> Listing:
@@ -117,7 +120,7 @@ class Results:
             return self._source.listing
         from besom.analysis.rows import listing_of
 
-        return listing_of(self._source, self.dir)
+        return listing_of(self._state, self.dir)
 
     @cached_property
     def _study(self) -> Study:

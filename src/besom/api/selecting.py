@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from besom.analysis.ranking import Ranked
+from besom.analysis.rows import flat_params
+from besom.api.wording import say
 from besom.common.errors import InputError, Problems, suggest
 from besom.common.trees import flatten, is_number
-from besom.model.scoring import aggregate, value_of
+from besom.model.scoring import aggregate, scored_metrics, value_of
 from besom.model.state import SweepState
 from besom.model.trials import Trial
 from besom.space.expressions import Expression
@@ -20,6 +22,18 @@ Fields = dict[str, Any]
 _OWN = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
 
 
+def _known_names(state: SweepState) -> dict[str, dict[str, None]]:
+    """By group. A bare name means the first that has it: the user's own names come before besom's."""
+    params = {name: None for each in state.configurations for name in flatten(each.params)}
+    if state.definition.seed_param not in (None, "seed"):
+        params[str(state.definition.seed_param)] = None
+    return {
+        "params": params,
+        "metrics": {name: None for trial in state.trials.values() for name in trial.metrics},
+        "trial": dict.fromkeys([*_OWN, "confirmation", "score"]),
+    }
+
+
 class Selection:
     def __init__(self, state: SweepState, where: str | None, sort: str | None) -> None:
         self._definition, problems = state.definition, Problems()
@@ -27,13 +41,32 @@ class Selection:
         self._where: Expression | None = None
         with problems.at("--where"):
             self._where = None if where is None else Expression(where)
-        asked = [*(("--where", name) for name in self._where.names)] if self._where else []
-        if state.trials and (asked := asked + [("--sort", self._sort)] * bool(sort)):
-            known = {name: None for trial in state.trials.values() for name in self._of_trial(trial)}
-            for flag, name in asked:
-                if name not in known:
-                    problems.add(flag, f"unknown name {name!r} (text needs quotes); {suggest(name, known)}")
+        asked = [("--where", name) for name in self._where.names] if self._where else []
+        asked += [("--sort", self._sort)] if sort else []
+        self._meanings: dict[str, tuple[str, str]] = {}  # the group of each name, and its name in that group
+        known = _known_names(state) if asked else {}
+        for flag, name in asked if state.trials else ():
+            with problems.at(flag):
+                self._meanings[name] = self._meaning(name, known)
         problems.raise_any()
+
+    def _meaning(self, name: str, known: dict[str, dict[str, None]]) -> tuple[str, str]:
+        groups = [group for group, names in known.items() if name in names]
+        if name == "score" and groups == ["metrics", "trial"] and self._is_the_objective(name):
+            return "trial", name
+        if len(groups) > 1:
+            others = " or ".join(f"{group}.{name}" for group in groups[1:])
+            say(f"warning: {name} is taken to mean {groups[0]}.{name}; write that, or {others}, to say which")
+        if groups:
+            return groups[0], name
+        group, _, inner = name.partition(".")
+        if inner in known.get(group, ()):
+            return group, inner
+        every = {each: None for names in known.values() for each in names}
+        raise InputError(f"unknown name {name!r} (text needs quotes); {suggest(name, every)}")
+
+    def _is_the_objective(self, name: str) -> bool:
+        return [objective.name for objective in self._definition.objectives[:1]] == [name]
 
     def trials(self, trials: Sequence[Trial]) -> list[Trial]:
         return self._select(trials, self._of_trial)
@@ -41,15 +74,20 @@ class Selection:
     def configurations(self, ranked: Sequence[Ranked]) -> list[Ranked]:
         return self._select(ranked, self._of_configuration)
 
-    def _of_trial(self, trial: Trial) -> Fields:
+    def _of_trial(self, trial: Trial, metrics: Fields | None = None) -> Fields:
         objectives = self._definition.objectives
         score = value_of(trial, objectives[0], self._definition.score) if objectives else None
-        own = {name: getattr(trial, name) for name in _OWN} | {"confirmation": bool(trial.configuration.confirms)}
-        return {**trial.metrics, **flatten(trial.configuration.params), **own, "score": score}
+        own = {name: getattr(trial, name) for name in _OWN}
+        groups = {
+            "params": flat_params(trial),
+            "metrics": trial.metrics | (metrics or {}),
+            "trial": own | {"confirmation": bool(trial.configuration.confirms), "score": score},
+        }
+        return {name: groups[group].get(inner) for name, (group, inner) in self._meanings.items()}
 
     def _of_configuration(self, ranked: Ranked) -> Fields:
-        """Its reps' fields, with numbers aggregated."""
-        reps = [self._of_trial(trial) for trial in ranked.configuration.reps]
+        """Its reps' fields, with numbers aggregated. Metrics are from the step of the score, as in the table."""
+        reps = [self._of_trial(trial, scored_metrics(trial, self._definition)) for trial in ranked.configuration.reps]
         fields = {}
         for name in {name: None for rep in reps for name in rep}:
             values = [rep[name] for rep in reps if rep.get(name) is not None] or [None]

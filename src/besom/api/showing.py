@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 def _printer(state: SweepState, folder: SweepFolder, columns: Mapping[str, str]) -> Printer:
     from besom.api.summaries import Printer
 
+    _check_columns(state, columns)
+    return Printer(state, folder, columns)
+
+
+def _check_columns(state: SweepState, columns: Mapping[str, str]) -> None:
     if columns and state.trials:
         known = {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
         known |= {name: None for trial in state.trials.values() for name in trial.metrics}
         for name in columns.keys() - known.keys():
             raise InputError(f"{name!r} is neither a parameter nor a metric; {suggest(name, known)}", "--columns")
-    return Printer(state, folder, columns)
 
 
 def _open(place: str) -> tuple[SweepState, SweepFolder]:
@@ -51,14 +55,16 @@ def _warn(place: str, last_run: float, about_revisions: str | None) -> None:
         say(f"warning: {place} has changed since the last run; `besom run` applies that, and repeats no trial")
 
 
-def _print_trials(listing: Listing, form: str, everything: bool, in_order: bool = False) -> None:
+def _print_trials(
+    listing: Listing, form: str, everything: bool, in_order: bool = False, columns: Mapping[str, str] | None = None
+) -> None:
     trials = listing.trials if everything else [trial for trial in listing.trials if not trial.aside]
     if everything and not in_order:
         trials = sorted(trials, key=lambda trial: bool(trial.aside))
     if form == "json":
         print(strict_json(list(map(plain_row, trials))))
     else:
-        _print_csv(*flat_table(trials, listing.heading.seed_param))
+        _print_csv(*flat_table(trials, listing.heading.seed_param, columns))
 
 
 def _print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -110,7 +116,7 @@ def show_results(
     where: str | None,
     sort: str | None,
 ) -> None:
-    if form != "table" and not (curves or where or sort) and (found := shelved(find_folder(place))):
+    if form != "table" and not (curves or where or sort or columns) and (found := shelved(find_folder(place))):
         _warn(place, found.listing.heading.began, found.listing.heading.warning)
         _print_trials(found.listing, form, everything)
         return
@@ -126,10 +132,15 @@ def show_results(
         if everything:
             printer.set_aside()
         return
+    _check_columns(state, columns)
+    if columns and (curves or form == "json"):
+        say("warning: --columns has no effect here; it applies to the table, and to CSV without --curves")
     aside = [trial for trial in state.trials.values() if trial.aside and everything]
     chosen = selection.trials([*state.active_trials(), *aside])
     if not curves:
-        _print_trials(listing_of(state, folder.root, chosen), form, everything, in_order=True)
+        objectives = {each.name: each.name for each in state.definition.objectives if each.name not in columns}
+        kept = {**columns, **objectives} if columns else None
+        _print_trials(listing_of(state, folder.root, chosen), form, everything, in_order=True, columns=kept)
     elif form == "json":
         print(strict_json(list(curve_rows(chosen))))
     else:
@@ -141,6 +152,7 @@ def show_best(place: str, as_json: bool, export: str | None, columns: Mapping[st
     if state.trials and not state.definition.objectives:
         remedy = "set minimize or maximize and run it again, which repeats no trial"
         raise InputError(f"the sweep has no objective, so nothing is best; {remedy}", source=place)
+    _check_columns(state, columns)
     results = Results(state, folder.root)
     if export is not None:
         target = shown_path(results.export(export))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -19,7 +20,7 @@ from besom.api.wording import short
 from besom.binding.plain import TYPE_KEY
 from besom.common.trees import MISSING, is_number
 from besom.model.events import Definition
-from besom.model.scoring import aggregate
+from besom.model.scoring import aggregate, scored_metrics
 from besom.model.trials import Configuration, Trial
 
 STYLES = {
@@ -85,8 +86,19 @@ def ranking_table(
     """Given the best, it shows intervals, and marks those that cannot be told from it."""
     configurations, scores = [each.configuration for each in ranked], [each.score for each in ranked]
 
+    @cache
+    def scored(trial: Trial) -> dict[str, Any]:
+        return scored_metrics(trial, definition)
+
+    @cache
+    def is_late(name: str) -> bool:
+        """Whether a trial has no value of it from the step of its score. Then the whole column shows the last."""
+        trials = (trial for each in configurations for trial in each.reps if trial.state != "failed")
+        return definition.score == "best" and any(name in t.metrics and name not in scored(t) for t in trials)
+
     def metric(row: int, name: str) -> Any:
-        values = [t.metrics[name] for t in configurations[row].reps if name in t.metrics and t.state != "failed"]
+        reps = (t.metrics if is_late(name) else scored(t) for t in configurations[row].reps if t.state != "failed")
+        values = [metrics[name] for metrics in reps if name in metrics]
         if len(values) > 1 and all(is_number(value) and math.isfinite(value) for value in values):
             return aggregate(values, definition.aggregate)
         return values[0] if values else MISSING
@@ -104,7 +116,8 @@ def ranking_table(
         columns.append(Column("± sd", ["" if math.isnan(each) else f"{each:.2g}" for each in spreads], essential=True))
     if any(len(each.reps) > 1 for each in configurations):
         columns.append(_column("n", [score.n for score in scores], essential=True))
-    columns += _value_columns(configurations, definition, chosen, metric, others)
+    marked = {name: f"{header} (last)" if is_late(name) else header for name, header in chosen.items()}
+    columns += _value_columns(configurations, definition, marked, metric, others)
     if best and len(definition.objectives) == 1:
         bounds = [interval(score.values[0], score.spreads[0], score.n, definition.aggregate) for score in scores]
         columns.append(Column("95% interval", list(map(show_interval, bounds)), spare=True))

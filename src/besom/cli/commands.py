@@ -64,7 +64,9 @@ _SWEEP = (
 )
 _folder = click.argument("dir", type=_PATH)
 _json = _switch("--json", help="Print JSON.")
-_shown_columns = click.option("--columns", metavar="A,B=SHORT", help="The parameters and metrics that the table shows.")
+_shown_columns = click.option(
+    "--columns", metavar="A,B=SHORT", help="The parameters and metrics that the table or the CSV shows."
+)
 
 
 def _sweep(command: Command) -> Command:

@@ -83,7 +83,8 @@ class _Checker:
             except _Enough:
                 continue
             empty += not found and bool(cell.dimensions) and not self._errors
-            if found < wanted and not self._errors:
+            open_ended = spec.samples_in(cell) is None and not (spec.settings.budget or spec.source.wandb)
+            if found < wanted and not (self._errors or open_ended):
                 short.append((cell, found))
         self._ask_target()
         if empty == len(spec.cells) > 0:

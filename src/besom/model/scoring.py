@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from besom.common.errors import brief, nearest
 from besom.model.attempts import Objective, reached
@@ -17,6 +17,33 @@ def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None =
     """The trial's score as of the step `mark`, or of now; None if it has not reported the objective."""
     curve = trial.curves.get(objective.name)
     return curve.values[curve.scored(objective, rule, mark)] if curve else None
+
+
+def scored_metrics(trial: Trial, definition: Definition) -> dict[str, Any]:
+    """Its metrics as they stood at the report that counts. Under score = "best", those not known then are left out."""
+    objective = definition.objectives[0] if definition.objectives else None
+    if definition.score == "last" or objective is None or not (scored := trial.curves.get(objective.name)):
+        return trial.metrics
+    index = scored.scored(objective, definition.score)
+    step = scored.steps[index]
+    # Several reports may share a step, as all do that give none. Those are matched by their order.
+    later = sum(each == step for each in scored.steps[index + 1 :])
+    if step == (trial.step or 0) and not later:
+        return trial.metrics
+    metrics = {}
+    for name, curve in trial.curves.items():
+        known = [value for at, value in zip(curve.steps, curve.values, strict=True) if at <= step]
+        if later and curve.steps.count(step) != scored.steps.count(step):
+            continue
+        if known:
+            value = known[-1 - later]
+            metrics[name] = type(trial.metrics[name])(value) if _was_whole(trial.metrics[name], value) else value
+    return metrics
+
+
+def _was_whole(latest: Any, value: float) -> bool:
+    """Curves hold floats, whatever was reported."""
+    return isinstance(latest, int) and value.is_integer()
 
 
 def state_of(trial: Trial, definition: Definition) -> State:
@@ -81,6 +108,12 @@ class Score(NamedTuple):
     spreads: tuple[float, ...]  # standard deviations over the reps; NaN with fewer than two
     n: int
     settled: bool  # no rep will report again
+    survivor: bool = False  # it is unfinished, in a sweep whose schedule has stopped others
+
+    @property
+    def tier(self) -> Standing:
+        """The standing that it ranks by. A trial that was stopped for being worse must not win over a survivor."""
+        return Standing.STOPPED if self.survivor else self.standing
 
 
 def aggregate(values: Sequence[float], how: str) -> float:
@@ -136,7 +169,7 @@ def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Sta
 def rank_key(score: Score, definition: Definition) -> tuple[float, ...]:
     """Sorts the best first."""
     losses = (objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True))
-    return (score.standing, *(math.inf if math.isnan(loss) else loss for loss in losses))
+    return (score.tier, *(math.inf if math.isnan(loss) else loss for loss in losses))
 
 
 def objective_rule(definition: Definition) -> str:

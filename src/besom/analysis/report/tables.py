@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from besom.analysis.uncertainty import digits_for, interval, show_interval
 from besom.common.trees import MISSING, flatten
 from besom.model.attempts import log_name
 from besom.model.events import Definition
-from besom.model.scoring import error_of, value_of
+from besom.model.scoring import error_of, scored_metrics, value_of
 from besom.model.trials import Configuration, Trial
 from besom.store.files import tail
 
@@ -83,8 +84,8 @@ def trial_data(study: Study, root: Path | None) -> dict[str, Any]:
         ("state", [trial.state for trial in trials]),
         *((each.name, [value_of(trial, each, definition.score) for trial in trials]) for each in definition.objectives),
         *((path, values_at(configurations, path)) for path in paths),
-        *((name, [trial.metrics.get(name) for trial in trials]) for name in metrics),
-        ("step", [trial.step for trial in trials]),
+        *_metric_columns(trials, metrics, definition),
+        ("last step" if definition.score == "best" else "step", [trial.step for trial in trials]),
         ("rep", [trial.rep for trial in trials]),
         ("seconds", [round(trial.seconds, 2) for trial in trials]),
         ("id", [trial.id for trial in trials]),
@@ -103,6 +104,16 @@ def trial_data(study: Study, root: Path | None) -> dict[str, Any]:
         "varying": [first, first + len(paths)],
         "params": {path: _cell(value) for path, value in constants.items()},
     }
+
+
+def _metric_columns(trials: list[Trial], names: list[str], definition: Definition) -> Iterator[tuple[str, list[Any]]]:
+    """The values from the step of each score, or if some trial has none from there, the last ones."""
+    scored = [scored_metrics(trial, definition) for trial in trials]
+    for name in names:
+        if any(name in trial.metrics and name not in own for trial, own in zip(trials, scored, strict=True)):
+            yield f"{name} (last)", [trial.metrics.get(name) for trial in trials]
+        else:
+            yield name, [own.get(name) for own in scored]
 
 
 def _shown_trials(study: Study) -> list[Trial]:
