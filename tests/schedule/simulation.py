@@ -132,7 +132,7 @@ class SimulatedExecutor:
         self._thought = (self._now + self._thinking_seconds, work, Future())
         return self._thought[2]
 
-    def has_checkpoint(self, path: Path, files: int) -> bool:
+    def has_checkpoint(self, path: Path, checkpoint: e.Checkpoint) -> bool:
         return path in self.checkpoints
 
     def close(self) -> None:

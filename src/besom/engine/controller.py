@@ -27,7 +27,7 @@ from besom.model.endings import ending
 from besom.model.state import SweepState
 from besom.model.trials import Configuration, Trial
 from besom.spec.sweep import Spec
-from besom.store.checkpoints import remove_checkpoint
+from besom.store.checkpoints import damage, remove_checkpoint
 from besom.store.reading import began, event_of, next_claim, resumed_from
 from besom.store.writing import FolderWriter
 
@@ -134,6 +134,7 @@ class Controller:
             trial = self._state.trials[item.trial]
             if trial.waiting and item.claim:
                 self._planner.record(began(trial, item.claim))
+                self._newest_whole(trial, after=item.claim.job.step)
                 self._touched[trial.configuration] = None
             for record in item.records:
                 self._planner.record(event_of(trial, record))
@@ -241,11 +242,41 @@ class Controller:
 
     def _resumes_from(self, trial: Trial) -> e.Checkpoint | None:
         if claim := next_claim(self._folder, trial):
+            self._newest_whole(trial, after=claim.job.step)
             return resumed_from(claim)
-        for checkpoint in (*reversed(trial.checkpoints), trial.origin):
-            if checkpoint and self._executor.has_checkpoint(self._folder.root / checkpoint.path, checkpoint.files):
+        if checkpoint := self._newest_whole(trial):
+            return checkpoint
+        if trial.origin and (fault := self._damage(trial.origin)):
+            self._note(
+                f"warning: {trial.id} trains from scratch, and no longer counts as a clone: "
+                f"the checkpoint of its parent {trial.parent} is broken ({fault})"
+            )
+            return None
+        return trial.origin
+
+    def _newest_whole(self, trial: Trial, after: float | None = None) -> e.Checkpoint | None:
+        """Of its own checkpoints. Broken ones on the way are pointed out and forgotten, but their files stay.
+
+        `after` is the step that a cluster's job has already chosen to resume from.
+        """
+        for checkpoint in reversed(trial.checkpoints):
+            if after is not None and checkpoint.step <= after:
+                break
+            if not (fault := self._damage(checkpoint)):
                 return checkpoint
+            self._planner.record(e.CheckpointDropped(trial.id, checkpoint.path))
+            then = "tries the one before" if trial.resume_from else "starts again"
+            self._note(
+                f"warning: {trial.id} passes over its broken checkpoint of step {checkpoint.step:.10g} ({fault}), "
+                f"and {then}"
+            )
         return None
+
+    def _damage(self, checkpoint: e.Checkpoint) -> str:
+        path = self._folder.root / checkpoint.path
+        if self._executor.has_checkpoint(path, checkpoint):
+            return ""
+        return damage(path, checkpoint) or "it was not whole"
 
     def _commit(self, durable: bool = False) -> None:
         touched, self._touched = self._touched, {}

@@ -14,9 +14,10 @@ from typing import Any
 
 from besom.executors.protocol import News
 from besom.model.attempts import Outcome
+from besom.model.events import Checkpoint
 from besom.runner.descendants import end_strays
 from besom.store.attempt_files import AttemptReader
-from besom.store.checkpoints import is_whole
+from besom.store.checkpoints import damage
 from besom.store.outages import require_room
 
 
@@ -54,8 +55,8 @@ class FileExecutor:
         threading.Thread(target=do, name="besom-planner", daemon=True).start()  # a daemon cannot hold up Ctrl-C
         return future
 
-    def has_checkpoint(self, path: Path, files: int) -> bool:
-        return is_whole(path, files)
+    def has_checkpoint(self, path: Path, checkpoint: Checkpoint) -> bool:
+        return not damage(path, checkpoint)
 
     def close(self) -> None:
         self._selector.close()

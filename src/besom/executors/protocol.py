@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from besom.model.attempts import Claim, Job, Order, Outcome, Report, Saved
+from besom.model.events import Checkpoint
 
 
 class News(NamedTuple):
@@ -54,7 +55,8 @@ class Executor(Protocol):
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
         """Do the controller's slow work beside it, and end the poll when that is done."""
 
-    def has_checkpoint(self, path: Path, files: int) -> bool: ...
+    def has_checkpoint(self, path: Path, checkpoint: Checkpoint) -> bool:
+        """Whether it is there, and whole."""
 
     def close(self) -> None:
         """Let go. Attempts that can outlive the controller go on, for a later run to adopt."""

@@ -46,6 +46,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     path: str  # relative to the sweep folder
     step: Step
     files: int = 0  # how many it was saved with, if that is known
+    sizes: tuple[tuple[str, int], ...] = ()  # each file's path in it, and its bytes, if those are known
 
     def __post_init__(self) -> None:
         if self.path.startswith("/") or ".." in self.path.split("/"):
@@ -167,7 +168,7 @@ class Halted(Struct, tag="halted"):
 
 
 class Allowed(Struct, tag="allowed"):
-    """A configuration may train up to a step, or with None to its end."""
+    """A configuration may train up to a step, or with None to its end. This takes back a stop."""
 
     configuration: Index
     until: float | None

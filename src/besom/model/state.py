@@ -133,6 +133,9 @@ class SweepState:
         trial.waiting = event.waiting
         trial.records, trial.code, trial.launched, trial.end = 0, self.code, event.time, None
         trial.started = event.time if trial.started is None else trial.started
+        if event.checkpoint is None:  # a clone that has none of its parent's state is no clone
+            trial.parent = None
+            trial.origin = None
         _rewind(trial, event.checkpoint.step if event.checkpoint else None)
         self._set_status(trial, "running")
 

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from besom.common.units import counted
 from besom.model.attempts import Saved
 from besom.store.files import make_inside, scratch_beside, sync
 from besom.store.outages import patiently, require_room
+
+if TYPE_CHECKING:
+    from besom.model.events import Checkpoint
 
 FOLDER = "checkpoints"
 
@@ -24,25 +31,55 @@ def publish_checkpoint(trial_dir: str, attempt: int, step: float, save: Callable
     patiently(make_inside, str(Path(trial_dir).parent), str(scratch))
     try:
         save(scratch)
-        files = _files_in(scratch)
-        for file in files:
-            sync(file)
+        sizes = sync_files(scratch)
         patiently(scratch.rename, parent / name)
     finally:
         _delete(scratch)
     sync(parent)
-    return Saved(step, name, len(files))
+    return Saved(step, name, len(sizes), tuple(sorted(sizes.items())))
 
 
-def is_whole(folder: Path, files: int) -> bool:
-    """A purge of old files, or a copy made while it was being removed, can leave a part of a checkpoint."""
-    return folder.is_dir() and len(_files_in(folder)) >= files
+def sync_files(folder: Path) -> dict[str, int]:
+    """Force a folder's files to disk, and return their sizes."""
+    sizes = _sizes_in(folder)
+    for name in sizes:
+        sync(folder / name)
+    return sizes
 
 
-def _files_in(root: Path) -> list[str]:
-    """Regular ones only: not every way of copying a folder keeps the others."""
-    paths = (os.path.join(folder, file) for folder, _, files in os.walk(root) for file in files)
-    return [path for path in paths if os.path.isfile(path) and not os.path.islink(path)]
+def damage(folder: Path, saved: Checkpoint | Saved) -> str:
+    """How a checkpoint's folder falls short of what was saved, as after a purge or an unfinished copy; "" if whole."""
+    if not os.path.isdir(folder):
+        return "its folder is missing"
+    found = _sizes_in(folder)
+    for name, size in saved.sizes:
+        if name not in found:
+            return f"{name} is missing"
+        if found[name] != size:
+            return f"{name} has {counted(found[name], 'byte')}, and was saved with {size:,}"
+    if len(found) < saved.files:  # all that an older record tells
+        return f"it has {len(found)} of its {counted(saved.files, 'file')}"
+    return ""
+
+
+def whole_path(root: Path | None, checkpoint: Checkpoint | None) -> Path | None:
+    """Where a sweep's checkpoint is, if it is whole."""
+    if root is None or checkpoint is None or damage(root / checkpoint.path, checkpoint):
+        return None
+    return root / checkpoint.path
+
+
+def _sizes_in(root: Path) -> dict[str, int]:
+    """Of regular files only, by relative path: not every way of copying a folder keeps the others."""
+    sizes = {}
+    for folder, _, names in os.walk(root):
+        for name in names:
+            path = os.path.join(folder, name)
+            with suppress(OSError):  # it is being removed
+                status = os.lstat(path)
+                if stat.S_ISREG(status.st_mode):
+                    sizes[os.path.relpath(path, root)] = status.st_size
+    return sizes
 
 
 def remove_checkpoint(root: Path, path: str) -> None:

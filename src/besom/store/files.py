@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from pathlib import Path
 
 from besom.common.errors import InputError
+
+_AT_FDCWD = -100  # Linux's
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -69,6 +73,18 @@ def publish(path: Path, data: bytes, durable: bool = True) -> None:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two names in one step. Returns false, with nothing changed, where that cannot be done, as on NFS."""
+    import ctypes
+
+    library = ctypes.CDLL(None)
+    if sys.platform == "darwin" and hasattr(library, "renamex_np"):
+        return not library.renamex_np(bytes(one), bytes(other), _EXCHANGE)
+    if hasattr(library, "renameat2"):
+        return not library.renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _EXCHANGE)
+    return False
 
 
 def tail(path: str | Path, lines: int, most_bytes: int = 8_000) -> str:

@@ -52,7 +52,8 @@ def _refusal(damage: JournalDamage, state: SweepState, count: int) -> InputError
 def event_of(trial: Trial, record: Report | Saved) -> Event:
     if isinstance(record, Report):
         return Reported(trial.id, record.time, record.step, record.metrics, record.saves, record.returned)
-    return CheckpointSaved(trial.id, Checkpoint(f"{trial.path}/{FOLDER}/{record.name}", record.step, record.files))
+    path = f"{trial.path}/{FOLDER}/{record.name}"
+    return CheckpointSaved(trial.id, Checkpoint(path, record.step, record.files, record.sizes))
 
 
 def read_state(folder: SweepFolder) -> SweepState:

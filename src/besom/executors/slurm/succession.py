@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import shutil
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -15,12 +17,14 @@ from msgspec.structs import replace
 from besom.executors.slurm.papers import Setting
 from besom.model.attempts import SOME_CHECKPOINT, Closed, Job, Outcome, Overruled, Report, Saved, reached
 from besom.store.attempt_files import AttemptReader, OrderReader, RecordWriter, next_file, read_notice
-from besom.store.checkpoints import FOLDER
+from besom.store.checkpoints import FOLDER, damage
 
 Records = Sequence[Report | Saved]
 
 WARNED = "its job was preempted, or reached its time limit"
 STRUCK = "its job was killed, or its node failed"
+_OPTION = re.compile(r"--?[A-Za-z][\w.\-]*")
+_ASSIGNED_CHECKPOINT = re.compile(r"[\w.+~\-/@]+=" + SOME_CHECKPOINT)
 
 
 def conclude(job: Job, setting: Setting, eviction: str = "", detail: str = "") -> bool:
@@ -63,7 +67,7 @@ def due_attempt(job: Job, setting: Setting, own_id: str) -> Job | None:
         if not (reader.again and reader.outcome):
             return None
         job = _successor(job, reader.outcome, records)
-    return job
+    return _from_whole_checkpoint(job)
 
 
 def job_id(allocation: str) -> str:
@@ -77,11 +81,55 @@ def _successor(job: Job, outcome: Outcome, records: Records) -> Job:
     else:
         job.retries -= 1
     if saved := [record for record in records if isinstance(record, Saved)]:
-        job.checkpoint, job.step = f"{job.dir}/{FOLDER}/{saved[-1].name}", saved[-1].step
-        if job.resume_command:
-            job.command = [word.replace(SOME_CHECKPOINT, job.checkpoint) for word in job.resume_command]
+        _resume(job, saved[-1])
         job.best_loss = _best(job, records[: records.index(saved[-1])])[0]
     return job
+
+
+def _resume(job: Job, saved: Saved) -> None:
+    job.checkpoint = f"{job.dir}/{FOLDER}/{saved.name}"
+    job.step = saved.step
+    if job.resume_command:
+        job.command = [word.replace(SOME_CHECKPOINT, job.checkpoint) for word in job.resume_command]
+
+
+def _from_whole_checkpoint(job: Job) -> Job:
+    """The job as it is or, if the trial's checkpoint is broken, from the newest whole one or from the start."""
+    if job.checkpoint is None:
+        return job
+    chosen = Path(job.checkpoint)
+    history = _saved_before(job)  # searched on from the broken one
+    record = next((saved for saved in history if Path(job.dir, FOLDER, saved.name) == chosen), None)
+    if record is None or not (fault := damage(chosen, record)):  # a parent's is the controller's to check
+        return job
+    print(f"besom warning: the broken checkpoint {chosen} is passed over ({fault})", file=sys.stderr)
+    job = replace(job, best_loss=None)
+    for saved in history:
+        if saved.step <= record.step and not damage(Path(job.dir, FOLDER, saved.name), saved):
+            _resume(job, saved)
+            return job
+    command = _without_checkpoint(job.resume_command) if job.resume_command else job.command
+    return replace(job, checkpoint=None, step=None, command=command)
+
+
+def _saved_before(job: Job) -> Iterator[Saved]:
+    """The checkpoints of the trial's earlier attempts, newest first."""
+    trial, _, suffix = job.file.rsplit(".", 2)
+    for attempt in range(job.attempt - 1, 0, -1):
+        records = AttemptReader(f"{trial}.{attempt}.{suffix}").read()
+        yield from (record for record in reversed(records) if isinstance(record, Saved))
+
+
+def _without_checkpoint(command: list[str]) -> list[str]:
+    """As a command is written when {trial.checkpoint} is absent: its option, or its `name=`, goes with it."""
+    words: list[str] = []
+    for word in command:
+        if word == SOME_CHECKPOINT:
+            if words and _OPTION.fullmatch(words[-1]):
+                words.pop()
+        elif not _ASSIGNED_CHECKPOINT.fullmatch(word):
+            words.append(word.replace(SOME_CHECKPOINT, "null"))
+    return words
 
 
 def _best(job: Job, records: Records) -> tuple[float | None, float | None]:
