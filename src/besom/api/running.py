@@ -118,8 +118,9 @@ def conclude(finished: Finished) -> None:
     with _sparing_the_run("the findings"):
         printer.findings()
     printer.failures()
-    if failed and not state.halted:
-        how = "Repeat the command" if all(map(was_killed, failed)) else "Add --retry-failed"
+    retriable = [trial for trial in failed if trial.configuration.stop is None]
+    if retriable and not state.halted:
+        how = "Repeat the command" if all(map(was_killed, retriable)) else "Add --retry-failed"
         printer.line(f"{how} to run the failed trials again")
     if ending.kind in ("interrupted", "halted"):
         first = (

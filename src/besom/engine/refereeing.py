@@ -87,13 +87,23 @@ class Referee:
     def _close(self) -> bool:
         """Nothing stays paused, and there is always a fully trained configuration to show."""
         held = [run for run in self._runs if run.status == "held"]
-        if held and not self._statuses["done"]:
-            best = min(held, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
+        if not self._statuses["done"] and (hopes := held or self._stopped_but_sound()):
+            best = min(hopes, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
             self._ledger.record(Allowed(best.number, None))
             return True
         for run in held:
             self._stop(run, self._schedule.why_left(run))
         return False
+
+    def _stopped_but_sound(self) -> list[Run]:
+        """The runs that lost to others, and can take their place if those have all failed."""
+        sound = []
+        for run in self._runs:
+            if run.status == "stopped" and run.losses and not run.broken:
+                states = {trial.state for trial in self._ledger.state.configurations[run.number].reps}
+                if "diverged" not in states and not states.isdisjoint(("stopped", "running")):
+                    sound.append(run)
+        return sound
 
     def _is_last_hope(self) -> bool:
         """Whether one run is left, and no other has been or can be trained in full."""
@@ -160,6 +170,8 @@ class Referee:
         steps_left, reach = self._steps_left()
         field = Field(self._runs, changed, may_start, starts_left, steps_left, seed, reach)
         decisions = (yield lambda: question(field)) if self.slow else question(field)
+        if any(isinstance(decision, Clone) for decision in decisions):
+            self._retire_the_failed()
         acted = False
         for decision in decisions:
             acted |= yield from self._apply(decision)
@@ -208,6 +220,14 @@ class Referee:
         if candidate := next(filter(None, (search.drawer.admit(values, repeat=True) for values in options)), None):
             until = self._short_of_the_end(clone.until)
             self._ledger.configure(search, candidate, None, until=until, group=parent.group, parent=parent)
+
+    def _retire_the_failed(self) -> None:
+        """Clones are about to take their places. Tried again later, they would make the population too large."""
+        self._refresh()
+        for run in self._runs if self._statuses["failed"] else ():
+            reps = self._ledger.state.configurations[run.number].reps
+            if run.status == "failed" and any(trial.state == "failed" for trial in reps):
+                self._ledger.record(Stopped(run.number, tidy(run.step), None, "it failed, and a clone took its place"))
 
     def _stop(self, run: Run, reason: str) -> None:
         step = run.judged_step

@@ -170,8 +170,10 @@ class SweepState:
         configuration.held = isinstance(event, e.Held)
         if isinstance(event, e.Allowed):
             configuration.until = event.until
+            configuration.stop = None
             for trial in configuration.trials:
-                if trial.status == "paused" and not reached(trial.scored_step(self.definition.objectives), event.until):
+                waits = trial.status in ("paused", "stopped")
+                if waits and not reached(trial.scored_step(self.definition.objectives), event.until):
                     self._set_status(trial, "queued")
         elif isinstance(event, e.Stopped):
             configuration.stop = event

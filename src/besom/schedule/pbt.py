@@ -98,6 +98,11 @@ class Pbt:
                 path: mutate(law, parent.values[path], rng) if path in parent.values else law.value(rng.random())
                 for path, law in self._mutable.items()
             }
+        # A tight `where` rejects nearly every change of all parameters at once.
+        paths = [path for path in self._mutable if path in parent.values]
+        for _ in range(_TRIES if paths else 0):
+            path = paths[rng.integers(len(paths))]
+            yield parent.values | {path: mutate(self._mutable[path], parent.values[path], rng)}
 
 
 def _loss(run: Run) -> float:
