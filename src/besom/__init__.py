@@ -3,6 +3,7 @@
 Names load on first use, so that `import besom` costs a trial next to nothing.
 """
 
+import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -75,3 +76,6 @@ else:
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__", "evo"]
+
+    if "BESOM_ATTEMPT" in _os.environ:  # this is a trial, and a signal may come before its first report
+        import_module("besom.runner.signals").listen_in_command(_os.environ["BESOM_ATTEMPT"])

@@ -26,14 +26,16 @@ class Attempt:
         return [report.step for report in self.reports]
 
 
-def attempt(folder, function, params, objective, *, after=None, until=None):
+def attempt(folder, function, params, objective, *, after=None, until=None, max_step=None):
     """Run a trial from an earlier attempt's checkpoint, or from the start, to a step or its end."""
     folder.mkdir()
     (file := folder / "reports.jsonl").touch()
-    job = Job("t", "t", 1, 0, 7, params, str(folder), str(folder), str(file), [Objective(objective)], max_step=until)
+    job = Job("t", "t", 1, 0, 7, params, str(folder), str(folder), str(file), [Objective(objective)], until=until)
+    job.max_step = max_step
     if after:
         job.checkpoint, job.step = str(after.checkpoint), after.step
     reporter = Reporter(job, None)
+    reporter._alone = True  # so it pauses at `until` without waiting for a controller
     context.attach(reporter)
     try:
         with suppress(besom.Stop):

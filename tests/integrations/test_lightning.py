@@ -73,9 +73,40 @@ def test_a_clone_joins_its_own_learning_rate_schedule(run, scheduler, change):
     assert [update["seen"] for update in clone.updates] == [update["seen"] for update in later]
 
 
-def test_a_fit_that_would_start_over_is_refused(run, tiny):
-    with pytest.raises(besom.InputError, match="resume_path"):
-        run({}, partial(tiny.tune, resume=False), after=run({}, until=1))
+def test_a_fit_resumes_without_being_given_the_checkpoint(run, tiny):
+    first = run({}, until=1)
+    second = run({}, partial(tiny.tune, resume=False), after=first)
+    assert first.updates + second.updates == run({}).updates
+
+
+def test_each_fold_trains_in_full_and_resumes_only_from_its_own_checkpoint(run, tiny):
+    def two_folds(params):
+        for lr in (0.01, 0.02):
+            tiny.tune({"lr": lr})
+
+    whole = run({}, two_folds, max_step=4)
+    assert whole.steps == [1, 2, 3, 4] * 2
+    first = run({}, two_folds, until=1)
+    assert first.updates + run({}, two_folds, after=first, max_step=4).updates == whole.updates
+    assert run({}, two_folds, after=whole, max_step=4).updates == whole.updates[:16]
+
+
+def test_a_fit_that_catches_sigterm_has_not_finished(project):
+    project.code(f"""
+        sys.path.insert(0, {str(TARGET.parent.parent)!r})
+        from integrations import tiny_lightning
+
+        def train(config):
+            def evict(module):
+                if module.current_epoch == 2 and not besom.trial().checkpoint:
+                    os.kill(os.getpid(), signal.SIGTERM)
+            tiny_lightning.Line.on_train_epoch_start = evict
+            tiny_lightning.tune({{}}, resume=False)
+    """)
+    project.sweep("minimize = 'val_loss'\nretries = 1\ncheckpoints.every = 1")
+    assert "caught SIGTERM" in project.run().text
+    (trial,) = project.results().trials
+    assert (trial.state, trial.step, trial.attempts) == ("done", 4, 2)
 
 
 def test_outside_a_sweep_it_only_trains(tiny, tmp_path):
@@ -99,7 +130,7 @@ def test_asha_stops_some_trials_and_resumes_others_without_doubled_steps(functio
     for trial in results.trials:
         assert [update["step"] for update in updates(trial.dir)] == list(range(trial.step * steps_per_epoch))
     if function == "tune_on_two_ranks":
-        assert (winner.dir / "second-rank.txt").read_text().split() == ["Stop"] * winner.attempts
+        assert (winner.dir / "second-rank.txt").read_text().split() == ["Stop"] * (winner.attempts - 1) + ["returned"]
         assert [each["weight"] for each in updates(winner.dir, 1)] == [each["weight"] for each in updates(winner.dir)]
     model = tiny.Line.load_from_checkpoint(results.export("best") / "model.ckpt")
     assert model.loss(tiny.torch.arange(16.0)).item() == pytest.approx(results.best.score)

@@ -22,6 +22,7 @@ from besom.engine.searching import think_here
 from besom.model.attempts import Gang, Job
 from besom.model.state import SweepState
 from besom.runner import context
+from besom.runner.children import why_not_started
 from besom.runner.loading import Function, load_function
 from besom.runner.ranks import with_rendezvous
 from besom.runner.reporter import Reporter
@@ -77,6 +78,7 @@ def _job(prepared: Prepared) -> Job:
 @contextmanager
 def _environment(variables: dict[str, str]) -> Iterator[None]:
     before, path = dict(os.environ), list(sys.path)
+    os.environ.clear()
     os.environ.update(variables)
     try:
         yield
@@ -91,8 +93,8 @@ def _run_command(job: Job) -> bool:
     assert job.command
     try:
         return subprocess.run(context.arguments(job), check=False).returncode == 0
-    except OSError as error:
-        say(f"cannot start {job.command[0]}: {error.strerror}")
+    except (OSError, ValueError) as error:
+        say(f"cannot start {why_not_started(job, error)}")
         return False
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -29,6 +29,7 @@ from besom.spec.targets import Program, read_program
 from besom.store.folder import SweepFolder
 
 EXECUTORS = ("local", "slurm", "ray")
+_LONGEST_VARIABLE = 128_000  # Linux allows 128 KiB, with the name
 
 
 @dataclass
@@ -87,6 +88,7 @@ def _prepare(
             target = _target(source, settings, program, stack)
     slots = _slots(settings, workers, to_run, problems) if on == "local" else Slots([None], 1, [])
     workdir = str(source.workdir or source.root)
+    _check_variables(settings.env)
     executor = stack.enter_context(closing(LocalExecutor(target, slots, workdir, str(folder.root), settings.env)))
     template, loaded = executor.first_template(), None
     slurm = read_slurm(settings.slurm if on == "slurm" else {}, problems)
@@ -108,6 +110,14 @@ def _prepare(
     problems.raise_any()
     executor.may_start_ahead = spec.is_fixed and settings.resources.ranks == 1
     return Prepared(spec, folder, findings, slots, target, executor, loaded, slurm, ray)
+
+
+def _check_variables(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name:
+            raise InputError(f"{brief(name)} cannot name a variable; leave out any = or NUL", "env")
+        if "\0" in value or len(value.encode(errors="replace")) > _LONGEST_VARIABLE:
+            raise InputError("a variable cannot hold a NUL, or over 128 kB; put the value in a file", f"env.{name}")
 
 
 def _program(source: Source, settings: Settings, to_run: bool, warnings: list[str]) -> Program:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from besom.model.attempts import Objective, Order, reached
+from besom.common.units import counted
+from besom.model.attempts import CUT, HURRIED, Objective, Order, reached
 from besom.model.trials import UNFINISHED, Configuration, Trial
 from besom.schedule.options import ScheduleOptions
 
@@ -56,6 +57,17 @@ def remarks(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
         notes.append(
             f"no trial got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
             "set it to the last step that a full training reports; if you raised it, change `version` to train anew"
+        )
+    endings = [trial.end.error for trial in done if trial.end]
+    if CUT in endings:
+        notes.append(
+            f"schedule.max_step = {schedule.max_step:g} cut {counted(endings.count(CUT), 'trial')} that would have "
+            "trained for longer, so the code after the training loop did not run; make the two lengths agree"
+        )
+    if HURRIED in endings:
+        notes.append(
+            f"{counted(endings.count(HURRIED), 'trial')} reached schedule.max_step but had to be ended before exiting, "
+            "so the code after the training loop may not have finished"
         )
     if done and schedule.clones and not any(trial.parent for trial in trials):
         notes.append("pbt cloned nothing; it needs checkpoints, so pass `save` in each report of the objective")

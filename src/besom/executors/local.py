@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from besom.executors.following import FileExecutor, last_news
+from besom.executors.launchers import is_batch_script
 from besom.executors.machine import DEVICES_VARIABLE, Slots, trial_environment
 from besom.executors.protocol import News
 from besom.executors.template import Template
@@ -69,7 +70,8 @@ class LocalExecutor(FileExecutor):
 
     def environment(self, devices: str | None) -> dict[str, str]:
         variables = {**self._variables, **({} if devices is None else {DEVICES_VARIABLE: devices})}
-        return trial_environment(self._sweep_dir, self._division.threads, variables)
+        may_call_srun = not self._target.is_function and is_batch_script(os.environ)
+        return trial_environment(self._sweep_dir, self._division.threads, variables, keeps_task=may_call_srun)
 
     def first_template(self) -> Template:
         return self._template(self._slots[0].devices)

@@ -13,7 +13,7 @@ from pathlib import Path
 from besom.common.errors import InputError
 from besom.common.paths import with_own_python
 from besom.common.units import counted, show_bytes
-from besom.runner.context import ATTEMPT_VARIABLE
+from besom.executors.launchers import without_launchers
 from besom.runner.descendants import SWEEP_VARIABLE
 
 DEVICES_VARIABLE = "CUDA_VISIBLE_DEVICES"
@@ -41,9 +41,11 @@ class Slots:
     notes: list[str]
 
 
-def trial_environment(sweep_dir: str, threads: int, variables: Mapping[str, str]) -> dict[str, str]:
-    """This process's, with `variables`. A lower thread count that the user has exported stays."""
-    environment = {k: v for k, v in os.environ.items() if k != ATTEMPT_VARIABLE and not k.startswith("BESOM_TRIAL_")}
+def trial_environment(
+    sweep_dir: str, threads: int, variables: Mapping[str, str], keeps_task: bool = False
+) -> dict[str, str]:
+    """This process's, less an outer launcher's, with `variables`. A lower thread count that the user exported stays."""
+    environment = without_launchers(os.environ, keeps_task)
     for name in THREAD_VARIABLES:
         if not (environment.get(name, "").isdecimal() and 0 < int(environment[name]) < threads):
             environment[name] = str(threads)

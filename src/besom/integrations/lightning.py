@@ -11,10 +11,8 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from besom.common.errors import InputError
-from besom.integrations import _ranks
+from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import Tuning
-from besom.runner.context import trial
 
 __all__ = ["BesomCallback", "resume_path"]
 
@@ -22,8 +20,8 @@ _FILE = "model.ckpt"
 
 
 def resume_path() -> Path | None:
-    """What to pass as `ckpt_path` to `Trainer.fit`: the trial's checkpoint file, or None if it starts afresh."""
-    folder = trial().checkpoint
+    """The checkpoint file that the trial's next `Trainer.fit` continues from, or None if that starts afresh."""
+    folder = _trainings.checkpoint()
     return folder / _FILE if folder else None
 
 
@@ -45,14 +43,22 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._resumed = state_dict
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Has the fit load the trial's checkpoint, whatever `ckpt_path` was. Lightning has no public way to."""
+        if stage != "fit" or not _trainings.is_resumed() or _is_tuning(trainer):
+            return
+        connector = trainer._checkpoint_connector
+
+        def resume_start(given: str | Path | None = None, **keys: Any) -> None:
+            del connector.resume_start  # back to its class's own
+            is_another_fits = _trainings.is_inside_checkpoint(given)
+            connector.resume_start(resume_path() or (None if is_another_fits else given), **keys)
+
+        connector.resume_start = resume_start
+
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if (path := resume_path()) and str(trainer.ckpt_path) != str(path):
-            raise InputError(
-                "this trial continues from a checkpoint, but the Trainer would start over; "
-                "call trainer.fit(..., ckpt_path=besom.integrations.lightning.resume_path())"
-            )
         self._tuning = Tuning(trainer.optimizers, [config.scheduler for config in trainer.lr_scheduler_configs])
-        if self._resumed and path:  # or every attempt would shuffle as the first epoch did
+        if self._resumed and resume_path():  # or every attempt would shuffle as the first epoch did
             torch.set_rng_state(self._resumed["random"].cpu())
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -84,6 +90,14 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _ranks.save_last(partial(_save, trainer))
 
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _trainings.count_finished()
+
+
+def _is_tuning(trainer: Trainer) -> bool:
+    """A Tuner's search calls `fit` too, and leaves it before any training."""
+    return any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks)
+
 
 def _epochs_done(trainer: Trainer) -> float:
     """A fraction if max_steps or a callback cut the epoch short."""
@@ -93,3 +107,4 @@ def _epochs_done(trainer: Trainer) -> float:
 
 def _save(trainer: Trainer, folder: Path) -> None:
     trainer.save_checkpoint(folder / _FILE, weights_only=False)
+    _trainings.mark(folder)

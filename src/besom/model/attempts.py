@@ -20,11 +20,20 @@ Cause = Literal[
 Step = float | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 SOME_CHECKPOINT = "\x01checkpoint\x01"
 WANDB_CONFIG = "wandb-config.yaml"
+_LONGEST_NAME = 10_000
+# The `error` of an attempt that counts as finished, although besom ended it.
+CUT = "it reported a step past schedule.max_step"
+HURRIED = "it was ended after schedule.max_step, before it had exited"
 
 
 def reached(step: float | None, mark: float | None) -> bool:
     """Whether a step is at or past a mark. Fractional steps carry rounding errors; whole ones compare exactly."""
     return step is not None and mark is not None and step >= mark - 1e-3 * min(abs(mark), 1)
+
+
+def passed(step: float | None, mark: float | None) -> bool:
+    """Whether a step is later than a mark."""
+    return step is not None and mark is not None and not reached(mark, step)
 
 
 class Objective(Struct, frozen=True):
@@ -98,6 +107,11 @@ class Job(Struct, omit_defaults=True):
         return self.gang.rank if self.gang else 0
 
     @property
+    def name_as_variable(self) -> str:
+        """An environment variable holds no NUL, no lone surrogate and no text of any length."""
+        return self.name[:_LONGEST_NAME].replace("\0", "_").encode(errors="replace").decode()
+
+    @property
     def lead(self) -> str:
         return self.gang.lead if self.gang and self.gang.rank else self.file
 
@@ -159,6 +173,17 @@ class Saved(Struct, tag="saved", omit_defaults=True):
     sizes: tuple[tuple[str, int], ...] = ()  # each file's path in the checkpoint, and its bytes
 
 
+class Signalled(Struct, tag="signalled"):
+    """The trial's own code caught a signal that asks a process to end."""
+
+    name: str
+
+    def outcome(self, time: float, error: str = "", detail: str = "") -> Outcome:
+        """Of an attempt that then ended short of its work, whatever its exit looked like."""
+        how = f"failed ({error})" if error else "exited early"
+        return Outcome(time, "killed", f"it caught {self.name} and {how}, so its work is not finished", detail)
+
+
 class Outcome(Struct, tag="outcome", omit_defaults=True):
     """How the attempt ended. The first one in a file holds."""
 
@@ -179,6 +204,7 @@ class Verdict(Struct, tag="verdict", omit_defaults=True):
 
     step: float | int
     stop: bool = False
+    number: int = 0  # of the report, so that two at one step do not pass for a line that NFS repeated
 
 
 class Closed(Struct, tag="closed", omit_defaults=True):
@@ -187,4 +213,4 @@ class Closed(Struct, tag="closed", omit_defaults=True):
     again: bool = False  # its allocation will start the trial's next attempt unasked
 
 
-Record = Claim | Started | Report | Saved | Outcome | Overruled | Verdict | Closed
+Record = Claim | Started | Report | Saved | Signalled | Outcome | Overruled | Verdict | Closed

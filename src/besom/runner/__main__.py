@@ -16,6 +16,7 @@ from besom.runner.channel import Channel, Run, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import load_function
+from besom.runner.signals import wrap_handlers
 
 
 def _inherited(descriptor: str) -> socket.socket:
@@ -28,6 +29,8 @@ def main(role: str, encoded_target: str, descriptor: str, parent: str, questions
     target = msgspec.json.decode(encoded_target, type=Target)
     sys.argv = [target.reference.rpartition(":")[0] or "besom"]  # a module that parses arguments finds none
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if role != "cold":
+        wrap_handlers()
     for number in target.deaf_to:
         signal.signal(number, signal.SIG_IGN)
     for stream in (sys.stdout, sys.stderr):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gc
 import os
 import socket
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # -P keeps the working directory off sys.path until the user's code is wanted: it may hold a random.py.
 RUNNER = (sys.executable, "-P", "-m", "besom.runner")
+CRLF_FAULT = "it has Windows line ends (CRLF), which spoil its first line; convert them, as with dos2unix"
 
 
 @dataclass
@@ -84,6 +86,42 @@ def spawn_worker(target: Target, job: Job, disown: Callable[[], None]) -> Child:
     return Child(handle.pid, channel, handle=handle)
 
 
+def why_not_started(job: Job, error: OSError | ValueError) -> str:
+    program = job.command[0] if job.command else "the trial"
+    if isinstance(error, ValueError):
+        return f"{program}: an argument holds a character that no command line can ({error}); pass it in {{config}}"
+    if error.errno == errno.E2BIG:
+        return f"{program}: its arguments are too long; pass the values in {{config}}"
+    if error.filename == program and (fault := _script_fault(program, error)):
+        return f"{program}: {fault}"
+    return f"{error.filename or program}: {error.strerror}"
+
+
+def _script_fault(program: str, error: OSError) -> str:
+    """The system blames the script for what is wrong with its first line."""
+    import shutil
+
+    try:
+        with open(shutil.which(program) or program, "rb") as file:
+            first_line = file.readline(1000)
+    except OSError:
+        return ""
+    if first_line.startswith(b"\xef\xbb\xbf#!"):
+        return "a byte order mark stands before the #! of its first line; save it as UTF-8 without one"
+    if not first_line.startswith(b"#!"):
+        is_script = error.errno == errno.ENOEXEC and b"\0" not in first_line
+        return "its first line names no interpreter; begin it with one, such as #!/bin/sh" if is_script else ""
+    if first_line.endswith(b"\r\n"):
+        return CRLF_FAULT
+    interpreter = first_line[2:].strip().decode(errors="replace")
+    return f"the interpreter in its first line, {interpreter}, cannot be run ({error.strerror}); correct that line"
+
+
+def has_crlf_shebang(program: str) -> bool:
+    """Under `#!/usr/bin/env python` such a script starts, and then `env` fails."""
+    return _script_fault(program, OSError()) == CRLF_FAULT
+
+
 def start_command(job: Job, disown: Callable[[], None]) -> Child:
     import subprocess
 
@@ -98,7 +136,7 @@ def start_command(job: Job, disown: Callable[[], None]) -> Child:
             start_new_session=True,
             preexec_fn=partial(die_with, os.getpid()),
         )
-    except OSError:
+    except (OSError, ValueError):
         for reader in readers:
             os.close(reader)
         raise

@@ -50,7 +50,7 @@ def variables(job: Job) -> dict[str, str]:
     return {
         ATTEMPT_VARIABLE: job.file,
         "BESOM_TRIAL_ID": job.trial,
-        "BESOM_TRIAL_NAME": job.name,
+        "BESOM_TRIAL_NAME": job.name_as_variable,
         "BESOM_TRIAL_DIR": job.dir,
         "BESOM_TRIAL_REP": str(job.rep),
         "BESOM_TRIAL_SEED": str(job.seed),
@@ -95,6 +95,12 @@ def _rank_variables(gang: Gang) -> dict[str, str]:
 def attach(reporter: Reporter | None) -> None:
     global _reporter, _follower
     _reporter, _follower = reporter, None
+
+
+def attempt_file() -> str:
+    """Tells one attempt from the next in a reused worker. Empty outside a sweep."""
+    reporter = _current()
+    return reporter.job.file if reporter else ""
 
 
 def has_ended() -> bool:

@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import cache
 
 from besom.model.attempts import Job
+from besom.runner.signals import OwnHandler
 from besom.store.attempt_files import read_notice
 
 _NOTICE_SECONDS = 2.0  # for the job's agent, which got the same signal, to write its notice
 
 
-class _Shield:
+class _Shield(OwnHandler):
     def __init__(self, notice: str) -> None:
         self._notice = notice
 

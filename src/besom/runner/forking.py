@@ -175,4 +175,8 @@ def _has_children() -> bool:
 
 
 def left_something_running() -> bool:
-    return sum(not thread.daemon for thread in _threads()) > 1 or (sys.platform == "linux" and _has_children())
+    threads = _threads()
+    timers = [thread for thread in threads if isinstance(thread, sys.modules["threading"].Timer)]
+    if any(not timer.finished.is_set() for timer in timers):  # a daemon too would go off in the next trial
+        return True
+    return sum(not thread.daemon for thread in threads) > 1 or (sys.platform == "linux" and _has_children())

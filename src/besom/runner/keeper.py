@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from besom.model.attempts import Cause, Closed, Job, Outcome, Overruled, Started
 from besom.runner.backlog import Backlog
 from besom.runner.channel import Channel, Look, Run
-from besom.runner.children import Child, Starter
+from besom.runner.children import Child, Starter, why_not_started
 from besom.runner.descendants import adopt_orphans, die_with, end_descendants
 from besom.runner.forking import DEFAULT, set_handler
 from besom.runner.ranks import Followers, Lead, join, rank_job, with_rendezvous
@@ -95,10 +95,9 @@ class Keeper:
             patiently(_furnish, job)
             self._fork_ranks(job)
             child = self._launch(job)
-        except OSError as error:
-            what = error.filename or (job.command or ["the trial"])[0]
+        except (OSError, ValueError) as error:
             cause: Cause = "killed" if is_folders_fault(job.file, str(error)) else "error"
-            writer.write(Outcome(time.time(), cause, f"cannot start: {what}: {error.strerror}"))
+            writer.write(Outcome(time.time(), cause, f"cannot start: {why_not_started(job, error)}"))
         else:
             self._tend(job, child, writer, peers)
         if job.rank or not job.allocation:

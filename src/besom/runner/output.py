@@ -11,20 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError, brief
-from besom.model.attempts import Job, Report, Saved, reached
+from besom.model.attempts import Job, Report, Saved, passed, reached
 from besom.runner.metrics import MOST_REPORT_CHARACTERS, StepCounter, plain_metrics
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# It may follow a progress bar that left its line open. A shell's trace of the echo is no report.
-_REPORT = re.compile(r"(?!\++ )(?:(?!echo|print).){0,2000}?besom:\s*(?=\{)")
+_REPORT = re.compile(r"besom:\s*(?=\{)")  # it may follow a progress bar that left its line open
+_TRACE = re.compile(r"^\++ |\+ (?:echo|printf) ")  # as `set -x` writes
+_SOURCE = re.compile(r"echo|print")  # a traceback, or make, may show the code that prints a report
 # What printf, awk and bc write for numbers, and JSON does not allow.
 _LOOSE_NUMBER = re.compile(
     r'"(?:[^"\\]|\\.)*+"?|(?P<nan>-?\bnan\b)|(?P<inf>\binf\b)|(?P<bare>(?<!\d)\.)', re.IGNORECASE
 )
 _WRAPPER = re.compile(r"^(?!nan)[A-Za-z][\w.]*\(")  # as in tensor(0.3) and np.float32(0.3)
-_LONGEST_SEARCHED = 100_000
+_SEARCH_SECONDS = 1.0  # of processor time, for one pattern in one line
 _MOST_WARNINGS = 20
 
 
@@ -63,28 +64,36 @@ class Lines:
 class OutputReader:
     def __init__(self, job: Job, writer: RecordWriter, log: Callable[[bytes], None]) -> None:
         self._job, self._writer, self._log = job, writer, log
-        self._patterns = {name: re.compile(pattern) for name, pattern in job.patterns.items()}
+        self._patterns = {name: _compile(pattern) for name, pattern in job.patterns.items()}
         self._steps = StepCounter(job.step)
         self._warnings = 0
         self.scored_step: float | None = None  # of the latest line that gave the objective
+        self.last_step: float | None = None  # at which that reached max_step
         self.saves = self.overran = False
+        self.fault = ""  # why the output cannot be read any further
 
     def take(self, raw: bytes) -> None:
-        if not self._patterns and b"besom:" not in raw:
+        if self.fault or (not self._patterns and b"besom:" not in raw):
             return
         line = _COLOUR.sub("", raw.decode(errors="replace")).lstrip("\ufeff")
         try:
-            if start := _REPORT.match(line):
-                self._record(_parse(line[start.end() :]))
-            elif found := self._search(line[:_LONGEST_SEARCHED]):
-                self._record(found)
+            if fields := _printed_report(line) or self._search(line):
+                self._record(fields)
         except InputError as error:
             self._warn(f"the line {brief(line)} is left out: {error}")
 
     def _search(self, line: str) -> dict[str, Any]:
         found = {}
         for name, pattern in self._patterns.items():
-            if match := pattern.search(line):
+            try:
+                match = pattern.search(line, timeout=_SEARCH_SECONDS)
+            except TimeoutError:  # going on without the line would lose a metric, and every such line would be as slow
+                self.fault = (
+                    f"the pattern metrics.{name} took over {_SEARCH_SECONDS:g} s on the line {brief(line)}; "
+                    "simplify it, as by dropping a nested repeat or a .* that it does not need"
+                )
+                return {}
+            if match:
                 found[name] = _number(next((group for group in match.groups() if group is not None), match[0]))
         return found
 
@@ -93,7 +102,7 @@ class OutputReader:
         metrics = plain_metrics(fields, self._warn)
         step = self._steps.place(given, metrics)
         assert step is not None
-        if reached(self.scored_step, self._job.max_step) and step != self.scored_step:
+        if self.overran or passed(step, self.last_step):
             self.overran = True
             return
         saved = [] if checkpoint is None else self._take_checkpoint(str(checkpoint), step)
@@ -102,6 +111,8 @@ class OutputReader:
             self._writer.write(Report(time.time(), step, metrics, bool(saved)), *saved)
         if self._job.objectives and self._job.objectives[0].name in metrics:
             self.scored_step = step
+            if reached(step, self._job.max_step):
+                self.last_step = step
 
     def _take_checkpoint(self, path: str, step: float) -> list[Saved]:
         def move(folder: Path) -> None:
@@ -125,6 +136,25 @@ class OutputReader:
         self._warnings += 1
         if self._warnings <= _MOST_WARNINGS:
             self._log(os.fsencode(f"besom warning: {message}\n"))
+
+
+def _compile(pattern: str) -> Any:
+    """Unlike `re`, `regex` takes a timeout, and passes over a line that lacks the pattern's literal text."""
+    import regex  # type: ignore[import-untyped, unused-ignore]
+
+    return regex.compile(pattern)
+
+
+def _printed_report(line: str) -> dict[str, Any] | None:
+    start = _REPORT.search(line)
+    if start is None or _TRACE.search(before := line[: start.start()]):
+        return None
+    try:
+        return _parse(line[start.end() :])
+    except InputError:
+        if _SOURCE.search(before):
+            return None
+        raise
 
 
 def _parse(text: str) -> dict[str, Any]:

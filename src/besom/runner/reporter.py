@@ -16,7 +16,7 @@ from typing import Any
 
 from besom.common.errors import InputError, brief
 from besom.common.trees import is_number
-from besom.model.attempts import Cause, Job, Order, Outcome, Report, Saved, Verdict, reached
+from besom.model.attempts import CUT, Cause, Job, Order, Outcome, Report, Saved, Verdict, passed, reached
 from besom.runner.context import Stop
 from besom.runner.metrics import StepCounter, checked_step, plain_metrics, scalar
 from besom.store.attempt_files import OrderReader, RecordWriter
@@ -43,6 +43,11 @@ class Reporter:
         self._saved_step, self._saved_time = job.step or 0, time.monotonic()
         self._unsaved: tuple[float, Save] | None = None
         self._alone = self._leads = False
+        self._verdicts = 0
+        self._has_scored = job.step is not None
+        # The step at which it reached max_step. It may go on from there, to test, save or train the next fold.
+        resumes_at_the_end = reached(job.step, job.max_step) and not passed(job.step, job.max_step)
+        self._last_step = job.step if resumes_at_the_end else None
 
     def report(self, metrics: Mapping[Any, Any], step: Any, save: Save | None, leads: bool = False) -> None:
         """`leads` says that other ranks wait to hear whether they go on."""
@@ -51,10 +56,15 @@ class Reporter:
             if self.ended:
                 raise Stop
             step = self._steps.place(step, plain)
+            if passed(step, self._last_step):
+                self._leave("finished", CUT)
             scored = bool(self.job.objectives) and self.job.objectives[0].name in plain
-            order = self._orders.latest()
-            last = scored and reached(step, self.job.max_step)
-            asking = scored and not last and reached(step, order.until)
+            self._has_scored |= scored
+            if scored and reached(step, self.job.max_step):
+                self._last_step = step
+            last = reached(step, self._last_step) and (scored or self._saved_step != step)
+            order = self._order()
+            asking = scored and reached(step, order.until)
             if save:
                 self._unsaved = (step, save)
             wanted = self._is_best(plain) | last or (asking and self.job.save_before_asking) or self._is_due(step)
@@ -63,8 +73,6 @@ class Reporter:
                 saved = self._save() if wanted else []
             finally:  # in one write, so that the report is never judged without its checkpoint
                 self._writer.write(Report(time.time(), step, plain, save is not None), *saved)
-            if last:
-                self._leave("finished")
             if asking:
                 order = self._await_verdict(step, can_pause=save is not None)
             if order.action == "pause" and (save or asking):
@@ -73,7 +81,8 @@ class Reporter:
             if order.action == "stop":
                 self._leave("obeyed")
             if leads:
-                self._writer.write(Verdict(step))
+                self._verdicts += 1
+                self._writer.write(Verdict(step, number=self._verdicts))
 
     def release_ranks(self) -> None:
         if self._leads:
@@ -102,10 +111,17 @@ class Reporter:
     def close(self) -> None:
         self._writer.close()
 
-    def _leave(self, cause: Cause) -> None:
+    def _order(self) -> Order:
+        """Once it has reached max_step, a schedule has nothing left to decide."""
+        order = self._orders.latest()
+        if self._last_step is None or (order.action == "pause" and not reached(self._steps.step, self._last_step)):
+            return order
+        return Order("run")
+
+    def _leave(self, cause: Cause, remark: str = "") -> None:
         if self._leads:
             self._writer.write(Verdict(self._steps.step or 0, stop=True))
-        self.end(cause)
+        self.end(cause, remark)
         raise Stop
 
     def _as_metrics(self, result: Any) -> Mapping[Any, Any]:
@@ -116,11 +132,13 @@ class Reporter:
             if len(names) == 1:
                 return {names[0]: scalar(result)}
         except (TypeError, ValueError, RuntimeError):
-            if self._steps.step is not None or not self.job.objectives:  # it reports, and returns its model, say
-                self._warn(f"the function's result is left out: {brief(result)} is neither a number nor a mapping")
-                return {}
-        example = ", ".join(f'"{name}": ...' for name in names)
-        raise InputError(f"the function returned {brief(result)}; return a mapping such as {{{example}}}")
+            pass
+        example = "a mapping such as {" + ", ".join(f'"{name}": ...' for name in names) + "}"
+        remedy = f"return a number, or {example}" if len(names) == 1 else f"return {example}"
+        if self._has_scored or not self.job.objectives:  # it reports, and returns its model, say
+            self._warn(f"the function's result is left out: it is {_described(result)}; {remedy}")
+            return {}
+        raise InputError(f"the function returned {_described(result)}; {remedy}")
 
     def _is_best(self, metrics: Mapping[str, Any]) -> bool:
         value = metrics.get(self.job.objectives[0].name) if self.job.save_best else None
@@ -165,3 +183,9 @@ class Reporter:
             self._warned.add(topic)
             with suppress(OSError):
                 print(f"besom warning: {message}", file=sys.stderr)
+
+
+def _described(result: object) -> str:
+    if isinstance(result, str | bytes):
+        return f"the text {brief(result)}, and text is never read as a number"
+    return f"{brief(result)}, of type {type(result).__name__}"

@@ -11,12 +11,12 @@ from contextlib import suppress
 from functools import cached_property
 
 from besom.common.units import show_bytes, show_seconds
-from besom.model.attempts import Cause, Job, Outcome, reached
-from besom.runner.children import Child
+from besom.model.attempts import CUT, HURRIED, Cause, Job, Outcome, reached
+from besom.runner.children import CRLF_FAULT, Child, has_crlf_shebang
 from besom.runner.descendants import memory_over, signal_group
 from besom.runner.output import Lines, OutputReader
 from besom.runner.ranks import Followers, Lead
-from besom.store.attempt_files import OrderReader, RecordWriter
+from besom.store.attempt_files import AttemptReader, OrderReader, RecordWriter
 from besom.store.files import tail, write_all
 from besom.store.lease import HEARTBEAT_SECONDS
 from besom.store.outages import is_folders_fault, patiently
@@ -28,6 +28,7 @@ _WIND_DOWN_SECONDS = 1800.0  # for a command to save its model and end by itself
 _OVERRUN_SECONDS = 2.0  # once it has reported a later step
 _SAVING_SECONDS = 120.0
 _LAST_BYTES = 300
+_NOT_FOUND = 127  # the exit code of `env`
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -50,11 +51,15 @@ class Watch:
         self._asked_at: float | None = None
         self._log = patiently(os.open, job.log, _APPEND, 0o666) if child.pipes else None
         self._last_output = b""  # which a full disk keeps from the log
-        self._streams = {pipe: Lines(self._output.take) for pipe in child.pipes} if child.pipes else {}
+        self._streams = {pipe: Lines(self._take_line) for pipe in child.pipes} if child.pipes else {}
 
     @cached_property
     def _output(self) -> OutputReader:
         return OutputReader(self._job, self._writer, self._write_log)
+
+    @cached_property
+    def _records(self) -> AttemptReader:
+        return AttemptReader(self._job.lead)
 
     def descriptors(self) -> list[int]:
         channel = self._child.channel
@@ -97,6 +102,18 @@ class Watch:
             with suppress(OSError):  # a full disk costs the log, not the trial
                 write_all(self._log, data)
 
+    def _take_line(self, line: bytes) -> None:
+        """One read may bring thousands of lines, and the limits must hold however slow a pattern is on each."""
+        now = time.monotonic()
+        if self._terminating and now >= self._give_up_at:
+            return
+        self._output.take(line)
+        if self._output.fault:
+            self._terminate("error", self._output.fault)
+        elif now >= self._next_tick + _TICK_SECONDS:
+            self._next_tick = now
+            self._enforce(now)
+
     def _read_output(self, pipe: int) -> None:
         data = os.read(pipe, 1 << 16)
         self._write_log(data)
@@ -109,7 +126,7 @@ class Watch:
         if step != self._asked_at and reached(step, self._orders.latest().until):
             self._asked_at = step
             self._ring()
-        if reached(step, self._job.max_step):
+        if self._output.last_step is not None:
             seconds = _OVERRUN_SECONDS if self._output.overran else _WIND_DOWN_SECONDS
             self._finish_by = min(self._finish_by, time.monotonic() + seconds)
 
@@ -124,14 +141,14 @@ class Watch:
 
     def _enforce(self, now: float) -> None:
         job, order = self._job, self._orders.latest()
-        if order.within is None:
+        if order.within is None or (order.action == "stop" and self._is_at_max_step()):
             self._obey_by = math.inf
         else:
             listens = self._output.scored_step is None and not self._output.saves  # one that only prints cannot
             self._obey_by = min(self._obey_by, now + (order.within if listens else 0))
         late = now >= self._obey_by or (job.timeout is not None and now - self._began >= job.timeout)
         if now >= self._finish_by or (late and self._finish_by < math.inf):
-            self._terminate("finished")
+            self._terminate("finished", CUT if self._output.overran else HURRIED)
         elif now >= self._obey_by:
             self._terminate("obeyed")
         elif self._peers and (alarm := self._peers.alarm()):
@@ -141,6 +158,11 @@ class Watch:
         elif job.memory is not None and (used := memory_over(job.memory)):
             limit = show_bytes(job.memory)
             self._terminate("memory", f"out of memory: used {show_bytes(used)} of {limit} (resources.memory)", grace=0)
+
+    def _is_at_max_step(self) -> bool:
+        """A schedule's verdict on an earlier rung comes too late for a trial that only has to test and save."""
+        self._records.read()
+        return self._records.is_at_max_step() and not self._records.outcome
 
     def _terminate(self, cause: Cause, error: str = "", grace: float = TERM_SECONDS, detail: str = "") -> None:
         if self._terminating or self._exit_code is not None:
@@ -152,12 +174,18 @@ class Watch:
         signal_group(self._child.pid, signal.SIGTERM)
         if error:
             with suppress(OSError), open(self._job.log, "a") as log:
-                print(f"besom error: {error}", file=log)
+                print(f"besom {'warning' if cause == 'finished' else 'error'}: {error}", file=log)
 
     def _outcome_of(self, code: int) -> Outcome:
         """From the exit code. It counts only if the trial wrote no outcome of its own."""
+        if self._job.command and self._output.fault:
+            return Outcome(time.time(), "error", self._output.fault)
+        if self._job.command and self._output.overran:  # it would have been ended in a moment
+            return Outcome(time.time(), "finished", CUT)
         if code == 0:
             return Outcome(time.time(), "finished")
+        if code == _NOT_FOUND and self._job.command and has_crlf_shebang(self._job.command[0]):
+            return Outcome(time.time(), "error", f"cannot start: {self._job.command[0]}: {CRLF_FAULT}")
         detail = tail(self._job.log, lines=30)
         number = -code if code < 0 else code - 128  # as a shell passes a signal on
         if code > 0 and number not in _FROM_OUTSIDE:

@@ -6,6 +6,7 @@ import atexit
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
@@ -21,6 +22,8 @@ from besom.runner.eviction import may_have_given_up, shield
 from besom.runner.forking import DEFAULT, Baseline, left_something_running, set_handler
 from besom.runner.loading import Function, one_line, users_frames, users_traceback
 from besom.runner.reporter import Reporter
+from besom.runner.signals import SignalState, listen
+from besom.store.attempt_files import AttemptReader
 from besom.store.outages import is_folders_fault, patiently
 
 EXIT_SECONDS = 30
@@ -32,9 +35,9 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
     """Run one attempt and record how it ended. Returns what it raised, if it failed."""
     pid = os.getpid()
     context.attach(reporter)
-    for name, value in context.variables(reporter.job).items():
-        os.environ[name] = value
     try:
+        os.environ.update(context.variables(reporter.job))
+        listen(reporter.job.file)
         try:
             shield(reporter.job)
             result = _call_with_wandb(load, reporter) if reporter.job.wandb else load()(reporter.job.params)
@@ -42,6 +45,8 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
             if stop.code not in (None, 0):
                 raise
             result = None
+            if os.getpid() == pid and not reporter.ended:
+                _end_if_signalled(reporter)
         if os.getpid() == pid:  # a fork that the user's code made may return here too
             reporter.finish(result)
             reporter.end("obeyed" if may_have_given_up(reporter.job) else "finished")
@@ -58,6 +63,15 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
     return None
 
 
+def _end_if_signalled(reporter: Reporter) -> None:
+    """A function that exits on a signal has skipped the rest of its code, even if it had reached max_step."""
+    reader = AttemptReader(reporter.job.file)
+    reader.read()
+    if reader.signalled:
+        outcome = reader.signalled.outcome(time.time())
+        reporter.end(outcome.cause, outcome.error)
+
+
 def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object:
     from besom.runner.wandb.starting import listening
 
@@ -68,15 +82,24 @@ def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object
 def serve(job: Job, channel: Channel | None, load: Callable[[], Function], baseline: Baseline) -> NoReturn:
     """Run a job and, given a channel, those that the keeper sends next, for as long as they end cleanly."""
     keeper, pid, home = os.getppid(), os.getpid(), os.getcwd()
+    as_imported: SignalState | None = None
+
+    def load_for_reuse() -> Function:
+        nonlocal as_imported
+        function = load()
+        as_imported = as_imported or SignalState()
+        return function
+
     if channel:
         adopt_orphans()  # so as to see all that a trial leaves running
     try:
         while True:
             _write_to_log(job)
             reporter = Reporter(job, keeper)
-            failure = run_function(load, reporter)
-            if failure or not channel or os.getpid() != pid or left_something_running():
+            failure = run_function(load_for_reuse if channel else load, reporter)
+            if failure or not channel or not as_imported or os.getpid() != pid or left_something_running():
                 break
+            as_imported.restore()
             reporter.close()
             with suppress(OSError):
                 sys.stdout.flush()
@@ -101,6 +124,7 @@ def rehearse() -> None:
             reporter.report({"x": 0.0}, 1, None)
             run_function(partial(Function, call, Signature(Shape(), []), {}), reporter)
     context.attach(None)
+    listen("")
     for name in os.environ.keys() - before.keys():
         del os.environ[name]
 

@@ -23,8 +23,10 @@ from besom.model.attempts import (
     Record,
     Report,
     Saved,
+    Signalled,
     Started,
     Verdict,
+    reached,
 )
 from besom.store import codec
 from besom.store.files import make_inside, read_from, write_all
@@ -132,6 +134,8 @@ class AttemptReader:
         self.claim: Claim | None = None
         self.pid: int | None = None
         self.outcome: Outcome | None = None
+        self.signalled: Signalled | None = None
+        self.step: float | None = None  # of the latest report
         self.closed = self.again = False
         self.verdicts: deque[Verdict] = deque(maxlen=_MOST_VERDICTS)
         self._follower, self._skip = LineFollower(path, _records, _DOUBLED_LINES), skip
@@ -140,6 +144,7 @@ class AttemptReader:
         fresh: list[Report | Saved] = []
         for record in self._follower.read():
             if isinstance(record, (Report, Saved)):
+                self.step = record.step
                 if self._skip:
                     self._skip -= 1
                 elif self.outcome is None:
@@ -149,7 +154,9 @@ class AttemptReader:
             elif isinstance(record, Started):
                 self.pid = record.pid
             elif isinstance(record, Outcome):
-                self.outcome = self.outcome or record
+                self.outcome = self.outcome or self._judged(record)
+            elif isinstance(record, Signalled):
+                self.signalled = record
             elif isinstance(record, Overruled):
                 self.outcome = record.outcome
             elif isinstance(record, Verdict):
@@ -157,6 +164,20 @@ class AttemptReader:
             else:
                 self.closed, self.again = True, record.again
         return fresh
+
+    def is_at_max_step(self) -> bool:
+        if self.claim is None:
+            return False
+        job = self.claim.job
+        return reached(job.step if self.step is None else self.step, job.max_step)
+
+    def _judged(self, outcome: Outcome) -> Outcome:
+        """Code that catches SIGTERM may return, exit with 0 or raise, in the middle of its work."""
+        if self.signalled and outcome.cause == "error":
+            return self.signalled.outcome(outcome.time, outcome.error, outcome.detail)
+        if self.signalled and outcome.cause == "finished" and not self.is_at_max_step():
+            return self.signalled.outcome(outcome.time)
+        return outcome
 
     def is_copy(self) -> bool:
         """Whether the folder was copied from under the attempt, which goes on in the original."""

@@ -92,7 +92,8 @@ class Agent:
         own = {name: os.environ[name] for name in setting.own_variables if name in os.environ}
         if target.copy and not target.is_function and (paths := self._import_paths(target.copy)):
             own["PYTHONPATH"] = os.pathsep.join(paths)
-        return Attendant(target, setting.cwd, trial_environment(setting.sweep_dir, setting.threads, own))
+        environment = trial_environment(setting.sweep_dir, setting.threads, own, keeps_task=True)
+        return Attendant(target, setting.cwd, environment)
 
     def _import_paths(self, copy: tuple[str, str]) -> list[str]:
         """The copy's twins of PYTHONPATH, and of the project's packages that are installed as editable."""

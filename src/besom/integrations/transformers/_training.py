@@ -11,7 +11,7 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState,
 from transformers.trainer_utils import SaveStrategy, has_length
 
 from besom.common.errors import InputError, brief
-from besom.integrations import _ranks
+from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import Tuning
 from besom.integrations.transformers import _checkpoints
 from besom.runner.context import Stop, trial
@@ -24,7 +24,8 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
     """
     _check(trainer, evals_per_epoch)
     current, steps_per_epoch = trial(), _steps_per_epoch(trainer)
-    record = _checkpoints.read_record(current.checkpoint) if current.checkpoint else None
+    checkpoint = _trainings.checkpoint()
+    record = _checkpoints.read_record(checkpoint) if checkpoint else None
     callback = _TrialCallback(trainer, evals_per_epoch, steps_per_epoch, record)
     with ExitStack() as stack:
         trainer.add_callback(callback)
@@ -33,8 +34,8 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
         if current.id:  # besom saves, and bounds the disk
             stack.enter_context(_checkpoints.overriding(trainer.args, save_strategy=SaveStrategy.NO))
         resume = None
-        if current.checkpoint and record:
-            folder = _checkpoints.adapted(current.checkpoint, record, steps_per_epoch, trainer.args.train_batch_size)
+        if checkpoint and record:
+            folder = _checkpoints.adapted(checkpoint, record, steps_per_epoch, trainer.args.train_batch_size)
             resume = stack.enter_context(folder)
         try:
             trainer.train(resume_from_checkpoint=resume)
@@ -42,6 +43,7 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
             trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)  # loggers close here
             raise
         _ranks.save_last(callback.save)
+    _trainings.count_finished()
 
 
 def _check(trainer: Trainer, evals_per_epoch: int) -> None:
@@ -82,6 +84,7 @@ class _TrialCallback(TrainerCallback):  # type: ignore[misc]
     def save(self, folder: Path) -> None:
         record = self._tuning.record(self._steps_per_epoch) | {"epoch": self._epoch}
         _checkpoints.write(self._trainer, record, folder)
+        _trainings.mark(folder)
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._resumed:

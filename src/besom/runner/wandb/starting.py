@@ -27,7 +27,7 @@ def variables(job: Job) -> dict[str, str]:
     fixed = {**job.wandb.labels, "run_id": job.wandb.id, "mode": mode, "dir": job.dir}
     return {
         **{prefix + name.upper(): value for name, value in fixed.items() for prefix in ("WANDB_", "BESOM_WANDB_")},
-        "WANDB_NAME": job.name,
+        "WANDB_NAME": job.name_as_variable,
         "WANDB_SWEEP_PARAM_PATH": f"{job.dir}/{WANDB_CONFIG}",
         "PYTHONPATH": os.pathsep.join([_HOOK, *paths]),
         "BESOM_RELAY": json.dumps([sys.executable, os.pathsep.join(map(os.path.abspath, paths))]),
