@@ -25,6 +25,7 @@ from besom.model.endings import ending
 from besom.model.state import SweepState
 from besom.model.trials import Trial
 from besom.runner.metrics import checked_step, plain_metrics
+from besom.spec.hints import remedy_for_key
 from besom.spec.resolving import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
@@ -67,7 +68,7 @@ class Optimizer:
     def __init__(self, params: Mapping[str, Any], **keys: Any) -> None:
         problems = Problems()
         for key in keys.keys() - set(_KEYS):
-            problems.add(key, f"an Optimizer has no such key; {suggest(key, _KEYS)}")
+            problems.add(key, f"an Optimizer has no such key; {remedy_for_key(key) or suggest(key, _KEYS)}")
         problems.raise_any()
         source = Source.from_python(None, {"params": params, **keys}, {})
         settings, dropped = read_settings(source.table, problems)

@@ -12,6 +12,7 @@ from besom.common.late import filled
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.common.units import counted
 from besom.engine.drawing import MOST_MISSES, Candidate, Drawer, start_values
+from besom.engine.guesses import unused_guesses
 from besom.engine.jobs import make_job
 from besom.model.trials import Configuration, Trial
 from besom.search.sequences import PointSequence
@@ -44,6 +45,8 @@ class _Enough(Exception):
 def check_configurations(spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems) -> Findings:
     checker = _Checker(spec, folder, refusals, problems)
     checker.check_guesses()
+    if not (problems or spec.partial):
+        spec.warnings += unused_guesses(spec)
     checker.check_cells()
     return checker.findings
 

@@ -51,17 +51,18 @@ def searched_values(cell: Cell, *sources: Tree) -> Tree:
     return searched
 
 
+def is_for_cell(guess: Tree, cell: Cell) -> bool:
+    """A guess that names another cell's value is not for this one."""
+    fixed = ((path, value) for path, value in flatten(guess).items() if path in cell.label)
+    return all(cell.label[path] == value for path, value in fixed if path not in cell.dimensions) and all(
+        value is MISSING or distribution.unit(value) is not None
+        for value, distribution in ((lookup(guess, path), law) for path, law in cell.dimensions.items())
+    )
+
+
 def start_values(spec: Spec, cell: Cell) -> list[Tree]:
-    """The user's first guesses for this cell. A guess that names another cell's value is not for it."""
-
-    def is_for_cell(guess: Tree) -> bool:
-        fixed = ((path, value) for path, value in flatten(guess).items() if path in cell.label)
-        return all(cell.label[path] == value for path, value in fixed if path not in cell.dimensions) and all(
-            value is MISSING or distribution.unit(value) is not None
-            for value, distribution in ((lookup(guess, path), law) for path, law in cell.dimensions.items())
-        )
-
-    return [searched_values(cell, guess) for guess in spec.search.start if cell.dimensions and is_for_cell(guess)]
+    """The user's first guesses for this cell."""
+    return [searched_values(cell, guess) for guess in spec.search.start if cell.dimensions and is_for_cell(guess, cell)]
 
 
 class Drawer:
@@ -94,6 +95,9 @@ class Drawer:
     def next_guess(self) -> Candidate | None:
         self._guesses = self._guesses or filter(None, map(self.admit, start_values(self._spec, self._cell)))
         return next(self._guesses, None)
+
+    def has_unused_guess(self) -> bool:
+        return any(map(self.admit, start_values(self._spec, self._cell)))
 
     def next(self) -> Candidate | None:
         """None once no new configuration can be found."""

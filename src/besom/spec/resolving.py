@@ -15,6 +15,7 @@ from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.search.options import SearchOptions
 from besom.space.expansion import Layout, known_paths
 from besom.space.parameters import misspelt_marker
+from besom.spec import hints
 from besom.spec.files import read_table
 from besom.spec.layout import apply_overrides, read_cells, read_layout, seed_path_of
 from besom.spec.limits import check_paths, check_volume
@@ -35,6 +36,7 @@ def resolve(
     earlier = len(problems)
     base, background = _read_base(source, settings, shape, problems)
     layout = read_layout(source, settings, shape, problems)
+    hints.check_hydra_syntax(layout, problems, warnings.append)
     check_paths(layout, settings, source.overrides)
     searched = layout.searched_paths()  # before overrides, which must not move the points of the cells that remain
     apply_overrides(layout, source, shape, base, problems, warnings.append)
@@ -50,7 +52,7 @@ def resolve(
     spec.warnings = warnings
     if not dropped:  # one of them may be the missing key, misspelt
         _check_objectives(spec, problems)
-        _check_counts(spec, problems)
+        _check_counts(spec, layout, problems)
     if "params" not in dropped and "axes" not in dropped:
         _check_names(spec, layout, background, problems)
     _warn(spec, layout, warnings.append)
@@ -110,12 +112,13 @@ def _check_objectives(spec: Spec, problems: Problems) -> None:
             problems.add(key, f"it works on one objective, and there are {len(names)}; keep one, or {remedy}")
 
 
-def _check_counts(spec: Spec, problems: Problems) -> None:
+def _check_counts(spec: Spec, layout: Layout, problems: Problems) -> None:
     settings = spec.settings
     endless = spec.planned_trials() is None and settings.budget is None
     if spec.cells and endless and spec.program.identity and not spec.source.wandb:
         path = next(path for cell in spec.cells for path in cell.dimensions)
-        problems.add("samples", f"{path} is searched, so say how far: set samples (or pass --samples), or a budget")
+        message = f"{path} is searched, so say how far: set samples (or pass --samples), or a budget"
+        problems.add("samples", message + hints.count_among_params(layout))
     for count in sorted({len(cell.seeds) for cell in spec.cells if cell.seeds and len(cell.seeds) > 1}):
         if settings.reps not in (1, count):
             message = f"it is {settings.reps}, but {spec.seed_path} lists {count} seeds, which are the reps; remove one"
@@ -159,10 +162,8 @@ def _warn(spec: Spec, layout: Layout, warn: Callable[[str], None]) -> None:
     searches = any(cell.dimensions for cell in spec.cells)
     if not searches and (settings.samples or 1) > 1:
         warn("samples has no effect, since no parameter is searched; to repeat configurations, set reps")
-    written = layout.params.keys() - (spec.source.wandb.keys if spec.source.wandb else ())
-    for path in written & {"samples", "reps", "minimize", "maximize", "where", "search", "function"}:
-        place = "the file has no `function`, `command` or [params]" if spec.source.bare else "it stands in [params]"
-        warn(f"{path} is taken for a parameter, because {place}")
+    for hint in dict.fromkeys([*hints.misplaced_keys(spec, layout), *hints.doubtful_ranges(spec, layout)]):
+        warn(hint)
     if not searches and settings.budget and settings.budget.steps:
         warn("budget.steps has no effect, since it limits each cell's search, and no parameter is searched")
     if settings.metrics and not command:

@@ -14,6 +14,7 @@ from besom.common.trees import Tree, flatten, is_number
 from besom.common.units import parse_seconds
 from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
+from besom.spec.hints import remedy_for_key
 
 T = TypeVar("T", bound=Table)
 
@@ -215,7 +216,8 @@ def _explain(model: type[Table], error: Any, place: list[str]) -> str:
             tables = ("resources", "budget", "checkpoints", "schedule", "search") if len(place) == 1 else ()
             if owner := next((name for name in tables if place[0] in _keys_of(Settings, [name])), None):
                 return f"unknown key here; it belongs in [{owner}]"
-            return f"unknown key; {suggest(place[-1], known)}"
+            foreign = remedy_for_key(place[-1]) if model is Settings and place[:-1] in ([], ["search"]) else None
+            return f"unknown key; {foreign or suggest(place[-1], known)}"
         case "literal_error":
             allowed = re.findall("'(.+?)'", error["ctx"]["expected"])
             return f"unknown value {brief(value)}; {suggest(str(value), allowed)}"
