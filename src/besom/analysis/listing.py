@@ -11,12 +11,14 @@ import msgspec
 from msgspec import Struct
 
 from besom import __version__
+from besom.model.events import Checkpoint
+from besom.store.checkpoints import whole_path
 from besom.store.files import publish, read_from
 from besom.store.folder import SweepFolder
 
 Score = float | dict[str, float | None] | None
 
-_RULES = 1  # raise it when the same journal comes to give other records, so that stored ones are passed over
+_RULES = 2  # raise it when the same journal comes to give other records, so that stored ones are passed over
 _READ_BYTES = 1 << 20
 _FIELDS = (
     *("id", "name", "state", "params", "rep", "seed", "step", "metrics", "attempts", "parent", "dir", "cell", "score"),
@@ -54,7 +56,7 @@ class TrialResult(Struct, array_like=True, gc=False):
     aside: str | None
     confirmation: bool
     _dir: str
-    _checkpoint: str | None
+    _checkpoint: Checkpoint | None
     _code: int
     _heading: Any = None
 
@@ -64,7 +66,9 @@ class TrialResult(Struct, array_like=True, gc=False):
 
     @property
     def checkpoint(self) -> Path | None:
-        return Path(self._heading.root, self._checkpoint) if self._heading.root and self._checkpoint else None
+        return (
+            whole_path(Path(self._heading.root), self._checkpoint) if self._heading.root and self._checkpoint else None
+        )
 
     @property
     def tags(self) -> list[str]:
@@ -84,11 +88,12 @@ class TrialResult(Struct, array_like=True, gc=False):
 
 def plain_row(trial: TrialResult) -> dict[str, Any]:
     """Its public fields, with paths as text."""
-    heading, checkpoint = trial._heading, trial._checkpoint
+    heading = trial._heading
+    checkpoint = trial._checkpoint and trial.checkpoint
     values = (
         *(trial.id, trial.name, trial.state, trial.params, trial.rep, trial.seed, trial.step, trial.metrics),
         *(trial.attempts, trial.parent, heading.root and f"{heading.root}/{trial._dir}", trial.cell, trial.score),
-        *(heading.root and checkpoint and f"{heading.root}/{checkpoint}", trial.seconds, trial.error, trial.stop),
+        *(checkpoint and str(checkpoint), trial.seconds, trial.error, trial.stop),
         *(trial.aside, trial.confirmation, heading.tags, *heading.codes[trial._code]),
     )
     return dict(zip(_FIELDS, values, strict=True))
@@ -142,7 +147,7 @@ def store(folder: SweepFolder, packed: bytes) -> None:
 
 def _is_sound(heading: Heading, trials: list[TrialResult]) -> bool:
     """Whoever sent the folder can have made the checksums fit, so it is held to what replay would allow."""
-    paths = "\0".join([f"{trial._dir}\0{trial._checkpoint}" for trial in trials])
+    paths = "\0".join([trial._dir for trial in trials])  # a Checkpoint checks its own
     parts = f"\0{paths}\0".replace("/", "\0")  # an absolute path begins with an empty one
     inside = "\0\0" not in parts and "\0..\0" not in parts
     return inside and {trial._code for trial in trials} <= set(range(len(heading.codes)))

@@ -19,6 +19,7 @@ from besom.model.events import Definition
 from besom.model.scoring import error_of, scored_checkpoint, value_of
 from besom.model.state import SweepState
 from besom.model.trials import Trial
+from besom.store.checkpoints import whole_path
 
 _BATCH = 1000
 
@@ -46,11 +47,6 @@ def _score(values: Iterable[float | None], definition: Definition) -> Score:
     return known[0] if known else None
 
 
-def _checkpoint(trial: Trial, definition: Definition, root: Path | None) -> Path | None:
-    checkpoint = scored_checkpoint(trial, definition)
-    return root / checkpoint.path if root and checkpoint else None
-
-
 def flat_params(trial: Trial) -> dict[str, Any]:
     """With its seed."""
     params, seed_param = trial.configuration.params, trial.configuration.seed_param
@@ -74,7 +70,6 @@ class _Lister:
             self._codes[id(code)] = len(self.heading.codes)
             self.heading.codes.append((code.revision, code.versions))
         stop = configuration.stop if trial.status == "stopped" else None
-        checkpoint = scored_checkpoint(trial, definition)
         return TrialResult(
             id=trial.id,
             name=trial.name,
@@ -94,7 +89,7 @@ class _Lister:
             aside=trial.aside or None,
             confirmation=configuration.confirms is not None,
             _dir=trial.path,
-            _checkpoint=checkpoint.path if checkpoint else None,
+            _checkpoint=scored_checkpoint(trial, definition),
             _code=self._codes[id(code)],
         )
 
@@ -129,7 +124,7 @@ def configuration_result(
         tied=is_tied(ranked, best, definition),
         state=score.standing.name.lower(),
         step=tidy(step),
-        checkpoint=_checkpoint(trial, definition, root),
+        checkpoint=whole_path(root, scored_checkpoint(trial, definition)),
         trials=[trial.id, *(other.id for other in configuration.reps if other is not trial)],
         schedule=_lineage(trial) if trial.parent or definition.schedule.get("method") == "pbt" else None,
     )

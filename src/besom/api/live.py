@@ -30,7 +30,8 @@ _FAILURES_SHOWN = 10
 
 
 class LiveProgress:
-    def __init__(self, time_budget: float | None) -> None:
+    def __init__(self, time_budget: float | None, at_most: bool = False) -> None:
+        self._bound = "at most " if at_most else ""
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._pace = Pace(time_budget)
@@ -88,7 +89,7 @@ class LiveProgress:
 
     def _bar(self, state: SweepState) -> RenderableType:
         finished, expected = finished_count(state), expected_count(state)
-        facts = [f"{finished:,}/{expected:,}" if expected else "", show_seconds(int(self._pace.elapsed()))]
+        facts = [f"{finished:,}/{self._bound}{expected:,}" if expected else "", show_seconds(int(self._pace.elapsed()))]
         row = Table.grid(padding=(0, 1), expand=True)
         row.add_column(no_wrap=True, max_width=24)
         row.add_column(ratio=1)

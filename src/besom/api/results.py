@@ -92,10 +92,12 @@ class Results:
     def export(self, folder: str | os.PathLike[str]) -> Path:
         """Put the best checkpoint's files in a folder, with hyperparameters.json."""
         from besom.analysis.export import export
+        from besom.model.scoring import scored_checkpoint
 
         if self.best is None or self.dir is None:
             raise InputError("there is no winner to export; it takes a sweep with an objective and a finished trial")
-        return export(self.best, self.dir, folder)
+        saved = scored_checkpoint(self._state.trials[self.best.trials[0]], self._state.definition)
+        return export(self.best, self.dir, folder, saved)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {state}" for state, count in self._state.counts.items() if count)

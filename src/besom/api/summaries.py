@@ -22,6 +22,7 @@ from besom.model.attempts import log_name
 from besom.model.scoring import error_of, objective_rule, scored_checkpoint
 from besom.model.state import SweepState
 from besom.model.trials import Trial
+from besom.store.checkpoints import damage
 from besom.store.files import tail
 from besom.store.folder import SweepFolder
 from besom.store.lease import Holder
@@ -66,7 +67,9 @@ class Printer:
         if present := {path: value for path, value in values.items() if value is not MISSING}:
             self._paragraph(f"Best: {assignments(present)}", indent=6)
         if checkpoint := scored_checkpoint(best_rep(best.configuration, definition), definition):
-            self.line(f"Checkpoint: {shown_path(self._folder.root / checkpoint.path)}", wrap=False)
+            path = self._folder.root / checkpoint.path
+            broken = f" is broken ({fault})" if (fault := damage(path, checkpoint)) else ""
+            self.line(f"Checkpoint: {shown_path(path)}{broken}", wrap=False)
 
     def findings(self) -> None:
         found = self.study.findings
