@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from besom.api.preparing import Prepared, prepare
 from besom.api.running import RunOptions
+from besom.api.script.statements import is_notebook
 from besom.api.wording import assignments, say
 from besom.binding.shapes import Shape, Signature
 from besom.engine.jobs import make_job
@@ -104,9 +105,9 @@ def _run_function(prepared: Prepared, job: Job) -> bool:
     def load() -> Function:
         if source.function:
             return Function(source.function, source.signature or Signature(Shape(), []), source.objects)
-        return load_function(prepared.target)
+        return load_function(prepared.target, set_up=False)
 
-    sys.argv = arguments[:1]
+    sys.argv = arguments if source.function and not is_notebook() else arguments[:1]
     with closing(Reporter(job, None)) as reporter:
         error = run_function(load, reporter)
     sys.argv = arguments

@@ -10,6 +10,7 @@ import sys
 
 from besom.api import pickling
 from besom.api.running import RunOptions, run
+from besom.api.script import capturing
 from besom.api.wording import say
 from besom.common.errors import BesomError, InputError
 from besom.spec.source import Source
@@ -22,7 +23,9 @@ def detach(source: Source, options: RunOptions) -> SweepFolder:
         from besom.api import slurm_detaching
 
         return slurm_detaching.detach(source, options)
-    request = pickle.dumps(pickling.import_paths()) + pickling.dumps((source, options), source.function)
+    pickled = pickling.dumps((source, options), source.function)
+    script = capturing.capture(source.function, pickled, _reference(source))
+    request = pickle.dumps(pickling.import_paths()) + pickle.dumps(script) + pickled
     command = [sys.executable, "-P", "-m", __name__]
     # The child's pipes close when it turns to its log, which is the signal to return.
     answer = subprocess.run(command, input=request, capture_output=True, start_new_session=True, check=False)
@@ -37,6 +40,14 @@ def detach(source: Source, options: RunOptions) -> SweepFolder:
     return SweepFolder(text)
 
 
+def _reference(source: Source) -> str:
+    """Of a function that is named. The controller is yet to check it."""
+    named = source.table.get("function")
+    if not isinstance(named, str):
+        return ""
+    return str(source.root / named) if ".py:" in named else named
+
+
 def _turn_to_log(folder: SweepFolder) -> None:
     log = os.open(folder.controller_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     print("\n" + json.dumps([True, str(folder.root)]), flush=True)
@@ -48,6 +59,7 @@ def _turn_to_log(folder: SweepFolder) -> None:
 def _main() -> None:
     request = sys.stdin.buffer
     sys.path[:] = pickle.load(request)
+    capturing.inherit(pickle.load(request))
     rest = request.read()
     if os.fork():  # so that the caller has no child to wait for
         os._exit(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +13,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from besom.api import pickling
+from besom.api.script.capturing import capture
 from besom.api.searchers import load_custom_searcher
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, brief, reading, suggest
@@ -85,7 +87,7 @@ def _prepare(
     if dropped.isdisjoint({"function", "command"}):
         with problems.at():
             program = _program(source, settings, to_run, doubts)
-            target = _target(source, settings, program, stack)
+            target = _target(source, settings, program, stack, doubts)
     slots = _slots(settings, workers, to_run, problems) if on == "local" else Slots([None], 1, [])
     workdir = str(source.workdir or source.root)
     _check_variables(settings.env)
@@ -98,6 +100,7 @@ def _prepare(
             import_module(module)
         with problems.at():
             loaded = template.loaded()
+            doubts += loaded.warnings
     spec = resolve(source, settings, dropped, program, loaded.shape if loaded else Shape(), problems)
     spec.warnings += doubts + slots.notes
     if settings.track:
@@ -128,16 +131,20 @@ def _program(source: Source, settings: Settings, to_run: bool, warnings: list[st
     return read_program(source, settings)
 
 
-def _target(source: Source, settings: Settings, program: Program, stack: ExitStack) -> Target:
+def _target(source: Source, settings: Settings, program: Program, stack: ExitStack, warnings: list[str]) -> Target:
     if program.command or not program.identity:
         return Target()
-    paths = pickling.import_paths() if source.function or source.objects else []
+    pickled = pickling.dumps((source.function, source.signature, source.objects), source.function)
+    script = capture(source.function, pickled, program.reference)
+    warnings += script.warnings
+    has_payload = source.function or source.objects or script.set_up.steps
+    paths = pickling.import_paths() if has_payload else []
     if program.reference:
         paths = [str(source.root), *([str(Path.cwd())] if not program.files else []), *paths]
     target = Target(program.reference, None, paths, settings.reuse_workers and settings.resources.ranks == 1)
-    if source.function or source.objects:
+    if has_payload:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the stack closes it
-        file.write(pickling.dumps((source.function, source.signature, source.objects), source.function))
+        file.write(pickle.dumps(script.set_up) + pickled)
         file.flush()
         target.payload = file.fileno()
     return target

@@ -18,7 +18,9 @@ class Target(Struct):
     """How to find what trials run. With neither a reference nor a payload, they are commands."""
 
     reference: str = ""  # "/path/file.py:name" or "module:name"
-    payload: int | None = None  # the descriptor of a file with a pickled function, or objects for its parameters
+    payload: int | None = (
+        None  # the descriptor of a file of pickles: the script's set-up, then the function and objects
+    )
     paths: list[str] = []  # put first on sys.path
     reuse: bool = False
     copy: tuple[str, str] | None = None  # a folder of code, and the copy of it to import from instead
@@ -34,6 +36,7 @@ class Loaded(Struct, tag=True):
     file: str
     versions: dict[str, str]
     fork_hazard: str
+    warnings: list[str] = []
 
 
 class Check(Struct, tag=True):

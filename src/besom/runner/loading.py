@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,11 +26,14 @@ class Function:
     call: Callable[..., Any]
     signature: Signature
     objects: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)  # about the calling script's set-up
 
     def config(self, params: dict[str, Any]) -> Any:
         return build(self.signature, params, self.objects)
 
     def __call__(self, params: dict[str, Any]) -> Any:
+        for warning in self.warnings:  # a cluster's node may lack what the script's machine had
+            print(f"besom warning: {warning}", file=sys.stderr)
         return self.call(self.config(params)) if self.signature.takes_config else self.call()
 
 
@@ -39,7 +42,9 @@ def is_loading() -> bool:
     return any(frame.f_code is load_function.__code__ for frame, _ in traceback.walk_stack(None))
 
 
-def load_function(target: Target) -> Function:
+def load_function(target: Target, set_up: bool = True) -> Function:
+    """Without `set_up`, for the script's own process, which is set up already."""
+    warnings: list[str] = []
     sys.path[:0] = [path for path in target.paths if path not in sys.path]
     if target.copy:
         sys.path[:] = [in_copy(path, *target.copy) for path in sys.path]
@@ -50,11 +55,15 @@ def load_function(target: Target) -> Function:
         import pickle
 
         with mmap.mmap(target.payload, 0, access=mmap.ACCESS_READ) as data:
-            call, signature, objects = pickle.loads(data)
+            content = pickle.load(data)
+            if not isinstance(content, tuple):  # the first release wrote the function alone
+                warnings = content.apply() if set_up else []
+                content = pickle.load(data)
+        call, signature, objects = content
     if call is None:
         place, _, name = target.reference.rpartition(":")
         call = find(f"{in_copy(place, *target.copy)}:{name}" if target.copy else target.reference)
-    return Function(call, signature or signature_of(call), objects)
+    return Function(call, signature or signature_of(call), objects, warnings)
 
 
 def in_copy(path: str, original: str, copy: str) -> str:

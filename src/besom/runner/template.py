@@ -32,7 +32,14 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
     except BaseException as error:
         channel.send(Faults([(0, "", _import_failure(error))]))
     else:
-        channel.send(Loaded(function.signature.shape, _source_file(function), _versions(), baseline.hazard()))
+        loaded = Loaded(
+            shape=function.signature.shape,
+            file=_source_file(function),
+            versions=_versions(),
+            fork_hazard=baseline.hazard(),
+            warnings=function.warnings,
+        )
+        channel.send(loaded)
         while isinstance(message := channel.receive(), Check):
             channel.send(Faults(list(_refusals(function, message.configurations))))
         channel.close()
