@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from besom.analysis import listing
 from besom.analysis.database import Database
 from besom.analysis.rows import packed_listing
-from besom.api.progress import PlainProgress, is_terminal
+from besom.api.progress import PlainProgress, is_terminal, may_end_sooner
 from besom.api.venues import Note, Venue
 from besom.common.errors import BesomError
 from besom.engine.controller import Controller, Ending, Listener
@@ -35,7 +35,8 @@ def control(
     seconds = spec.settings.time_budget
     if is_terminal():
         from besom.api.live import LiveProgress
-    progress = LiveProgress(seconds) if is_terminal() else PlainProgress(seconds)
+    at_most = may_end_sooner(spec)
+    progress = LiveProgress(seconds, at_most) if is_terminal() else PlainProgress(seconds, at_most)
     with (
         closing(progress),
         closing(Database(writer.folder, progress.note)) as database,

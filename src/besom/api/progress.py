@@ -15,9 +15,19 @@ from besom.model import events as e
 from besom.model.scoring import error_of
 from besom.model.state import SweepState
 from besom.model.trials import UNFINISHED
+from besom.spec.sweep import Spec
 
 _LINES_IN_FULL = 200
 _THEN_EVERY_SECONDS = 10.0
+
+
+def may_end_sooner(spec: Spec) -> bool:
+    """Whether the planned number of trials is only a bound."""
+    settings = spec.settings
+    if settings.stop_at is not None or settings.budget or spec.custom_searcher or spec.search.method == "ladder":
+        return True
+    searching = (cell for cell in spec.cells if cell.dimensions and cell.size is not None)
+    return any(cell.scope.where or (cell.size or 0) < (spec.samples_in(cell) or 0) for cell in searching)
 
 
 def finished_count(state: SweepState) -> int:
@@ -55,8 +65,9 @@ class Pace:
 class PlainProgress:
     """A line for each trial that ends; past the first few hundred, a line every few seconds."""
 
-    def __init__(self, time_budget: float | None) -> None:
+    def __init__(self, time_budget: float | None, at_most: bool = False) -> None:
         self._pace = Pace(time_budget)
+        self._most = "at most " if at_most else ""
         self._lines, self._said = 0, 0.0
 
     def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
@@ -65,7 +76,8 @@ class PlainProgress:
         if not ended or (self._lines >= _LINES_IN_FULL and time.monotonic() - self._said <= _THEN_EVERY_SECONDS):
             return
         left, expected = self._pace.time_left(state), expected_count(state)
-        place = f"[{finished_count(state)}{f'/{expected}' if expected else ''}{f', {left}' if left else ''}]"
+        total = f"/{self._most}{expected}" if expected else ""
+        place = f"[{finished_count(state)}{total}{f', {left}' if left else ''}]"
         for event in ended if self._lines < _LINES_IN_FULL else ():
             trial, names = state.trials[event.trial], [objective.name for objective in state.definition.objectives]
             if event.status == "queued":

@@ -31,5 +31,5 @@ class Bohb(Hyperband):
             step for step, seen in zip(self._budgets, self._results.at, strict=True) if len(seen) > 2 * parameters + 1
         ]
         if not ample or field.rng.random() < _RANDOM_SHARE:
-            return replace(start, candidates=field.rng.random((_DRAWS, parameters)))
+            return replace(start, candidates=self._setting.cube.draw(_DRAWS, field.rng))
         return replace(start, learn_at=ample[-1])
