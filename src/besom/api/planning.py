@@ -8,11 +8,14 @@ from collections import Counter
 from typing import Any
 
 from besom.api.preparing import Prepared, prepare
+from besom.api.progress import may_end_sooner
+from besom.api.venues import code_files, code_watch
 from besom.api.wording import assignments, open_end
 from besom.common.errors import InputError
 from besom.common.trees import flatten
 from besom.common.units import counted, show_seconds
 from besom.engine.reconciling import reconcile, refuse_changed_target
+from besom.engine.staleness import find_staleness
 from besom.model.scoring import objective_rule
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
@@ -56,10 +59,15 @@ def _earlier_work(prepared: Prepared) -> tuple[Counter[str], Counter[str]]:
     if not prepared.folder.exists():
         return Counter(), Counter()
     spec, state = prepared.spec, read_state(prepared.folder)
+    staleness = find_staleness(spec, state, code_watch(prepared, frozen=True).current(), code_files(prepared))
     try:
         refuse_changed_target(spec, state)
+        staleness.refuse_another_function()
     except InputError as error:
         spec.warnings.append(f"`besom run` will refuse this. {error}")
+    else:
+        if staleness.trials:
+            spec.warnings.append(staleness.warning())
     found = reconcile(spec, state)
     return Counter(trial.state for trial in found.kept), found.aside
 
@@ -75,7 +83,7 @@ def _overview(prepared: Prepared, trials: int | None, on: str) -> list[str]:
     if searches:
         factors.append(span({spec.samples_in(cell) or 0 for cell in spec.cells}, "sample") if trials else "a search")
     factors.append(span(set(map(spec.reps_in, spec.cells)), "rep"))
-    most = "at most " if spec.search.method == "ladder" else ""
+    most = "at most " if may_end_sooner(spec) else ""
     total = f" = {most}{counted(trials, 'trial')}" if trials else f", {open_end(spec.settings.budget)}"
     rows = {"runs": spec.program.identity or "nothing yet", "objective": objective_rule(spec.definition())}
     if searches:

@@ -9,12 +9,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from besom.api.preparing import Prepared, prepare
+from besom.api.progress import may_end_sooner
 from besom.api.wording import open_end, say, shown_path
 from besom.common.errors import reading
 from besom.common.units import counted
 from besom.engine.reconciling import refuse_changed_target
 from besom.model.endings import was_killed
+from besom.model.events import CodeSeen
 from besom.model.state import SweepState
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
@@ -58,7 +62,7 @@ def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], o
 
         with reading(source.label):
             venue = stack.enter_context(open_venue(prepared, options.on, options.workers))
-        with open_folder(prepared, options) as writer:
+        with open_folder(prepared, options, venue.code()) as writer:
             introduce(prepared, venue.size)
             if options.on == "local" and prepared.loaded and prepared.loaded.fork_hazard:
                 say(f"Each trial imports anew, since {prepared.loaded.fork_hazard}")
@@ -81,21 +85,42 @@ def search_began(spec: Spec, state: SweepState, options: RunOptions) -> float:
     return time.time() - min(searched, seconds)
 
 
-def open_folder(prepared: Prepared, options: RunOptions) -> FolderWriter:
-    def check(state: SweepState) -> None:
-        with reading(prepared.spec.source.label):
-            if not options.keep_results:
-                refuse_changed_target(prepared.spec, state)
+@contextmanager
+def open_folder(prepared: Prepared, options: RunOptions, code: CodeSeen) -> Iterator[FolderWriter]:
+    """Refuses the results of another target, and adds a warning to the spec's if they come from other code."""
+    from besom.api.venues import code_files
+    from besom.engine.staleness import Staleness, find_staleness
 
-    return FolderWriter(prepared.folder, check)
+    spec = prepared.spec
+    found = Staleness()
+
+    def check(state: SweepState) -> None:
+        nonlocal found
+        with reading(spec.source.label):
+            found = find_staleness(spec, state, code, code_files(prepared))
+            if not options.keep_results:
+                refuse_changed_target(spec, state)
+                found.refuse_another_function()
+
+    with FolderWriter(prepared.folder, check) as writer:
+        if found.trials and not options.keep_results:
+            spec.warnings.append(found.warning())
+        elif found.trials or found.unrecorded:
+            kept = replace(code, keeps=spec.settings.version)
+            writer.state.apply(kept)
+            writer.append(kept)
+        yield writer
 
 
 def introduce(prepared: Prepared, workers: str) -> None:
     spec = prepared.spec
     for warning in spec.warnings:
         say(f"warning: {warning}")
-    planned = spec.planned_trials()
-    size = counted(planned, "trial") if planned else f"trials {open_end(spec.settings.budget)}"
+    if planned := spec.planned_trials():
+        most = "at most " if may_end_sooner(spec) else ""
+        size = most + counted(planned - prepared.findings.repeats, "trial")
+    else:
+        size = f"trials {open_end(spec.settings.budget)}"
     say(f"{spec.name}: {size}, {workers}")
 
 

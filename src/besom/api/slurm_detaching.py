@@ -42,7 +42,7 @@ def detach(source: Source, options: running.RunOptions) -> SweepFolder:
             run = SlurmRun.checked(prepared, options.workers)
             if not spec.is_fixed:
                 slurm_requests.controller_request(spec, run.options).check(folder.root)
-    with running.open_folder(prepared, options) as writer, closing(PlainProgress(None)) as progress:
+    with running.open_folder(prepared, options, run.code) as writer, closing(PlainProgress(None)) as progress:
         since = running.search_began(spec, writer.state, options)
         running.introduce(prepared, run.size)
         with closing(run.executor(writer, say, idle=not spec.is_fixed)) as executor:

@@ -6,11 +6,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from besom.api.preparing import Prepared
 from besom.common.units import counted
 from besom.engine.provenance import CodeWatch
+from besom.engine.sources.functions import fingerprint
+from besom.engine.sources.survey import survey
 from besom.executors.protocol import Executor
 from besom.model.events import CodeSeen
 from besom.store.folder import SweepFolder
@@ -34,7 +37,10 @@ def code_files(prepared: Prepared) -> list[Path]:
 
 def code_watch(prepared: Prepared, frozen: bool) -> CodeWatch:
     versions = prepared.loaded.versions if prepared.loaded else {}
-    return CodeWatch(prepared.spec.workdir, code_files(prepared), versions, frozen)
+    files = code_files(prepared)
+    function = fingerprint(prepared.spec.source.function, prepared.spec.workdir)
+    look = partial(survey, prepared.spec, files, prepared.folder.root, function)
+    return CodeWatch(prepared.spec.workdir, files, versions, frozen, look)
 
 
 def payload_of(prepared: Prepared) -> bytes | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from besom.common.errors import InputError
 from besom.common.units import counted, show_seconds
-from besom.engine.failures import FirstFailures
+from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
 from besom.engine.hurry import Hurry
 from besom.engine.interrupting import interruption
 from besom.engine.jobs import make_job
@@ -65,6 +65,7 @@ class Controller:
         self._state, self._folder = writer.state, writer.folder
         self._planner = Planner(spec, self._state, self._on_event)
         self._failures = FirstFailures(self._state)
+        self._streak = FailureStreak(self._state, code)
         self._hurry = Hurry(len(spec.cells))
         self._retention = Retention(self._state, spec.settings.checkpoints.keep)
         self._running: dict[Trial, Order | None] = {}  # with the order that it last had
@@ -102,14 +103,33 @@ class Controller:
                 self._ending = Ending("left")
                 break
             self._take(self._executor.poll(min(_TICK_SECONDS, max(self._deadline - self._executor.now(), 0.02))))
-        if self._ending.kind == "finished" and self._failures.alarming():
-            self._planner.record(e.Halted([trial.id for trial in self._failures.trials]))
-            count = len(self._failures.trials)
-            note = f"the first {count} trials failed in the same way" if count > 1 else "the first trial failed"
-            self._ending = Ending("halted", [note], self._failures.trials[0])
+        if self._ending.kind == "finished":
+            self._conclude_failures()
         self._commit(durable=True)
         self._ending.notes += self._planner.notes()
         return self._ending
+
+    def _conclude_failures(self) -> None:
+        """Halt if failures ended the run, and mark those that the next run is to try again."""
+        if self._first_are_alarming():
+            trials = self._failures.trials
+            note = f"the first {len(trials)} trials failed in the same way" if trials[1:] else "the first trial failed"
+            self._ending = Ending("halted", [note], trials[0])
+        elif self._streak.alarming:
+            trials = self._streak.trials
+            self._ending = Ending(
+                "halted", [f"{len(trials)} trials in a row failed at once, in the same way"], trials[0]
+            )
+        elif trials := self._streak.doubtful():
+            self._ending.notes.append(
+                f"the last {len(self._streak.trials)} trials failed at once, in the same way; "
+                f"the next run tries {len(trials)} of them again"
+            )
+        if trials:
+            self._planner.record(e.Halted([trial.id for trial in trials]))
+
+    def _first_are_alarming(self) -> bool:
+        return self._failures.alarming() and not self._streak.is_expected()
 
     def _on_event(self, event: e.Event) -> None:
         self._writer.append(event)
@@ -155,6 +175,9 @@ class Controller:
         self._patient_until.pop(trial, None)
         del self._running[trial]
         self._failures.see(trial)
+        self._streak.see(trial)
+        if trial.state == "failed" and (failures := len(self._streak.trials)) >= SUSPICIOUS:
+            self._planner.look_elsewhere(failures - SUSPICIOUS)
         if self._failures.cleared:
             self._planner.trust()
         if trial.state == "failed" and self._spec.settings.fail_fast and self._ending.kind == "finished":
@@ -189,7 +212,7 @@ class Controller:
             self._planner.ledger.time_left_ratio = max(self._deadline - now, 0) / max(now - self._began, 1e-3)
 
     def _wants_work(self) -> bool:
-        return self._ending.kind == "finished" and not self._failures.alarming()
+        return self._ending.kind == "finished" and not (self._streak.alarming or self._first_are_alarming())
 
     def _wind_down(self, reason: Ending, patient: bool = True) -> None:
         self._ending = reason

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from besom.engine.refereeing import Referee
 
 _NEIGHBOURS = 8
+_ELSEWHERE = (1.0, 0.5, 0.75, 0.25, 0.875, 0.625, 0.375)  # places in the work that is left, as shares of it
 
 
 def _introduce(searches: list[CellSearch]) -> None:
@@ -118,6 +119,16 @@ class Planner:
         self._ready.update(dict.fromkeys(self._last_resort))
         self._last_resort = []
 
+    def look_elsewhere(self, tries: int) -> None:
+        """Bring forward work from a distant part of a grid. If that succeeds, it is only some cells that fail."""
+        if tries >= len(_ELSEWHERE) or self.spec.adapts:
+            return
+        share = _ELSEWHERE[tries]
+        if searches := [turn for turn in self._open if isinstance(turn, CellSearch) and turn.may_start()]:
+            self._open.move_to_end(searches[round(share * (len(searches) - 1))], last=False)
+        elif trials := list(self._ready):
+            self._ready.move_to_end(trials[round(share * (len(trials) - 1))], last=False)
+
     def params_for(self, trial: Trial) -> Tree:
         """With its seed, and with the present values of the parameters that `ignore` lists."""
         configuration = trial.configuration.confirms or trial.configuration
@@ -139,7 +150,8 @@ class Planner:
         if exhausted := [search for search in self._searches if search.exhausted and search.cell.dimensions]:
             where = f" in {counted(len(exhausted), 'cell')}" if len(self._searches) > 1 else ""
             tried = counted(sum(search.sampled for search in exhausted), "configuration")
-            notes.append(f"search space exhausted{where} after {tried}")
+            certain = all(search.drawer.listed for search in exhausted)
+            notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
         if schedule := self.spec.settings.schedule:
             notes += remarks(self.state.active_trials(), schedule)
         return notes

@@ -77,11 +77,20 @@ class Defined(Struct, tag="defined", omit_defaults=True):
     trial_placements: list[TrialPlacement] = []
 
 
-class CodeSeen(Struct, tag="code"):
+class CodeSeen(Struct, tag="code", omit_defaults=True):
     """The code that attempts launched from here on run."""
 
     revision: str
     versions: dict[str, str]
+    #: A hash of each of the user's code and config files, by its path from the working directory. None if unknown.
+    files: dict[str, str] | None = None
+    named_by: dict[str, list[str]] = {}  # for a file that only some trials read: the words in their values that name it
+    keeps: str | None = None  # the `version` whose results so far hold under this code
+
+    def differences(self, other: CodeSeen) -> list[str]:
+        """The files that both know, with other contents."""
+        theirs = other.files or {}
+        return [name for name, content in (self.files or {}).items() if theirs.get(name, content) != content]
 
 
 class Configured(Struct, tag="configured", omit_defaults=True):
@@ -162,7 +171,7 @@ class Requeued(Struct, tag="requeued", omit_defaults=True):
 
 
 class Halted(Struct, tag="halted"):
-    """These trials failed alike before any succeeded; the next run tries them again."""
+    """These trials failed alike, one after another; the next run tries them again."""
 
     trials: list[str]
 

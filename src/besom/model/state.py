@@ -26,6 +26,7 @@ class SweepState:
         self.memos: dict[int, object] = {}  # by configuration, for the latest of each cell
         self.began = 0.0
         self._latest_memo: dict[str, int] = {}
+        self._only_code: tuple[e.CodeSeen, ...] = ()  # shared by the trials that rest on no other
 
     def active_trials(self) -> list[Trial]:
         return [trial for trial in self.trials.values() if not trial.aside]
@@ -59,7 +60,7 @@ class SweepState:
             case e.Defined():
                 self._define(event)
             case e.CodeSeen():
-                self.code = event
+                self._see_code(event)
             case e.Halted():
                 self.halted = event.trials
             case _:
@@ -90,6 +91,16 @@ class SweepState:
             _name_result(trial, new)
             trial.state = state_of(trial, new)
         self.counts = Counter(trial.state for trial in self.active_trials())
+
+    def _see_code(self, event: e.CodeSeen) -> None:
+        if event.keeps is None:
+            self.code = event
+            self._only_code = (event,)
+            return
+        made_by = (event,)
+        for trial in self.trials.values():
+            if trial.made_by and trial.configuration.version == event.keeps:
+                trial.made_by = made_by
 
     def _add_configuration(self, event: e.Configured) -> None:
         sweep, earlier = self.definition, self.configurations
@@ -136,6 +147,9 @@ class SweepState:
         if event.checkpoint is None:  # a clone that has none of its parent's state is no clone
             trial.parent = None
             trial.origin = None
+            trial.made_by = self._only_code
+        elif self.code not in trial.made_by:
+            trial.made_by += self._only_code
         _rewind(trial, event.checkpoint.step if event.checkpoint else None)
         self._set_status(trial, "running")
 

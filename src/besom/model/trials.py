@@ -104,6 +104,7 @@ class Trial(Struct, eq=False):
     waiting: bool = False  # launched, and still in a cluster's queue
     steps_spent: float = 0.0
     code: CodeSeen | None = None
+    made_by: tuple[CodeSeen, ...] = ()  # all the code that its results rest on, or that they were said to hold under
     started: float | None = None
     launched: float | None = None
     seconds: float = 0.0

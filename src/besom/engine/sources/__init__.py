@@ -1,0 +1,1 @@
+"""Finding the user's code and config files without running them, and hashing them."""
