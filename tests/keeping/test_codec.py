@@ -13,3 +13,9 @@ from besom.store import codec
 )
 def test_a_value_reads_back(value):
     assert repr(codec.Decoder(Any).decode(codec.encode(value))) == repr(value)
+
+
+@pytest.mark.parametrize("name", ["caf\udce9", "\U0010fee9"])
+def test_a_file_name_reads_back_whatever_its_bytes(name):
+    value = {"files": {name: [name, math.nan]}}
+    assert repr(codec.Decoder(Any).decode(codec.encode(value))) == repr(value)

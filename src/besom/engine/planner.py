@@ -152,6 +152,8 @@ class Planner:
             tried = counted(sum(search.sampled for search in exhausted), "configuration")
             certain = all(search.drawer.listed for search in exhausted)
             notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
+        if any(not search.may_start() and search.drawer.has_unused_guess() for search in self._searches):
+            notes.append("not every entry of search.start was used, since the search had ended; raise samples")
         if schedule := self.spec.settings.schedule:
             notes += remarks(self.state.active_trials(), schedule)
         return notes

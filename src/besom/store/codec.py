@@ -1,4 +1,8 @@
-"""JSON as besom's files hold it. It stays valid JSON: infinity is written 1e999, and NaN 0e999."""
+"""JSON as besom's files hold it. It stays valid JSON: infinity is written 1e999, and NaN 0e999.
+
+JSON cannot hold the bytes of a file name that is not UTF-8. They are written as private-use characters, in a text that
+begins with a space.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,14 @@ from typing import Any
 
 import msgspec
 
+from besom.model.attempts import Outcome, Overruled, Report
+
 _NAN = b"0e999"
 _CONTAINERS = (dict, list, tuple)
+_STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}  # for Python's surrogate escapes
+_ESCAPES = {stand_in: escape for escape, stand_in in _STAND_INS.items()}
+_MARK = b" "
+_ONLY_SHOWN = (Report, Outcome, Overruled)  # their text names no file to open, and has to be fit to print
 _encode = msgspec.json.Encoder().encode
 
 
@@ -18,7 +28,8 @@ def encode(value: Any) -> bytes:
         if b"null" not in text or not _hides_a_number([msgspec.to_builtins(value)]):
             return text
     except UnicodeEncodeError:
-        pass
+        if not isinstance(value, _ONLY_SHOWN):
+            return _MARK + _encode(_encodable(_translated(msgspec.to_builtins(value), _STAND_INS), 0))
     return _encode(_encodable(msgspec.to_builtins(value), 0))
 
 
@@ -39,8 +50,16 @@ def _encodable(value: Any, depth: int) -> Any:
     if isinstance(value, float) and not math.isfinite(value) and depth > 1:  # a record's own fields take null
         return msgspec.Raw(_NAN if math.isnan(value) else b"1e999" if value > 0 else b"-1e999")
     if isinstance(value, str) and not value.isascii():
-        return value.encode(errors="replace").decode()  # lone surrogates, from undecodable file names
+        return value.encode(errors="replace").decode()  # lone surrogates
     return value
+
+
+def _translated(value: Any, table: dict[int, int]) -> Any:
+    if isinstance(value, dict):
+        return {_translated(key, table): _translated(item, table) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_translated(item, table) for item in value]
+    return value.translate(table) if isinstance(value, str) else value
 
 
 def _float(text: str) -> float:
@@ -49,8 +68,12 @@ def _float(text: str) -> float:
 
 class Decoder:
     def __init__(self, kind: Any) -> None:
+        self._kind = kind
         self._plain = msgspec.json.Decoder(kind).decode
         self._careful = msgspec.json.Decoder(kind, float_hook=_float).decode
 
     def decode(self, data: bytes) -> Any:
-        return self._careful(data) if b"e999" in data else self._plain(data)
+        value = self._careful(data) if b"e999" in data else self._plain(data)
+        if data[:1] == _MARK:
+            return msgspec.convert(_translated(msgspec.to_builtins(value), _ESCAPES), self._kind, str_keys=True)
+        return value
