@@ -79,6 +79,28 @@ def test_a_program_that_exits_with_0_on_sigterm_has_not_finished(project, slurm)
     assert project.calls() == [1, 1, 2]
 
 
+@pytest.mark.parametrize("name", ["TERM", "USR2"])
+def test_a_function_that_exits_from_a_handler_that_it_then_removes_has_not_finished(project, slurm, name):
+    project.code(f"""
+        def train(config):
+            before = signal.signal(signal.SIG{name}, lambda *_: sys.exit())
+            try:
+                note(1)
+                wait_for("go")
+                note(2)
+            finally:
+                signal.signal(signal.SIG{name}, before)
+    """)
+    project.sweep("slurm.poll = 1")
+    run = project.start_run("--on", "slurm")
+    wait_until(project.calls)
+    slurm.call("scancel", f"--signal={name}", *slurm.jobs())
+    wait_until(lambda: project.calls() == [1, 1])
+    project.touch("go")
+    assert run.wait() == 0
+    assert project.calls() == [1, 1, 2]
+
+
 def test_requeues_are_bounded(project, slurm):
     project.code(STEPPER)
     project.sweep(f"{KEYS}slurm.max_requeues = 0")

@@ -88,7 +88,7 @@ def test_each_fold_trains_in_full_and_resumes_only_from_its_own_checkpoint(run, 
     assert whole.steps == [1, 2, 3, 4] * 2
     first = run({}, two_folds, until=1)
     assert first.updates + run({}, two_folds, after=first, max_step=4).updates == whole.updates
-    assert run({}, two_folds, after=whole, max_step=4).updates == whole.updates[:16]
+    assert run({}, two_folds, after=whole, max_step=4).updates == whole.updates
 
 
 def test_a_fit_that_catches_sigterm_has_not_finished(project):

@@ -48,6 +48,18 @@ def test_evaluations_fall_on_the_same_marks_whatever_the_batch_size(run, params,
     assert done.step == steps[-1]
 
 
+def test_at_max_step_train_returns_and_the_next_fold_starts_afresh(run, tiny):
+    def two_folds(params):
+        tiny.tune({})
+        tiny.tune({"learning_rate": 0.01})
+
+    whole = run({}, two_folds, max_step=2)
+    assert whole.steps == QUARTERS * 2
+    for pause in (1, 2):
+        first = run({}, two_folds, until=pause)
+        assert first.updates + run({}, two_folds, after=first, max_step=2).updates == whole.updates
+
+
 def test_a_stream_counts_as_one_epoch(run, tiny):
     def tune(params):
         tiny.train(tiny.build(params, train_dataset=tiny.Stream()), evals_per_epoch=2)

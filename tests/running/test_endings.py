@@ -89,6 +89,24 @@ def test_the_code_after_max_step_runs_unless_it_reports_a_later_step(project, ta
     assert (trial.state, trial.step, trial.metrics) == ("done", 3, {"loss": 1 / 3})
 
 
+@pytest.mark.parametrize("action", ["pause", "stop"])
+def test_a_verdict_that_comes_after_max_step_leaves_the_next_fold_alone(project, action):
+    project.code(f"""
+        from besom.model.attempts import PAUSE_SECONDS, Order
+        from besom.store.attempt_files import send_order
+
+        def train(config):
+            besom.report(step=3, loss=2)
+            send_order(os.environ["BESOM_ATTEMPT"], Order({action!r}, within=PAUSE_SECONDS))
+            for step in (1, 2, 3):
+                besom.report(step=step, loss=1, save=lambda folder: None)
+    """)
+    project.sweep(SCHEDULE)
+    project.run()
+    (trial,) = project.results().trials
+    assert (trial.state, trial.attempts, trial.score) == ("done", 1, 1)
+
+
 def test_a_trial_that_is_evicted_while_it_tests_does_only_that_again(project):
     project.code("""
         def train(config):

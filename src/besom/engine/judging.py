@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from besom.common.units import counted
-from besom.model.attempts import CUT, HURRIED, Objective, Order, reached
+from besom.model.attempts import CUT, HURRIED, PAUSE_SECONDS, Objective, Order, reached
 from besom.model.trials import UNFINISHED, Configuration, Trial
 from besom.schedule.options import ScheduleOptions
 
 STOP_SECONDS = 30.0  # for a stopped trial to tidy up
-PAUSE_SECONDS = 1800.0  # for a paused one to save; only a hung one takes so long
 
 
 def _behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:

@@ -1,36 +1,34 @@
-"""A trial may train several times, as once for each fold. A checkpoint belongs to just one of those trainings."""
+"""A trial may train several times, as once for each fold. Only the first training resumes, and only from its own."""
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 
 from besom.integrations import _ranks
 from besom.runner.context import attempt_file, trial
 
-_FILE = "besom_training.txt"  # how many trainings had finished before this one; absent for the first
+# Marks the checkpoint of a later training. To get there a resumed trial runs the earlier ones again, and their
+# checkpoints replace that one, so it is never resumed from.
+_LATER = "besom_later_training"
 
-_finished: Counter[str] = Counter()  # for each attempt of this process
+_trained: set[str] = set()  # the attempts of this process that have finished a training
 
 
-def count_finished() -> None:
-    _finished[attempt_file()] += 1
+def note_finished() -> None:
+    _trained.add(attempt_file())
 
 
 def mark(folder: Path) -> None:
-    """Say in a checkpoint which training wrote it."""
-    if (count := _finished[attempt_file()]) and _ranks.is_first():
-        (folder / _FILE).write_text(str(count), encoding="utf-8")
+    if attempt_file() in _trained and _ranks.is_first():
+        (folder / _LATER).touch()
 
 
 def checkpoint() -> Path | None:
     """The trial's checkpoint, if it is that of the training which is next or under way."""
     folder = trial().checkpoint
-    if folder is None:
+    if folder is None or attempt_file() in _trained or (folder / _LATER).exists():
         return None
-    file = folder / _FILE
-    owner = int(file.read_text(encoding="utf-8")) if file.exists() else 0
-    return folder if owner == _finished[attempt_file()] else None
+    return folder
 
 
 def is_resumed() -> bool:

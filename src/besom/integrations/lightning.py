@@ -91,7 +91,7 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
         _ranks.save_last(partial(_save, trainer))
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _trainings.count_finished()
+        _trainings.note_finished()
 
 
 def _is_tuning(trainer: Trainer) -> bool:

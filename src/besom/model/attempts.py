@@ -20,6 +20,7 @@ Cause = Literal[
 Step = float | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 SOME_CHECKPOINT = "\x01checkpoint\x01"
 WANDB_CONFIG = "wandb-config.yaml"
+PAUSE_SECONDS = 1800.0  # for a trial that its schedule pauses to save; only a hung one takes so long
 _LONGEST_NAME = 10_000
 # The `error` of an attempt that counts as finished, although besom ended it.
 CUT = "it reported a step past schedule.max_step"
@@ -131,6 +132,11 @@ class Order(Struct, frozen=True, omit_defaults=True):
     until: float | None = None
     within: float | None = None
     epoch: int = 0  # of the controller that gave it, if one did
+
+    @property
+    def interrupts(self) -> bool:
+        """Whether the run or the allocation is ending. Any other order is a schedule's."""
+        return self.action == "pause" and self.within != PAUSE_SECONDS
 
 
 class Notice(Struct):

@@ -140,7 +140,7 @@ class OutputReader:
 
 def _compile(pattern: str) -> Any:
     """Unlike `re`, `regex` takes a timeout, and passes over a line that lacks the pattern's literal text."""
-    import regex  # type: ignore[import-untyped, unused-ignore]
+    import regex
 
     return regex.compile(pattern)
 

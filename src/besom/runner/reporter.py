@@ -112,9 +112,9 @@ class Reporter:
         self._writer.close()
 
     def _order(self) -> Order:
-        """Once it has reached max_step, a schedule has nothing left to decide."""
+        """Once it has reached max_step, a schedule has nothing to decide. An interruption may pause a later fold."""
         order = self._orders.latest()
-        if self._last_step is None or (order.action == "pause" and not reached(self._steps.step, self._last_step)):
+        if self._last_step is None or (order.interrupts and not reached(self._steps.step, self._last_step)):
             return order
         return Order("run")
 

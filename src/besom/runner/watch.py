@@ -46,7 +46,7 @@ class Watch:
         self._next_beat = self._began + HEARTBEAT_SECONDS
         self._orders = OrderReader(job)
         self._exit_code: int | None = None
-        self._terminating = False
+        self._terminating = self._reached_max_step = False
         self._give_up_at = self._obey_by = self._finish_by = math.inf
         self._asked_at: float | None = None
         self._log = patiently(os.open, job.log, _APPEND, 0o666) if child.pipes else None
@@ -141,7 +141,7 @@ class Watch:
 
     def _enforce(self, now: float) -> None:
         job, order = self._job, self._orders.latest()
-        if order.within is None or (order.action == "stop" and self._is_at_max_step()):
+        if order.within is None or (not order.interrupts and self._has_reached_max_step()):
             self._obey_by = math.inf
         else:
             listens = self._output.scored_step is None and not self._output.saves  # one that only prints cannot
@@ -159,10 +159,11 @@ class Watch:
             limit = show_bytes(job.memory)
             self._terminate("memory", f"out of memory: used {show_bytes(used)} of {limit} (resources.memory)", grace=0)
 
-    def _is_at_max_step(self) -> bool:
+    def _has_reached_max_step(self) -> bool:
         """A schedule's verdict on an earlier rung comes too late for a trial that only has to test and save."""
-        self._records.read()
-        return self._records.is_at_max_step() and not self._records.outcome
+        steps = [self._job.step, *(record.step for record in self._records.read())]
+        self._reached_max_step |= any(reached(step, self._job.max_step) for step in steps)
+        return self._reached_max_step and not self._records.outcome
 
     def _terminate(self, cause: Cause, error: str = "", grace: float = TERM_SECONDS, detail: str = "") -> None:
         if self._terminating or self._exit_code is not None:

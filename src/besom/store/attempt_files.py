@@ -165,7 +165,7 @@ class AttemptReader:
                 self.closed, self.again = True, record.again
         return fresh
 
-    def is_at_max_step(self) -> bool:
+    def _is_at_max_step(self) -> bool:
         if self.claim is None:
             return False
         job = self.claim.job
@@ -175,7 +175,7 @@ class AttemptReader:
         """Code that catches SIGTERM may return, exit with 0 or raise, in the middle of its work."""
         if self.signalled and outcome.cause == "error":
             return self.signalled.outcome(outcome.time, outcome.error, outcome.detail)
-        if self.signalled and outcome.cause == "finished" and not self.is_at_max_step():
+        if self.signalled and outcome.cause == "finished" and not self._is_at_max_step():
             return self.signalled.outcome(outcome.time)
         return outcome
 

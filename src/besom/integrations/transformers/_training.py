@@ -43,7 +43,7 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
             trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)  # loggers close here
             raise
         _ranks.save_last(callback.save)
-    _trainings.count_finished()
+    _trainings.note_finished()
 
 
 def _check(trainer: Trainer, evals_per_epoch: int) -> None:
