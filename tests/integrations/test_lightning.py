@@ -109,6 +109,24 @@ def test_a_fit_that_catches_sigterm_has_not_finished(project):
     assert (trial.state, trial.step, trial.attempts) == ("done", 4, 2)
 
 
+def test_an_unedited_script_that_catches_sigterm_has_not_finished(project):
+    script = """
+        import lightning, signal, torch
+
+        class Model(lightning.LightningModule):
+            def training_step(self, batch):
+                print("loss=1")
+                signal.raise_signal(signal.SIGTERM)
+            def configure_optimizers(self):
+                return torch.optim.SGD([torch.ones(1, requires_grad=True)])
+
+        lightning.Trainer(max_epochs=3, accelerator="cpu", logger=False).fit(Model(), torch.utils.data.DataLoader([0]))
+    """
+    project.write("train.py", script)
+    project.sweep("minimize = 'loss'\nmetrics.loss = 'loss=(1)'", "command = 'python train.py'")
+    assert "caught SIGTERM" in project.run(expect=1).text
+
+
 def test_outside_a_sweep_it_only_trains(tiny, tmp_path):
     tiny.tune({})
     assert len(updates(tmp_path)) == 16

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from besom.common.errors import Problems, suggest
+from besom.spec.hints import remedy_for_key
 from besom.spec.source import Source
 
 if TYPE_CHECKING:
@@ -83,7 +84,8 @@ class Sweep:
     def _with(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Source:
         problems = Problems()
         for flag in flags.keys() - set(_FLAGS):
-            problems.add(flag, f"unknown argument; {suggest(flag, [*_FLAGS, *(Sweep.run.__kwdefaults__ or {})])}")
+            known = [*_FLAGS, *(Sweep.run.__kwdefaults__ or {})]
+            problems.add(flag, f"unknown argument; {remedy_for_key(flag) or suggest(flag, known)}")
         problems.raise_any()
         # Text is parsed only when it comes from a command line.
         literal = {

@@ -12,12 +12,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from besom.common.errors import InputError
 from besom.runner.channel import Channel, Check, Faults, Loaded, Message, Target
 from besom.runner.children import RUNNER
 from besom.runner.descendants import signal_group
+from besom.store import codec
 
 
 class Template:
@@ -29,7 +28,7 @@ class Template:
         questions, their_questions = socket.socketpair()
         self._questions = Channel(questions)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the template
-        arguments = [msgspec.json.encode(target).decode(), str(their_requests.fileno()), str(os.getpid())]
+        arguments = [os.fsdecode(codec.encode(target)), str(their_requests.fileno()), str(os.getpid())]
         with their_requests, their_questions:
             self._process = subprocess.Popen(
                 [*RUNNER, "warm", *arguments, str(their_questions.fileno())] if warm else [*RUNNER, "cold", *arguments],

@@ -9,14 +9,13 @@ import socket
 import sys
 from functools import cache
 
-import msgspec
-
 from besom.runner import template, worker
 from besom.runner.channel import Channel, Run, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import load_function
 from besom.runner.signals import wrap_handlers
+from besom.store import codec
 
 
 def _inherited(descriptor: str) -> socket.socket:
@@ -26,7 +25,7 @@ def _inherited(descriptor: str) -> socket.socket:
 
 def main(role: str, encoded_target: str, descriptor: str, parent: str, questions: str = "") -> None:
     die_with(int(parent))
-    target = msgspec.json.decode(encoded_target, type=Target)
+    target = codec.Decoder(Target).decode(os.fsencode(encoded_target))
     sys.argv = [target.reference.rpartition(":")[0] or "besom"]  # a module that parses arguments finds none
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if role != "cold":

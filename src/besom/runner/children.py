@@ -12,14 +12,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from besom.model.attempts import Job
 from besom.runner import context, worker
 from besom.runner.channel import Channel, Run, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import Function
+from besom.store import codec
 
 if TYPE_CHECKING:
     import subprocess
@@ -76,7 +75,7 @@ def spawn_worker(target: Target, job: Job, disown: Callable[[], None]) -> Child:
     ours, theirs = socket.socketpair()
     with theirs:
         handle = subprocess.Popen(
-            [*RUNNER, "worker", msgspec.json.encode(target), str(theirs.fileno()), str(os.getpid())],
+            [*RUNNER, "worker", codec.encode(target), str(theirs.fileno()), str(os.getpid())],
             pass_fds=[theirs.fileno(), *filter(None, [target.payload])],
             env=os.environ | context.variables(job),
             start_new_session=True,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError, brief
-from besom.model.attempts import Job, Report, Saved, passed, reached
+from besom.model.attempts import Job, Report, Saved, Signalled, passed, reached
 from besom.runner.metrics import MOST_REPORT_CHARACTERS, StepCounter, plain_metrics
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
@@ -25,6 +25,8 @@ _LOOSE_NUMBER = re.compile(
     r'"(?:[^"\\]|\\.)*+"?|(?P<nan>-?\bnan\b)|(?P<inf>\binf\b)|(?P<bare>(?<!\d)\.)', re.IGNORECASE
 )
 _WRAPPER = re.compile(r"^(?!nan)[A-Za-z][\w.]*\(")  # as in tensor(0.3) and np.float32(0.3)
+# Lightning then exits with 0, and in a script that does not import besom this line is the only sign.
+_LIGHTNING_SIGTERM = b"Received SIGTERM: 15"
 _SEARCH_SECONDS = 1.0  # of processor time, for one pattern in one line
 _MOST_WARNINGS = 20
 
@@ -73,6 +75,8 @@ class OutputReader:
         self.fault = ""  # why the output cannot be read any further
 
     def take(self, raw: bytes) -> None:
+        if raw.endswith(_LIGHTNING_SIGTERM):
+            self._writer.write(Signalled("SIGTERM"))
         if self.fault or (not self._patterns and b"besom:" not in raw):
             return
         line = _COLOUR.sub("", raw.decode(errors="replace")).lstrip("\ufeff")

@@ -58,7 +58,7 @@ def call(*command: str, stdin: str = "") -> str:
     try:
         done = subprocess.run(
             command,
-            input=stdin.encode(),
+            input=os.fsencode(stdin),
             env=environment,
             capture_output=True,
             timeout=_PATIENCE_SECONDS,
