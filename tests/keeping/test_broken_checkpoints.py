@@ -146,3 +146,14 @@ def test_an_export_that_is_killed_loses_neither_the_model_nor_the_users_files(pr
     assert (model / "weights").exists() or not exchanges
     export._finish_swap(model)
     assert snapshot(model) == before
+
+
+@pytest.mark.parametrize("fault", HARMS)
+def test_a_broken_checkpoint_is_neither_exported_nor_shown_as_good(project, model, fault):
+    before = snapshot(model)
+    HARMS[fault](saved_at(project, 4))
+    assert fault in project.besom("best", "sweep.toml", "--export", "model", expect=2).text
+    assert snapshot(model) == before
+    assert f"is broken ({fault})" in project.besom("best", "sweep.toml").text
+    assert project.results().best.checkpoint is None
+    assert project.trials()[0]["checkpoint"] is None

@@ -160,6 +160,8 @@ class Controller:
                 self._planner.record(event_of(trial, record))
             if item.outcome:
                 self._end(trial, item.outcome)
+            elif item.records:
+                self._streak.see_report(trial)
             if item.again and trial.status == "queued" and not trial.aside and self._wants_work():
                 self._launch(trial)
             elif item.again:

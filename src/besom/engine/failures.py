@@ -90,10 +90,12 @@ class FailureStreak:
             self.alarming = self._is_alarming()
         elif trial.state in _SUCCEEDED and trial.end and trial.end.cause in ("finished", "obeyed"):
             self._count_success(trial)
-            # One that began before the failures shows nothing about how things are now.
-            if self.trials and _began(trial) >= _began(self.trials[0]):
-                self._regions[self._likeness] += len(self.trials)
-                self._restart("")
+            self._clear_by(trial)
+
+    def see_report(self, trial: Trial) -> None:
+        """A trial that gets further than the failures did need not end to show that the sweep works."""
+        if self.trials and not any(failed.records for failed in self.trials):
+            self._clear_by(trial)
 
     def is_expected(self) -> bool:
         """Whether the run is to go on through these failures, even if they are its first."""
@@ -127,6 +129,12 @@ class FailureStreak:
         self._longest = max(self._longest, _duration(trial))
         if self._last_success is None or _began(trial) >= _began(self._last_success):
             self._last_success = trial
+
+    def _clear_by(self, trial: Trial) -> None:
+        # One that began before the failures shows nothing about how things are now.
+        if self.trials and _began(trial) >= _began(self.trials[0]):
+            self._regions[self._likeness] += len(self.trials)
+            self._restart("")
 
     def _restart(self, kind: str) -> None:
         self._likeness = kind

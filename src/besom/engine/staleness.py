@@ -20,6 +20,7 @@ from besom.model.trials import Trial
 from besom.spec.sweep import Spec
 
 _MOST_NAMED = 10
+_CLOCK_TICK = 0.01  # seconds by which a file's time may lag
 _WAYS_ON = "Change `version` to run them anew, or pass --keep-results (keep_results=True) if their results still hold"
 
 
@@ -98,4 +99,5 @@ def _is_output(file: Path, state: SweepState) -> bool:
     if file.suffix.lower() != ".json" or names_a_config(file.name) or not os.path.isfile(file):
         return False
     spans = [span for trial in state.trials.values() if trial.status == "done" for span in trial.spans[-1:]]
-    return bool(spans) and max(began for began, _ in spans) <= file.stat().st_mtime <= max(end for _, end in spans)
+    written = file.stat().st_mtime
+    return bool(spans) and max(began for began, _ in spans) - _CLOCK_TICK <= written <= max(end for _, end in spans)

@@ -144,7 +144,9 @@ class _Hasher:
 
     def _note_module(self, name: str | None) -> bool:
         """Returns whether the module is a file of the user's."""
-        file = getattr(sys.modules.get(name or ""), "__file__", None)
+        return self._note_file(getattr(sys.modules.get(name or ""), "__file__", None))
+
+    def _note_file(self, file: str | None) -> bool:
         if file is None or is_installed(file) or not Path(file).is_file():
             return False
         self._found.files.add(Path(file))
@@ -156,6 +158,8 @@ class _Hasher:
             return [module, value.__qualname__]
         self._found.names.add(value.__qualname__.partition(".")[0])
         has_file = self._note_module(module)
+        if module == "__main__" and not has_file and isinstance(value, FunctionType):
+            self._note_file(value.__code__.co_filename)  # a detached run has another __main__
         # A module is imported from its file, while a script's functions are sent with the values of their globals.
         if _is_named(value) and (not self._follows_names or (has_file and module != "__main__")):
             return [value.__qualname__]

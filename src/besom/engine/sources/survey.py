@@ -19,6 +19,7 @@ from besom.engine.sources.places import (
     CONFIGS,
     SCRIPTS,
     is_installed,
+    names_a_config,
     names_an_output,
     words_in,
     words_of_values,
@@ -35,6 +36,7 @@ _LARGEST_SEARCHED = 200_000  # for the names of other files
 _MOST_FILES = 1000
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)+")
+_CONFIG_OPTION = re.compile(r"--?(config|conf|cfg|settings|flagfile)([-_]?file)?")
 _FOLDER_OPTIONS = ("--config-path", "--config-dir", "-cp", "-cd")  # Hydra's
 
 
@@ -174,8 +176,10 @@ class _Surveyor:
         for before, word in zip(["", *words], words, strict=False):
             if before == "-m":
                 self._add_module(f"{word}.__main__", self._import_folders, value)
-            elif before in _FOLDER_OPTIONS:
+            elif before in _FOLDER_OPTIONS and os.path.isdir(self._workdir / word):
                 self._add_config_folder(self._workdir / word, value)
+            elif _CONFIG_OPTION.fullmatch(before) and os.path.isfile(self._workdir / word):
+                self.add_script(self._workdir / word, value=value)
             elif word.startswith("@"):  # argparse's file of arguments
                 self.add_script(self._workdir / word[1:], value=value)
             elif Path(word).suffix.lower() in SCRIPTS or not (before == ">" or _is_output_option(before)):
@@ -185,7 +189,8 @@ class _Surveyor:
         """If it names a file of code or configuration, or something in a module."""
         if "." not in text or text not in words_in(text):
             return
-        if os.path.splitext(text)[1].lower() in CODE | CONFIGS:
+        suffix = os.path.splitext(text)[1].lower()
+        if suffix in CODE | CONFIGS or (suffix == ".txt" and names_a_config(text)):
             for name, word in self._filled(re.sub(r"^\$\w+/", "", text), value):
                 for folder in dict.fromkeys([self._workdir, beside]):
                     if os.path.isfile(file := folder / os.path.expanduser(name)):
