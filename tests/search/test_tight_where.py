@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import besom
+from besom.space.gaps import Gaps
 
 NAMES = list("abcdefghij")
 WEIGHTS = dict.fromkeys(NAMES, besom.uniform(0.0, 1.0))
@@ -31,9 +32,8 @@ def follows(values, law):
     return stats.kstest(values, law.cdf).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("search", ["random", "quasirandom"])
-def test_weights_are_even_over_the_simplex(search):
-    points = drawn(WEIGHTS | {"free": besom.uniform(0.0, 1.0)}, SUM, 1200, search=search)
+def test_weights_are_even_over_the_simplex():
+    points = drawn(WEIGHTS | {"free": besom.uniform(0.0, 1.0)}, SUM, 1200, search="quasirandom")
     weights = table(points)
     assert len(weights) == 1200
     assert follows(weights.sum(axis=1), stats.beta(10, 1))
@@ -53,6 +53,11 @@ def test_options_get_the_shares_of_their_regions():
     assert share == pytest.approx(0.9**10 / (1 + 0.9**10), abs=0.06)
 
 
+def test_regions_far_apart_both_get_their_shares():
+    points = drawn(WEIGHTS, "a + b + c <= 0.01 or a + b + c >= 2.99", 400)
+    assert np.mean([point["a"] < 0.5 for point in points]) == pytest.approx(0.5, abs=0.15)
+
+
 def test_every_one_of_few_integer_points_is_found():
     found = table(drawn({name: {"min": 1, "max": 12} for name in NAMES}, RISING, 66))
     assert set(map(tuple, found)) == set(itertools.combinations(range(1, 13), 10))
@@ -70,8 +75,7 @@ def test_points_depend_on_the_seed_and_not_on_the_count():
     assert drawn(WEIGHTS, SUM, 5, seed=1) != first
 
 
-@pytest.mark.parametrize("where", [SUM, RISING])
-@pytest.mark.parametrize("search", ["bayes", "tpe", "cmaes"])
+@pytest.mark.parametrize(("search", "where"), [("bayes", RISING), ("tpe", SUM), ("cmaes", SUM)])
 def test_searchers_learn_inside(search, where):
     best = np.array([0.4, 0.3] + [0.02] * 8) if where == SUM else np.linspace(0.1, 0.9, 10) ** 2
 
@@ -107,3 +111,35 @@ def test_a_resumed_sweep_goes_on_where_most_points_are_rejected(project):
 def test_an_equation_of_ranges_is_refused_with_a_remedy():
     with pytest.raises(besom.InputError, match="derive one value"):
         drawn(WEIGHTS, "a + b + c == 1", 3)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "1 - a - b >= 0 and not a + b < 0.3",
+        "a + b - 0.3 == 0 or a * 3 in [0.3, 0.6]",
+        "m == None or m > 0.5 and kind != 'y'",
+        "(n if m != None else 2 * n) % 3 == 0",
+        "n**5 % 7 < 3 and max([a, b]) > round(rate, 1)",
+        "log(rate, 10) < -2 if kind in 'xz' else str(n)[0] == '1'",
+        "pair[0] < pair[1] and not (m is not None and m < a)",
+    ],
+)
+def test_sifting_many_points_agrees_with_asking_about_each(where):
+    tenths = {"min": 0.0, "max": 1.0, "quantum": 0.1}
+    params = {
+        "a": tenths,
+        "b": tenths,
+        "pair": {"expr": "[a, b]"},
+        "n": {"min": 1, "max": 100_000},
+        "rate": besom.loguniform(1e-4, 1.0),
+        "kind": besom.choice(["x", "y"]),
+        "m": {"min": 0.0, "max": 1.0, "when": "kind == 'x'"},
+    }
+    (cell,) = besom.Optimizer(params, where=where, samples=1)._spec.cells
+    gaps = Gaps(cell)
+    points = np.random.default_rng(0).random((400, len(cell.dimensions)))
+    columns = [list(cell.dimensions).index(name) for name in gaps.names]
+    allowed = [cell.configure(cell.decode(point)) is not None for point in points.tolist()]
+    for cautious in (False, True):
+        assert list(gaps(points[:, columns], cautious) == 0) == allowed

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 MOST_MISSES = 10_000  # in a row, before a way of drawing is given up. It decides which points a tight `where` gets
 MOST_LISTED = 200_000
-_SIFTED_AFTER = 200  # rejected points; by then numpy is worth its import
-_BLOCK = 256
+_SIFTED_AFTER = 100  # rejected points; by then numpy is worth its import
+_BLOCK = 512
 
 
 class Candidate(NamedTuple):
@@ -137,13 +137,13 @@ class Drawer:
         while region is None:
             yield self._point(index)
             index += 1
-            if self.passed_over >= _SIFTED_AFTER and index % _BLOCK == 0:
+            if self.passed_over >= _SIFTED_AFTER:
                 region = region_of(self._cell, self._spec.settings.seed)
         columns = [self._spec.searched_paths.index(path) for path in self._cell.dimensions]
-        for start in count(index, _BLOCK):
-            block = _block(self._points, start)[:, columns]
-            for point, possible in zip(block.tolist(), region.may_allow(block), strict=True):
-                yield point if possible else None
+        for start in count(index - index % _BLOCK, _BLOCK):
+            block = _block(self._points, start)[max(index - start, 0) :, columns]
+            for row, possible in enumerate(region.may_allow(block)):
+                yield block[row].tolist() if possible else None
 
     def _inside(self, region: Region) -> Iterator[Point]:
         """Points of the region. Parameters that `where` does not depend on still follow the sweep's sequence."""

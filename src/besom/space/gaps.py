@@ -9,6 +9,7 @@ import ast
 import math
 from collections.abc import Callable
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,13 @@ from numpy.typing import NDArray
 
 from besom.common.errors import InputError
 from besom.space.cell import Cell, paths_read
+from besom.space.columns import LARGEST_EXACT, Column, Floats, NotNumeric, as_numbers
 from besom.space.comparisons import TOLERANCE
-from besom.space.distributions import Distribution
 from besom.space.expressions import Expression
 
-Floats = NDArray[np.float64]
-
 _LEAST_GAP = 1e-9  # of a strict comparison between equal numbers
-_LARGEST_EXACT = 2.0**53
+_RARE = 0.02  # a share of the box
+_MOST_ALTERNATIVES = 8
 _MOST_REMEMBERED = 100_000
 _ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: np.add,
@@ -58,82 +58,40 @@ _OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {
 }
 
 
-class _NotNumeric(Exception):
-    pass
-
-
 class Gaps:
     """Measures points that have a coordinate for each of `names`, the searched parameters that `where` depends on."""
 
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, condition: ast.expr | None = None) -> None:
+        """`condition` is a part of the cell's `where`, to be measured in place of the whole."""
         assert cell.scope.where
         self.cell = cell
-        self._where = cell.scope.where.tree
+        self._where = condition or cell.scope.where.tree
         self.names = sorted(cell.dimensions.keys() & paths_read(cell, cell.scope.where.names))
-        self.columns = {name: _Column(cell.dimensions[name]) for name in self.names}
+        self.columns = {name: Column(cell.dimensions[name]) for name in self.names}
         #: How often a part of an expression had to be evaluated for a single point, which is slow.
         self.single_evaluations = 0
         self._parts: dict[ast.expr, _Part] = {}
 
-    def __call__(self, points: Floats, unknown: float = 1.0) -> Floats:
+    def __call__(self, points: Floats, cautious: bool = False) -> Floats:
         """Return 0 for each allowed point, and more for each other, the further off it is.
 
-        A comparison that cannot be computed counts as `unknown`.
+        If `cautious`, nothing is approximated, and a comparison that cannot be computed is taken to hold.
         """
         with np.errstate(all="ignore"):
-            return _Batch(self, points, unknown).gap(self._where, True) + np.zeros(len(points))
+            return _Batch(self, points, cautious).gap(self._where, True) + np.zeros(len(points))
+
+    def alternatives(self, sample: Floats) -> list[Gaps]:
+        """Return the gaps of conditions, one of which holds wherever the whole does, given uniform points."""
+
+        def is_rare(node: ast.expr) -> bool:
+            return bool(np.mean(Gaps(self.cell, node)(sample) == 0) < _RARE)
+
+        return [Gaps(self.cell, each) for each in _alternatives(self._where, is_rare)]
 
     def part(self, node: ast.expr) -> _Part:
         if node not in self._parts:
             self._parts[node] = _Part(self, node)
         return self._parts[node]
-
-
-class _Column:
-    """A distribution's `value`, for many units at once."""
-
-    def __init__(self, distribution: Distribution) -> None:
-        self._distribution = distribution
-        bins = distribution.bins()
-        self.discrete = distribution.size == len(bins)
-        self.continuous = distribution.size is None and not bins
-        self._edges = np.array([each.low for each in bins[1:]])
-        self._values = [distribution.value(each.centre) for each in bins]
-        self._table: Floats | None = None
-        self._formula = None if bins else _formula_of(distribution)
-
-    def places(self, units: Floats) -> NDArray[np.intp]:
-        return self._edges.searchsorted(units, side="right")
-
-    def numbers(self, units: Floats) -> Floats:
-        if self._formula:
-            return self._formula(units)
-        if not self.discrete:
-            return _as_numbers(list(map(self._distribution.value, units.tolist())))
-        if self._table is None:
-            self._table = _as_numbers(self._values)
-        return self._table[self.places(units)]
-
-
-def _formula_of(distribution: Distribution) -> Callable[[Floats], Floats] | None:
-    """Return a fast equivalent of a uniform or log-uniform distribution."""
-    probes = np.array([0.0, 0.0137, 0.31, 0.5, 0.77, 0.9931, 1.0])
-    values = list(map(distribution.value, probes.tolist()))
-    if distribution.size is not None or not all(type(value) is float for value in values):
-        return None
-    low, high = values[0], values[-1]
-    formulas: list[Callable[[Floats], Floats]] = [lambda units: low + units * (high - low)]
-    if low > 0 and high > 0:
-        formulas.append(lambda units: np.exp(math.log(low) + units * (math.log(high) - math.log(low))))
-    return next((each for each in formulas if np.allclose(each(probes), values, rtol=1e-12, atol=0)), None)
-
-
-def _as_numbers(values: list[Any]) -> Floats:
-    """None becomes NaN."""
-    for value in values:
-        if not isinstance(value, int | float | None) or (isinstance(value, int) and abs(value) > _LARGEST_EXACT):
-            raise _NotNumeric
-    return np.array(values, float)
 
 
 class _Part:
@@ -176,10 +134,10 @@ class _Part:
 
 
 class _Batch:
-    def __init__(self, gaps: Gaps, points: Floats, unknown: float) -> None:
+    def __init__(self, gaps: Gaps, points: Floats, cautious: bool) -> None:
         self._gaps = gaps
         self._units = dict(zip(gaps.names, points.T, strict=True))
-        self._unknown = unknown
+        self._cautious = cautious
         self._numbers: dict[str, Floats] = {}
 
     def gap(self, node: ast.expr, wanted: bool) -> Floats:
@@ -198,7 +156,7 @@ class _Batch:
                 pairs = zip(operations, [first, *others], others, strict=False)
                 try:
                     return _joined([self._compare(type(op), left, right, wanted) for op, left, right in pairs], wanted)
-                except _NotNumeric:
+                except NotNumeric:
                     pass
         values, inverse = self._gaps.part(node).values(self._units)
         return np.array([bool(value) != wanted for value in values], float)[inverse]
@@ -210,26 +168,24 @@ class _Batch:
         if operation in (ast.Is, ast.IsNot) and isinstance(second, ast.Constant) and second.value is None:
             return np.where(np.isnan(self._number(first)) == (wanted == (operation is ast.Is)), 0.0, 1.0)
         if operation not in _OPPOSITES:
-            raise _NotNumeric
+            raise NotNumeric
         operation = operation if wanted else _OPPOSITES[operation]
         left = self._number(first)
         right = self._number(second)
-        size = np.abs(left) + np.abs(right)
-        apart = np.abs(left - right)
+        equal = _are_close(left, right) | (np.isnan(left) & np.isnan(right))
         if operation is ast.NotEq:
-            return np.where(apart == 0, 1.0, 0.0)
+            return np.where(equal, 1.0, 0.0)
+        apart = np.abs(left - right)
         # Relative, so that ranges of any size count alike; the second term still falls where the first is flat.
-        distance = apart / np.maximum(size, 1e-300) + 0.01 * np.log1p(apart) + _LEAST_GAP
-        if operation in (ast.Lt, ast.Gt):
-            holds = left < right if operation is ast.Lt else left > right
-        else:
-            holds = apart <= np.where(left % 1 + right % 1 == 0, 0.0, 10 * TOLERANCE * size)
-            if operation is not ast.Eq:
-                holds |= left < right if operation is ast.LtE else left > right
-        if operation is ast.Eq and (self._is_smooth(first) or self._is_smooth(second)):
-            # Only a sliver of rounding errors is equal, so the gap must not lead there.
-            distance = np.where(np.isfinite(distance), 1.0, distance)
-        return np.where(holds, 0.0, np.where(np.isfinite(distance), distance, self._unknown))
+        distance = apart / np.maximum(np.abs(left) + np.abs(right), 1e-300) + 0.01 * np.log1p(apart) + _LEAST_GAP
+        if operation is ast.Eq:
+            # Of a smooth function only a sliver of rounding errors is equal, so the gap must not lead there.
+            guides = np.isfinite(distance) & (not (self._is_smooth(first) or self._is_smooth(second)))
+            return np.where(equal, 0.0, np.where(guides, distance, 1.0))
+        beyond = left < right if operation in (ast.Lt, ast.LtE) else left > right
+        holds = np.where(_are_close(left, right), operation in (ast.LtE, ast.GtE), beyond)
+        unknown = 0.0 if self._cautious else 1.0
+        return np.where(holds, 0.0, np.where(np.isfinite(distance), distance, unknown))
 
     def _is_smooth(self, node: ast.expr) -> bool:
         match node:
@@ -249,7 +205,7 @@ class _Batch:
         """NaN where it is None or cannot be computed."""
         match node:
             case ast.Constant(value):
-                return _as_numbers([value])
+                return as_numbers([value])
             case ast.Name(name) if name in self._gaps.cell.varying:
                 if name not in self._numbers:
                     self._numbers[name] = self._parameter(name)
@@ -257,25 +213,33 @@ class _Batch:
             case ast.UnaryOp(ast.USub(), operand):
                 return -self._number(operand)
             case ast.BinOp(left, operation, right):
-                first = self._number(left)
-                if isinstance(operation, ast.Mod | ast.FloorDiv):  # where every digit counts
-                    first = np.where(np.abs(first) > _LARGEST_EXACT, np.nan, first)
-                return np.asarray(_ARITHMETIC[type(operation)](first, self._number(right)))
+                return _computed(operation, self._number(left), self._number(right))
             case ast.IfExp(test, body, otherwise):
                 return np.where(self._is_true(test), self._number(body), self._number(otherwise))
             case ast.Compare():
                 return self._is_true(node).astype(float)
             case ast.Call(ast.Name(name), [argument]) if name in _FUNCTIONS:
                 return np.asarray(_FUNCTIONS[name](self._number(argument)))
-            case ast.Call(
-                ast.Name("min" | "max" as name), [ast.List(items) | ast.Tuple(items)] | ([_, _, *_] as items)
-            ):
-                if items:
+            case ast.Call(ast.Name("log"), [argument, base]):
+                return np.log(self._number(argument)) / np.log(self._number(base))
+            case ast.Call(ast.Name("min" | "max" as name), [first, *others]):
+                if items := [first, *others] if others else self._items(first):
                     return reduce(np.minimum if name == "min" else np.maximum, map(self._number, items))
+            case ast.Subscript(owner, ast.Constant(int(index))) if index < len(self._items(owner)):
+                return self._number(self._items(owner)[index])
             case ast.Call(ast.Name("round"), [argument, ast.Constant(int(digits))]):  # numpy's differs at ties
                 return np.array([round(number, digits) for number in self._number(argument).tolist()])
         values, inverse = self._gaps.part(node).values(self._units)
-        return _as_numbers(values)[inverse]
+        return as_numbers(values)[inverse]
+
+    def _items(self, node: ast.expr) -> list[ast.expr]:
+        """Of a list that is written out, here or as a derived parameter; else none."""
+        match node:
+            case ast.List(items) | ast.Tuple(items):
+                return items
+            case ast.Name(name) if (own := self._gaps.cell.varying.get(name)) and own.expression and not own.when:
+                return self._items(own.expression.tree)
+        return []
 
     def _is_true(self, node: ast.expr) -> NDArray[np.bool_]:
         return np.asarray(self.gap(node, True) == 0)
@@ -285,11 +249,45 @@ class _Batch:
         if setting.expression:
             numbers = self._number(setting.expression.tree)
         elif setting.distribution:
-            numbers = self._gaps.columns[path].numbers(self._units[path])
+            numbers = self._gaps.columns[path].numbers(self._units[path], exact=self._cautious)
         else:
-            numbers = _as_numbers([setting.value])
+            numbers = as_numbers([setting.value])
         return np.where(self._is_true(setting.when.tree), numbers, np.nan) if setting.when else numbers
+
+
+def _are_close(left: Floats, right: Floats) -> NDArray[np.bool_]:
+    close = np.abs(left - right) <= 2 * TOLERANCE * np.abs(left)
+    if close.any():
+        close &= (np.floor(left) != left) | (np.floor(right) != right)
+    return np.asarray((left == right) | (close & np.isfinite(left)))
+
+
+def _computed(operation: ast.operator, left: Floats, right: Floats) -> Floats:
+    if isinstance(operation, ast.Mod | ast.FloorDiv) and (np.abs(left) > LARGEST_EXACT).any():
+        raise NotNumeric  # every digit counts here
+    result: Floats = _ARITHMETIC[type(operation)](left, right)
+    if isinstance(operation, ast.Add | ast.Sub):  # what is left when terms cancel is a rounding error
+        return np.where(_are_close(left, -right if isinstance(operation, ast.Add) else right), 0.0, result)
+    return result
 
 
 def _joined(gaps: list[Floats], all_needed: bool) -> Floats:
     return reduce(np.add if all_needed else np.minimum, gaps)
+
+
+def _alternatives(node: ast.expr, is_rare: Callable[[ast.expr], bool]) -> list[ast.expr]:
+    """Multiply out each `or` that has a rare side, unless that makes too many."""
+    found = [node]
+    match node:
+        case ast.BoolOp(ast.Or(), operands) if any(map(is_rare, operands)):
+            found = [each for operand in operands for each in _alternatives(operand, is_rare)]
+        case ast.BoolOp(ast.And(), operands):
+            options = [_alternatives(operand, is_rare) for operand in operands]
+            if math.prod(map(len, options)) <= _MOST_ALTERNATIVES:
+                found = [ast.BoolOp(ast.And(), list(parts)) for parts in product(*options)]
+        case ast.IfExp(test, body, otherwise) if is_rare(body) or is_rare(otherwise):
+            found = [
+                ast.BoolOp(ast.And(), [test, body]),
+                ast.BoolOp(ast.And(), [ast.UnaryOp(ast.Not(), test), otherwise]),
+            ]
+    return found if len(found) <= _MOST_ALTERNATIVES else [node]

@@ -15,11 +15,13 @@ import numpy as np
 
 from besom.common.hashing import digest
 from besom.space.cell import Cell, paths_read
-from besom.space.gaps import Floats, Gaps
+from besom.space.columns import Floats
+from besom.space.gaps import Gaps
 
 _POPULATION = 1024
-_SLOW_POPULATION = 64  # if each point has to be evaluated by itself
+_SLOW_POPULATION = 128  # if each point has to be evaluated by itself
 _KEPT = 0.25  # of the population, at each level
+_APPROACHES = 10  # over all the sides of an `or`
 _MOST_LEVELS = 200
 _MOST_STALLS = 4  # levels in a row that bring it no nearer
 _PROGRESS = 1e-3  # the share by which a level must shrink the gap
@@ -47,7 +49,8 @@ class Region:
 
     def may_allow(self, points: Floats) -> list[bool]:
         """Which rows `where` has to be asked about, because it does not surely reject them."""
-        return list(self._gaps(points[:, self.columns], unknown=0.0) < _SURELY_REJECTED)
+        possible: list[bool] = (self._gaps(points[:, self.columns], cautious=True) < _SURELY_REJECTED).tolist()
+        return possible
 
     @cached_property
     def is_tight(self) -> bool:
@@ -57,23 +60,43 @@ class Region:
     @cached_property
     def population(self) -> Floats:
         """Allowed points, evenly spread, with a coordinate for each of `columns`. Empty if none was found."""
-        points, gaps = self._opening
+        # Each side of an `or` is sought by itself, or the one that is easier to approach would take all the points.
+        alternatives = self._gaps.alternatives(self._opening[0]) if len(self.columns) else []
         rng = self._rng("levels")
+        reached = {gaps: each for gaps in alternatives if (each := self._approach(gaps, rng))}
+        found = list(reached.values())
+        if len(found) < 2:
+            return found[0][0] if found else np.empty((0, len(self.columns)))
+        # One estimate of a share is off by about a quarter.
+        again = [*reached] * (_APPROACHES // len(reached) - 1)
+        found += [each for gaps in again if (each := self._approach(gaps, rng))]
+        points = np.vstack([own for own, _ in found])
+        overlaps = np.maximum(sum(gaps(points) == 0 for gaps in alternatives), 1)
+        weights = np.repeat([share for _, share in found], len(self._opening[0])) / overlaps
+        marks = (np.arange(len(self._opening[0])) + 0.5) / len(self._opening[0])
+        chosen = points[np.searchsorted(np.cumsum(weights / weights.sum()), marks)]
+        return _moved(self._gaps, chosen, 0.0, 2 * self._steps, self._rng("mixing"))
+
+    def _approach(self, measure: Gaps, rng: np.random.Generator) -> tuple[Floats, float] | None:
+        """Return points whose gaps are 0, and an estimate of the share of the box that such points fill."""
+        points = rng.random(self._opening[0].shape)
         level = math.inf
+        share = 1.0
         stalls = 0
-        for _ in range(_MOST_LEVELS if len(self.columns) else 0):
+        for _ in range(_MOST_LEVELS):
+            gaps = measure(points)
             before = level
             level = _next_level(gaps)
             stalls = stalls + 1 if level > (1 - _PROGRESS) * before else 0
             if stalls > _MOST_STALLS:
                 break
             kept = rng.permutation(np.flatnonzero(gaps <= level))
-            copies = np.resize(kept, len(points))
+            share *= len(kept) / len(points)
             steps = self._steps if level else 4 * self._steps
-            points, gaps = self._moved(points[copies], gaps[copies], level, steps, rng)
+            points = _moved(measure, points[np.resize(kept, len(points))], level, steps, rng)
             if level == 0:
-                return points
-        return points[:0]
+                return points, share
+        return None
 
     def points(self) -> Iterator[list[float]]:
         """Allowed points without end, with a coordinate for each of `columns`; or none at all."""
@@ -81,12 +104,12 @@ class Region:
         rng = self._rng("points")
         while len(points):
             yield from rng.permutation(points).tolist()
-            points = self._moved(points, np.zeros(len(points)), 0.0, 2 * self._steps, rng)[0]
+            points = _moved(self._gaps, points, 0.0, 2 * self._steps, rng)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Allowed points, with a coordinate for each of `columns`. The population must not be empty."""
         points = self.population[rng.integers(len(self.population), size=max(count, _SLOW_POPULATION))]
-        return self._moved(points, np.zeros(len(points)), 0.0, _DRAW_STEPS, rng)[0][:count]
+        return _moved(self._gaps, points, 0.0, _DRAW_STEPS, rng)[:count]
 
     def pull_in(self, points: Floats, origins: Floats) -> Floats:
         """Move each rejected point halfway to its allowed origin, again and again, until it is allowed too."""
@@ -114,20 +137,6 @@ class Region:
     def _rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(digest("region", self._seed, purpose))
 
-    def _moved(
-        self, points: Floats, gaps: Floats, level: float, steps: int, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """Take Metropolis steps within the set whose gaps are at most `level`."""
-        for step in range(steps):
-            proposed = _proposals(points, step, rng)
-            inside = np.flatnonzero(((proposed >= 0) & (proposed < 1)).all(axis=1))
-            if len(inside):
-                found = self._gaps(proposed[inside])
-                accepted = inside[found <= level]
-                points[accepted] = proposed[accepted]
-                gaps[accepted] = found[found <= level]
-        return points, gaps
-
 
 def shared_region(cell: Cell, seed: int) -> Region:
     """Return the cell's region. Finding it takes a moment, so cells that differ in nothing that it reads share it."""
@@ -137,12 +146,25 @@ def shared_region(cell: Cell, seed: int) -> Region:
     names = [*where.names, *(name for setting in settings for name in setting.reads)]
     fixed = [cell.scope.read(name, cell.fixed) for name in names]
     # A region keeps its cell, and with it these objects, so their ids cannot come to mean others.
-    key = (seed, id(where), tuple(map(id, settings)), tuple(cell.dimensions), repr(fixed))
+    parts = tuple((id(each.distribution), id(each.expression), id(each.when), repr(each.value)) for each in settings)
+    key = (seed, id(where), parts, tuple(cell.dimensions), repr(fixed))
     if key not in _shared:
         if len(_shared) >= _MOST_SHARED:
             _shared.clear()
         _shared[key] = Region(cell, seed)
     return _shared[key]
+
+
+def _moved(measure: Gaps, points: Floats, level: float, steps: int, rng: np.random.Generator) -> Floats:
+    """Return the points after Metropolis steps within the set whose gaps are at most `level`."""
+    points = points.copy()
+    for step in range(steps):
+        proposed = _proposals(points, step, rng)
+        inside = np.flatnonzero(((proposed >= 0) & (proposed < 1)).all(axis=1))
+        if len(inside):
+            accepted = inside[measure(proposed[inside]) <= level]
+            points[accepted] = proposed[accepted]
+    return points
 
 
 def _next_level(gaps: Floats) -> float:
