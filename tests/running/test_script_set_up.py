@@ -148,6 +148,11 @@ def test_set_up_that_cannot_hold_is_named(project, set_up):
     assert f"set-up at script.py, line {TOOLS.count(chr(10)) + 2} does not hold" in said
 
 
+def test_a_side_effect_that_no_statement_shows_is_named(project):
+    said = run_script(project, "import library\nresult = library.frobnicate()\nbesom.Sweep(len).run()")
+    assert "trials see another value of library.SETTINGS" in said
+
+
 def test_a_notebooks_earlier_cells_hold(project):
     project.write("library.py", LIBRARY)
     cells = ["import library, besom", "library.scale = 5", "this is not Python", "the running cell"]

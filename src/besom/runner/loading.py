@@ -45,6 +45,7 @@ def is_loading() -> bool:
 def load_function(target: Target, set_up: bool = True) -> Function:
     """Without `set_up`, for the script's own process, which is set up already."""
     warnings: list[str] = []
+    script = None
     sys.path[:0] = [path for path in target.paths if path not in sys.path]
     if target.copy:
         sys.path[:] = [in_copy(path, *target.copy) for path in sys.path]
@@ -57,12 +58,14 @@ def load_function(target: Target, set_up: bool = True) -> Function:
         with mmap.mmap(target.payload, 0, access=mmap.ACCESS_READ) as data:
             content = pickle.load(data)
             if not isinstance(content, tuple):  # the first release wrote the function alone
-                warnings = content.apply() if set_up else []
+                script = content if set_up else None
+                warnings = script.apply() if script else []
                 content = pickle.load(data)
         call, signature, objects = content
     if call is None:
         place, _, name = target.reference.rpartition(":")
         call = find(f"{in_copy(place, *target.copy)}:{name}" if target.copy else target.reference)
+    warnings += script.differences() if script else []
     return Function(call, signature or signature_of(call), objects, warnings)
 
 

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import zlib
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
+
+_PLAIN = (bool, int, float, str, type(None))
+_MOST_ITEMS = 1000
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -22,6 +28,7 @@ class SetUp:
     arguments: list[str] = field(default_factory=list)  # for sys.argv
     package: str | None = None  # of a script that was started with -m
     steps: list[Step] = field(default_factory=list)
+    modules: dict[str, dict[str, int]] = field(default_factory=dict)  # the user's own, as `checksums` found them
 
     def apply(self) -> list[str]:
         """Returns a warning for each step that failed."""
@@ -35,6 +42,17 @@ class SetUp:
                 warnings.append(f"the set-up at {step.place} does not hold in trials, since it fails there ({error!r})")
         return warnings
 
+    def differences(self) -> list[str]:
+        """A warning about set-up that no step stands for. Call it once the function is loaded."""
+        changed = []
+        for name, theirs in self.modules.items():
+            ours = checksums(sys.modules[name]) if name in sys.modules else theirs
+            changed += [f"{name}.{variable}" for variable in theirs if ours.get(variable) != theirs[variable]]
+        if not changed:
+            return []
+        named = ", ".join(changed[:_MOST_NAMED]) + (" and more" if changed[_MOST_NAMED:] else "")
+        return [f"trials see another value of {named} than the script does; if that matters, set it in the function"]
+
     def _run(self, step: Step) -> None:
         import pickle
 
@@ -46,3 +64,30 @@ class SetUp:
             exec(compile(step.code, step.file, "exec"), names)
         finally:
             os.environb.update(variables)
+
+
+def checksums(module: ModuleType) -> dict[str, int]:
+    """Of its settings and registries: the variables that hold a plain value or a built-in container."""
+    return {
+        name: zlib.crc32(ascii(_outline(value)).encode())
+        for name, value in vars(module).items()
+        if type(value) in (*_PLAIN, dict, list, set) and not name.startswith("__") and "cache" not in name.lower()
+    }
+
+
+def _outline(value: Any) -> Any:
+    """The same in every process: one level deep, and with no object's address or path."""
+    if type(value) not in (dict, list, set):
+        return _item(value)
+    if len(value) > _MOST_ITEMS:
+        return len(value)
+    if type(value) is dict:
+        return sorted(_item(key) + _item(item) for key, item in value.items())
+    return sorted(map(_item, value))
+
+
+def _item(value: Any) -> str:
+    if type(value) is int:
+        return hex(value)  # which, unlike repr, takes any size
+    is_path = type(value) is str and os.path.isabs(value)  # a cluster runs a copy of the code
+    return repr(value) if type(value) in _PLAIN and not is_path else "?"

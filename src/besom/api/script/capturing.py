@@ -14,9 +14,16 @@ from typing import Any
 
 from besom.api import pickling
 from besom.api.script.sifting import Sifter, bound_names
-from besom.api.script.statements import Statement, has_unreadable_imports, is_notebook, script_file, statements_run
+from besom.api.script.statements import (
+    Statement,
+    has_unreadable_imports,
+    is_notebook,
+    is_users_module,
+    script_file,
+    statements_run,
+)
 from besom.common.errors import InputError
-from besom.runner.set_up import SetUp, Step
+from besom.runner.set_up import SetUp, Step, checksums
 from besom.spec.source import function_name
 
 _REMEDY = "if trials need that, move it into the function, or into a module that the script imports"
@@ -49,6 +56,9 @@ def capture(function: Callable[..., Any] | None, pickled: bytes, reference: str 
     captured = Captured(SetUp(arguments, package))
     sifter = Sifter(package, function_name(function).rpartition(":")[2] if function else "", pickled)
     statements = statements_run()
+    if statements:
+        own = filter(is_users_module, list(sys.modules))
+        captured.set_up.modules = {name: checksums(sys.modules[name]) for name in own}
     for index, statement in enumerate(statements):
         if not (kept := sifter.sift(statement.node, statement)):
             continue

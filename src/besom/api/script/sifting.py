@@ -11,7 +11,7 @@ from importlib.util import resolve_name
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from besom.api.script.calls import Effect, effect_of, is_never_repeated, is_setter, is_standard
-from besom.api.script.statements import Statement, blocks, is_installed
+from besom.api.script.statements import Statement, blocks, is_users_module
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _BINDINGS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.If)
@@ -91,7 +91,7 @@ class Sifter:
 
     def _registers(self, decorator: ast.expr, statement: Statement) -> bool:
         path = self._path(decorator, statement)
-        return bool(path) and (effect_of(path) is Effect.SET_UP or _is_users_module(path.partition(".")[0]))
+        return bool(path) and (effect_of(path) is Effect.SET_UP or is_users_module(path.partition(".")[0]))
 
     def _call(self, node: ast.stmt, call: ast.Call, statement: Statement) -> list[ast.stmt]:
         if isinstance(call.func, ast.Name) and call.func.id in self._functions:
@@ -208,15 +208,10 @@ def _root(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _is_users_module(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__file__", None)
-    return name != "__main__" and isinstance(file, str) and not is_installed(file)
-
-
 def _has_watchful_base(cls: type) -> bool:
     """Whether a base from the user's other modules keeps a registry of its subclasses, as far as can be told."""
     hooked = (base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base))
-    return any(_is_users_module(each.__module__) for each in (*hooked, type(cls)))
+    return any(is_users_module(each.__module__) for each in (*hooked, type(cls)))
 
 
 def _is_jump(node: ast.stmt) -> bool:

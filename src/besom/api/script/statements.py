@@ -10,13 +10,12 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
 import besom
 
-_TOOLS = (os.path.dirname(besom.__file__), os.path.dirname(os.__file__))
+_TOOLS = tuple(os.path.dirname(file) + os.sep for file in (besom.__file__, os.__file__, sys.executable))
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,15 @@ def script_file() -> str:
 
 def is_installed(file: str) -> bool:
     """Whether it is a library's or a tool's, and not the user's own."""
-    path = Path(file)
-    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return in_packages or any(map(path.is_relative_to, (*_TOOLS, os.path.dirname(sys.executable))))
+    return "/site-packages/" in file or "/dist-packages/" in file or file.startswith(_TOOLS)
+
+
+def is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if type(module) is not ModuleType or module is sys.modules["__main__"]:  # a lazy one would load if it were asked
+        return False
+    file = vars(module).get("__file__")
+    return isinstance(file, str) and not is_installed(file)
 
 
 def is_notebook() -> bool:
