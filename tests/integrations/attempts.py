@@ -28,8 +28,8 @@ class Attempt:
 
 def attempt(folder, function, params, objective, *, after=None, until=None, max_step=None):
     """Run a trial from an earlier attempt's checkpoint, or from the start, to a step or its end."""
-    folder.mkdir()
-    (file := folder / "reports.jsonl").touch()
+    folder.mkdir(exist_ok=True)
+    (file := folder / "reports.jsonl").write_bytes(b"")
     job = Job("t", "t", 1, 0, 7, params, str(folder), str(folder), str(file), [Objective(objective)], until=until)
     job.max_step = max_step
     if after:

@@ -79,6 +79,22 @@ def test_a_fit_resumes_without_being_given_the_checkpoint(run, tiny):
     assert first.updates + second.updates == run({}).updates
 
 
+@pytest.mark.parametrize(("monitors", "step"), [(True, 4), (False, 16)])
+def test_the_best_checkpoint_is_the_users_own_or_else_the_latest(run, tiny, tmp_path, monitors, step):
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    def fit_and_validate(params):
+        worst = ModelCheckpoint(tmp_path / f"version_{next(versions)}", monitor="val_loss", mode="max")
+        trainer = tiny.fit(params, callbacks=[worst] if monitors else [])
+        trainer.validate(dataloaders=trainer.val_dataloaders, ckpt_path="best", verbose=False)
+        loaded.append(tiny.torch.load(trainer.ckpt_path, weights_only=False)["global_step"])
+
+    loaded, versions = [], count()
+    first = run({}, fit_and_validate, until=1)
+    attempt(tmp_path / "0", fit_and_validate, {}, "val_loss", after=first)
+    assert loaded == [step]
+
+
 def test_each_fold_trains_in_full_and_resumes_only_from_its_own_checkpoint(run, tiny):
     def two_folds(params):
         for lr in (0.01, 0.02):

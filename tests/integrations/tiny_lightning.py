@@ -57,13 +57,18 @@ class Line(lightning.LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": config}
 
 
-def tune(params, resume=True, **keys):
+def fit(params, resume=True, callbacks=(), **keys):
     lightning.seed_everything(besom.trial().seed, verbose=False)
     numbers = torch.arange(16.0)
     batches = DataLoader(numbers, params.pop("batch_size", 4), shuffle=params.pop("shuffle", False))
     keys = {"max_epochs": 4, "default_root_dir": besom.trial().dir} | params.pop("trainer", {}) | keys
-    trainer = lightning.Trainer(callbacks=[BesomCallback()], **QUIET, **keys)
+    trainer = lightning.Trainer(callbacks=[BesomCallback(), *callbacks], **QUIET, **keys)
     trainer.fit(Line(**params), batches, DataLoader(numbers, 16), ckpt_path=resume_path() if resume else None)
+    return trainer
+
+
+def tune(params, **keys):
+    fit(params, **keys)
 
 
 def tune_on_two_ranks(params):

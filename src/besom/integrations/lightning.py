@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import Tuning
+from besom.runner.context import latest_checkpoint, trial
 
 __all__ = ["BesomCallback", "resume_path"]
 
@@ -36,6 +37,12 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
         self._reported: dict[str, Any] = {}
         self._plateaus: dict[int, float] = {}  # the values that schedulers are about to be shown
 
+    @property
+    def best_model_path(self) -> str:
+        """The latest checkpoint, as under Lightning's own default. `trainer.test(ckpt_path="best")` reads this."""
+        folder = latest_checkpoint()
+        return str(folder / _FILE) if folder else ""
+
     def state_dict(self) -> dict[str, Any]:
         record = self._tuning.record(self._steps_per_epoch)
         return record | {"plateaus": self._plateaus, "random": torch.get_rng_state()}
@@ -44,17 +51,20 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
         self._resumed = state_dict
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        """Has the fit load the trial's checkpoint, whatever `ckpt_path` was. Lightning has no public way to."""
-        if stage != "fit" or not _trainings.is_resumed() or _is_tuning(trainer):
+        # Last, so that the user's own ModelCheckpoint is the Trainer's, and has seen an epoch before a pause there.
+        trainer.callbacks = [*(callback for callback in trainer.callbacks if callback is not self), self]
+        if stage == "fit" and _trainings.is_resumed() and not _is_tuning(trainer):
+            _load_own_checkpoint(trainer._checkpoint_connector)
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """A ModelCheckpoint forgets its best score if its folder moves, as a logger's does with each attempt."""
+        path = resume_path()
+        if trainer.state.fn != "fit" or path is None or not path.is_relative_to(trial().dir):  # a clone has its own
             return
-        connector = trainer._checkpoint_connector
-
-        def resume_start(given: str | Path | None = None, **keys: Any) -> None:
-            del connector.resume_start  # back to its class's own
-            is_another_fits = _trainings.is_inside_checkpoint(given)
-            connector.resume_start(resume_path() or (None if is_another_fits else given), **keys)
-
-        connector.resume_start = resume_start
+        for callback in trainer.checkpoint_callbacks:
+            folder = checkpoint.get("callbacks", {}).get(callback.state_key, {}).get("dirpath")
+            if folder and Path(folder).is_dir():
+                callback.dirpath = folder
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._tuning = Tuning(trainer.optimizers, [config.scheduler for config in trainer.lr_scheduler_configs])
@@ -92,6 +102,17 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _trainings.note_finished()
+
+
+def _load_own_checkpoint(connector: Any) -> None:
+    """Has the fit load the trial's checkpoint, whatever `ckpt_path` was. Lightning has no public way to."""
+
+    def resume_start(given: str | Path | None = None, **keys: Any) -> None:
+        del connector.resume_start  # back to its class's own
+        is_another_fits = _trainings.is_inside_checkpoint(given)
+        connector.resume_start(resume_path() or (None if is_another_fits else given), **keys)
+
+    connector.resume_start = resume_start
 
 
 def _is_tuning(trainer: Trainer) -> bool:

@@ -103,6 +103,18 @@ def attempt_file() -> str:
     return reporter.job.file if reporter else ""
 
 
+def latest_checkpoint() -> Path | None:
+    """The one that this attempt saved last, or else the one that it resumed from. Every rank gets the same."""
+    from besom.model.attempts import Saved
+    from besom.store.attempt_files import AttemptReader
+    from besom.store.checkpoints import FOLDER
+
+    if (reporter := _current()) is None:
+        return None
+    saved = [record for record in AttemptReader(reporter.job.lead).read() if isinstance(record, Saved)]
+    return Path(reporter.job.dir, FOLDER, saved[-1].name) if saved else trial().checkpoint
+
+
 def has_ended() -> bool:
     return _reporter is not None and _reporter.ended
 
