@@ -81,7 +81,9 @@ def test_the_ranking_and_the_front_agree_with_their_definitions():
             for key in distinct
             if not any(all(map(float.__le__, map(float, other), key)) for other in distinct - {key})
         ]
-        assert [keys[each.configuration] for each in study.winners] == sorted(front)
+        assert [keys[each.configuration] for each in study.winners] == sorted(
+            key for key in keys.values() if key in front
+        )
 
 
 def test_columns_are_dropped_and_then_cut_to_fit():
