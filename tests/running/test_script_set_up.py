@@ -140,7 +140,12 @@ def test_a_call_of_unknown_effect_is_repeated_only_outside_a_guard(project, guar
 
 
 @pytest.mark.parametrize(
-    "set_up", ["lock = threading.Lock(); library.set_option('a', lock)", "library.scale = open('once').read()"]
+    "set_up",
+    [
+        "lock = threading.Lock(); library.set_option('a', lock)",
+        "library.scale = open('once').read()",
+        "library.log = open('log', 'w')",
+    ],
 )
 def test_set_up_that_cannot_hold_is_named(project, set_up):
     project.touch("once")

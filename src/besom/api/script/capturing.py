@@ -99,11 +99,20 @@ def _step(kept: list[ast.stmt], sifter: Sifter, statements: list[Statement], ind
                 kept = [sifter.sources[name], *kept]
             elif name in statement.values and not name.startswith("__builtins"):
                 values[name] = statement.values[name] if runs_later else _value_then(name, statements, index)
+    if not runs_later and any(_empties_a_file(part) for node in kept for part in ast.walk(node)):
+        raise _Unsendable("repeating it would empty a file")
     try:
         pickled = pickling.dumps(values, None) if values else b""
     except InputError:
         raise _Unsendable("it uses something that cannot be sent to another process") from None
     return Step(_text(kept), statement.file, statement.place, pickled, is_import)
+
+
+def _empties_a_file(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    modes = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg in ("mode", "filemode"))]
+    return any(isinstance(mode, ast.Constant) and mode.value in ("w", "wb", "wt", "w+") for mode in modes)
 
 
 def _value_then(name: str, statements: list[Statement], index: int) -> Any:

@@ -61,7 +61,10 @@ class Sifter:
                 name = alias.asname or module.partition(".")[0]
                 path = module if alias.asname else name
             else:
-                module = resolve_name("." * node.level + (node.module or ""), self._package or "__main__")
+                try:
+                    module = resolve_name("." * node.level + (node.module or ""), self._package)
+                except ImportError:  # as it was in the script, which caught that
+                    continue
                 name = alias.asname or alias.name
                 path = f"{module}.{alias.name}"
             if module in sys.modules:  # or it failed, or lies in a branch that was not taken
@@ -104,16 +107,11 @@ class Sifter:
         effect = effect_of(path)
         if _root(call.func) in self._handles:  # most are the script's own data, which the pickle brings along
             return [node] if effect is Effect.SET_UP and self._is_shared(call.func) else []
-        if any(keyword.arg == "filemode" for keyword in call.keywords):  # it would empty the script's log
-            self._doubt(call, statement)
-        elif effect is Effect.SET_UP or (effect is Effect.UNKNOWN and statement.repeatable):
+        if effect is Effect.SET_UP or (effect is Effect.UNKNOWN and statement.repeatable):
             return [node]
-        elif effect is Effect.UNKNOWN:
-            self._doubt(call, statement)
+        if effect is Effect.UNKNOWN:
+            self.doubts.append(f"{ast.unparse(call.func)}() at {statement.place}")
         return []
-
-    def _doubt(self, call: ast.Call, statement: Statement) -> None:
-        self.doubts.append(f"{ast.unparse(call.func)}() at {statement.place}")
 
     def _own_call(self, node: ast.stmt, function: ast.FunctionDef, statement: Statement) -> list[ast.stmt]:
         """Calls a copy of the script's function that holds only its set-up."""
