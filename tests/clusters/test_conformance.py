@@ -137,5 +137,5 @@ def test_ranks_share_parameters_report_once_and_stop_or_fail_together(project, p
     assert curves == [*((step, 1) for step in range(1, 7)), *((step, 2) for step in range(1, 4)), (1, 9)]
     calls = sorted(call for call in project.calls() if call[0] != 9)
     per_node = 4 if "local" in request.node.name else 2
-    assert [call[:4] for call in calls] == [[x, r, r % per_node, end] for x, end in [(1, 6), (2, 3)] for r in range(4)]
+    assert [call[:4] for call in calls] == [[x, r, r % per_node, end] for x, end in [(1, 7), (2, 3)] for r in range(4)]
     assert len({(call[0], call[4]) for call in calls}) == len({call[4] for call in calls}) == 2

@@ -89,5 +89,5 @@ def test_ranks_that_exchange_tensors_stop_at_the_same_step(project, place, targe
     project.code(SUMMING)
     place.sweep(f"minimize = 'loss'\nschedule = {{ method = 'asha', max_step = 3 }}\nresources.nodes = {nodes}", target)
     place.run(workers=1)
-    assert sorted(project.calls()) == [[0, 3], [1, 3]]
+    assert sorted(project.calls()) == [[0, 4], [1, 4]]  # the first report past max_step
     assert [(row["step"], row["value"]) for row in project.trials("--curves")] == [(1, 3), (2, 3), (3, 3)]

@@ -102,7 +102,8 @@ def test_a_stop_is_quiet_in_a_thread_and_lets_an_exit_handler_end(project):
 import atexit, threading
 wandb.init()
 atexit.register(lambda: [wandb.log({"last": 1}), note("handled")])
-thread = threading.Thread(target=lambda: [wandb.log({"loss": 1}), note("not stopped")])
+rows = [{"loss": 1}, {"tested": 1}, {"loss": 2}]
+thread = threading.Thread(target=lambda: [*map(wandb.log, rows), note("not stopped")])
 thread.start()
 thread.join()
 """,
@@ -112,6 +113,7 @@ thread.join()
     project.besom("run", "sweep.yaml")
     [trial] = project.results().trials
     assert project.calls() == ["handled"]
+    assert project.results().trials[0].metrics == {"loss": 1, "tested": 1}
     assert "Traceback" not in (Path(trial.dir) / "attempt-1.log").read_text()
 
 

@@ -47,7 +47,7 @@ class Reporter:
         self._has_scored = job.step is not None
         # The step at which it reached max_step. It may go on from there, to test, save or train the next fold.
         resumes_at_the_end = reached(job.step, job.max_step) and not passed(job.step, job.max_step)
-        self._last_step = job.step if resumes_at_the_end else None
+        self.last_step = job.step if resumes_at_the_end else None
 
     def report(self, metrics: Mapping[Any, Any], step: Any, save: Save | None, leads: bool = False) -> None:
         """`leads` says that other ranks wait to hear whether they go on."""
@@ -56,13 +56,13 @@ class Reporter:
             if self.ended:
                 raise Stop
             step = self._steps.place(step, plain)
-            if passed(step, self._last_step):
+            if passed(step, self.last_step):
                 self._leave("finished", CUT)
             scored = bool(self.job.objectives) and self.job.objectives[0].name in plain
             self._has_scored |= scored
             if scored and reached(step, self.job.max_step):
-                self._last_step = step
-            last = reached(step, self._last_step) and (scored or self._saved_step != step)
+                self.last_step = step
+            last = reached(step, self.last_step) and (scored or self._saved_step != step)
             order = self._order()
             asking = scored and reached(step, order.until)
             if save:
@@ -114,7 +114,7 @@ class Reporter:
     def _order(self) -> Order:
         """Once it has reached max_step, a schedule has nothing to decide. An interruption may pause a later fold."""
         order = self._orders.latest()
-        if self._last_step is None or (order.interrupts and not reached(self._steps.step, self._last_step)):
+        if self.last_step is None or (order.interrupts and not reached(self._steps.step, self.last_step)):
             return order
         return Order("run")
 

@@ -55,10 +55,12 @@ class Logbook:
         if step is not None:
             self._row, self._shift = max(self._row, step), 0
         value = metrics.get(self._objective, math.nan)
-        if not self._counts_values:
+        # What a script logs after max_step, such as its test results, takes a new row without being more training.
+        is_after_training = step is None and self._objective not in metrics and self._reporter.last_step is not None
+        if not self._counts_values and not is_after_training:
             place = self._row + self._shift
             self._step = max(place, self._step) if step is None else place
-        elif is_number(value) and math.isfinite(value) and self._row != self._scored_row:
+        elif self._counts_values and is_number(value) and math.isfinite(value) and self._row != self._scored_row:
             self._step, self._scored_row = self._step + 1, self._row
         if commit:
             self._row += 1
