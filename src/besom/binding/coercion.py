@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Collection
 from typing import Any
 
-from besom.binding.plain import TYPE_KEY
+from msgspec.structs import replace
+
 from besom.binding.shapes import Shape
+from besom.binding.tags import TYPE_KEY
 from besom.common.errors import InputError, Problems, brief, suggest
-from besom.common.hashing import canonical
-from besom.common.trees import MISSING, Tree, Whole, indexed, is_number
+from besom.common.hashing import canonical, exact_text
+from besom.common.trees import MISSING, Tree, Whole, indexed, is_number, join
 
 _LABEL = re.compile(r"<.+>|\{.+: .+\}", re.DOTALL)
 _WORDS = {"none": "None", "bool": "true or false", "int": "an integer", "float": "a number", "str": "text"}
@@ -25,11 +28,39 @@ def bind(shape: Shape, below: Tree, values: Tree, partial: bool = False) -> Tree
     return tree  # type: ignore[no-any-return]
 
 
+def bind_base(shape: Shape, base: Tree, may_be_none: Callable[[str], bool]) -> Tree:
+    """The base over the defaults. `may_be_none` says at which paths None is no error, whatever their type."""
+    if shape.kind == "any":
+        return _merge({}, base)  # type: ignore[no-any-return]
+    binder = _Binder(partial=True, may_be_none=may_be_none)
+    tree = binder.apply(shape, MISSING, base, "")
+    binder.problems.raise_any()
+    return tree  # type: ignore[no-any-return]
+
+
+def with_aliases(shape: Shape, paths: Collection[str]) -> Shape:
+    """The shape, with each field under the alias by which one of these paths names it."""
+    heads: dict[str, list[str]] = {}
+    for path in filter(None, paths):
+        head, _, rest = path.partition(".")
+        heads.setdefault(head, []).append(rest)
+    if shape.kind == "union":
+        return replace(shape, parts=[with_aliases(member, paths) for member in shape.parts])
+    fields = {}
+    for own, field in shape.fields.items():
+        used = (alias for alias in field.aliases if alias in heads and alias not in shape.fields)
+        name = own if own in heads else next(used, own)
+        aliases = [alias for alias in (own, *field.aliases) if alias != name]
+        inner = with_aliases(field.shape, heads[name]) if name in heads else field.shape
+        fields[name] = replace(field, shape=inner, aliases=aliases)
+    return replace(shape, fields=fields)
+
+
 def rebind(shape: Shape, tree: Tree) -> Tree:
     """A configuration that was bound earlier, with the defaults of any fields that the target has gained."""
     if shape.kind == "any":
         return tree
-    binder = _Binder(partial=True, merge_tables=False)
+    binder = _Binder(partial=True, merge_tables=False, may_be_none=lambda path: True)
     bound = binder.apply(shape, MISSING, tree, "")
     binder.problems.raise_any()
     return bound  # type: ignore[no-any-return]
@@ -44,7 +75,8 @@ def kinds_at(shape: Shape, path: str) -> set[str]:
     head, _, rest = path.partition(".")
     if shape.kind == "dict":
         return kinds_at(shape.parts[0], rest)
-    return kinds_at(shape.fields[head].shape, rest) if head in shape.fields else set()
+    name = shape.field_named(head)
+    return set() if name is None else kinds_at(shape.fields[name].shape, rest)
 
 
 def _merge(below: Any, value: Any, path: str = "") -> Any:
@@ -61,12 +93,8 @@ def _merge(below: Any, value: Any, path: str = "") -> Any:
     merged = dict(below) if isinstance(below, dict) and not isinstance(value, Whole) else {}
     for name, item in value.items():
         if name != TYPE_KEY:
-            merged[name] = _merge(merged.get(name), item, _join(path, name))
+            merged[name] = _merge(merged.get(name), item, join(path, name))
     return merged
-
-
-def _join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
 
 
 def _expected(shape: Shape) -> str:
@@ -95,9 +123,13 @@ def _hint(shape: Shape, value: Any) -> str:
 
 
 class _Binder:
-    def __init__(self, partial: bool, merge_tables: bool = True) -> None:
+    def __init__(
+        self, partial: bool, merge_tables: bool = True, may_be_none: Callable[[str], bool] = lambda path: False
+    ) -> None:
         self.problems = Problems()
-        self._partial, self._merge_tables = partial, merge_tables
+        self._partial = partial
+        self._merge_tables = merge_tables
+        self._may_be_none = may_be_none
 
     def apply(self, shape: Shape, below: Any, value: Any, path: str) -> Any:
         if isinstance(value, Whole) or not isinstance(below, dict):
@@ -105,7 +137,8 @@ class _Binder:
         result = self._convert(shape, below, value, path)
         if result is not MISSING:
             return result
-        if not (isinstance(value, str) and shape.kind in ("dict", "record") and _LABEL.fullmatch(value)):
+        is_object = isinstance(value, str) and shape.kind in ("dict", "record") and _LABEL.fullmatch(value)
+        if not is_object and not (value is None and self._may_be_none(path)):
             self.problems.add(path, f"the target expects {_expected(shape)}, not {brief(value)}{_hint(shape, value)}")
         return value
 
@@ -115,11 +148,14 @@ class _Binder:
                 return _merge(below if self._merge_tables else None, value, path)
             case "record" if isinstance(value, dict):
                 return self._record(shape, below, value, path)
+            case "record" if shape.positional and isinstance(value, list) and len(value) <= len(shape.fields):
+                items = zip(shape.fields.values(), value, strict=False)
+                return [self.apply(field.shape, MISSING, item, path) for field, item in items]
             case "union":
                 return self._union(shape, below, value, path)
             case "dict" if isinstance(value, dict):
                 kept = below if below is not MISSING and self._merge_tables else {}
-                fresh = {k: self.apply(shape.parts[0], kept.get(k), v, _join(path, k)) for k, v in value.items()}
+                fresh = {k: self.apply(shape.parts[0], kept.get(k), v, join(path, k)) for k, v in value.items()}
                 return kept | fresh
             case "list" | "tuple" if isinstance(value, list):
                 parts = shape.parts if shape.kind == "tuple" else shape.parts * len(value)
@@ -132,29 +168,45 @@ class _Binder:
         if value.get(TYPE_KEY, shape.name) != shape.name and path:
             self.problems.add(path, f"the target expects {shape.name}, not {value[TYPE_KEY]}; make the field a union")
             return value
-        below = {} if below is MISSING else below
+        below = self._by_field(shape, {} if below is MISSING else below, path)
+        value = self._by_field(shape, value, path)
         bound = {name: item for name, item in below.items() if name not in shape.fields and shape.open}
         for name, field in shape.fields.items():
             under = below.get(name, field.default[0] if field.default else MISSING)
             if name in value:
-                unchecked = field.default and value[name] is None is field.default[0]  # as in `x: int = None`
-                bound[name] = None if unchecked else self.apply(field.shape, under, value[name], _join(path, name))
+                default = field.default[0] if field.default else MISSING
+                unchecked = value[name] is None and (default is None or under is None)  # as in `x: int = None`
+                if field.default_fields is not None and under == default:
+                    under = field.default_fields
+                bound[name] = None if unchecked else self.apply(field.shape, under, value[name], join(path, name))
             elif _holds_record(field.shape, under):
-                bound[name] = self.apply(field.shape, under, {}, _join(path, name))
+                bound[name] = self.apply(field.shape, under, {}, join(path, name))
             elif under is not MISSING:
                 bound[name] = under
             elif field.required and not self._partial:
-                self.problems.add(_join(path, name), f"{shape.name} needs it and has no default; give it a value")
+                self.problems.add(join(path, name), f"{shape.name} needs it and has no default; give it a value")
         for name in value:
             if name in shape.fields or name == TYPE_KEY:
                 continue
             if shape.open:
-                bound[name] = _merge(bound.get(name), value[name], _join(path, name))
+                bound[name] = _merge(bound.get(name), value[name], join(path, name))
             else:
                 self.problems.add(
-                    _join(path, name), f"{shape.name} has no field {name!r}; {suggest(name, shape.fields)}"
+                    join(path, name), f"{shape.name} has no field {name!r}; {suggest(name, shape.fields)}"
                 )
         return bound
+
+    def _by_field(self, shape: Shape, table: Tree, path: str) -> Tree:
+        """With the fields' names in place of their aliases."""
+        if table.keys() <= shape.fields.keys():
+            return table
+        named: Tree = {}
+        for written, item in table.items():
+            name = shape.field_named(written) or written
+            if name in named:
+                self.problems.add(join(path, written), f"{name} is set twice, once by its alias; remove one")
+            named[name] = item
+        return named
 
     def _union(self, shape: Shape, below: Any, value: Any, path: str) -> Any:
         records = [member for member in shape.parts if member.kind == "record"]
@@ -162,7 +214,7 @@ class _Binder:
             return self._member(records, below, value, path)
         exact_first = sorted(shape.parts, key=lambda member: member.kind != type(value).__name__)
         for member in exact_first:
-            trial = _Binder(self._partial, self._merge_tables)
+            trial = _Binder(self._partial, self._merge_tables, self._may_be_none)
             result = trial.apply(member, below, value, path)
             if not trial.problems:
                 return result
@@ -232,5 +284,7 @@ def _scalar(shape: Shape, value: Any) -> Any:
         case "literal" | "enum":
             by_name = dict(zip(shape.option_names, shape.options, strict=False))
             by_value = {canonical(option): option for option in shape.options}
-            return by_value.get(canonical(value), by_name.get(value, MISSING) if isinstance(value, str) else MISSING)
+            by_value |= {exact_text(option): option for option in shape.options}
+            named = by_name.get(value, MISSING) if isinstance(value, str) else MISSING
+            return by_value.get(exact_text(value), by_value.get(canonical(value), named))
     return MISSING

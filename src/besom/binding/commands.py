@@ -4,51 +4,19 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from besom.binding.spelling import EXPANSIONS, json_text, portable, python_text
+from besom.binding.tags import leaves, tagged_at
 from besom.binding.templates import Placeholder, Template, as_text, within_limit
-from besom.common.errors import InputError
-from besom.common.trees import MISSING, Tree, flatten, lookup
+from besom.common.errors import InputError, suggest
+from besom.common.trees import MISSING, Tree
 
 _OPTION = re.compile(r"--?[A-Za-z][\w.\-]*")
 _ASSIGNMENT = re.compile(r"[\w.+~\-/@]+=")
-_HYDRA_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[A-Za-z_/][\w./\-]*", re.IGNORECASE | re.ASCII)
 _SHELL_OPERATORS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"}
 _LONGEST_LINE = 100_000  # shlex takes quadratic time over one word
-
-
-def _hydra_value(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_hydra_quoted, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{name}:{_hydra_quoted(item)}' for name, item in value.items())}}}"
-    if isinstance(value, str) and not _HYDRA_WORD.fullmatch(value):
-        return _hydra_quoted(value)
-    return repr(value) if isinstance(value, float) else as_text(value)
-
-
-def _hydra_quoted(value: Any) -> str:
-    if not isinstance(value, str):
-        return _hydra_value(value)
-    # In Hydra's grammar a backslash escapes only where it comes before a quote.
-    doubled = re.sub(r'(\\+)(?="|\Z)', r"\1\1", value)
-    return '"' + doubled.replace('"', '\\"') + '"'
-
-
-def _args(flat: Tree) -> list[str]:
-    return [f"--{path}={as_text(value)}" for path, value in flat.items()]
-
-
-def _flags(flat: Tree) -> list[str]:
-    return [f"--{p}" if value is True else f"--{p}={as_text(value)}" for p, value in flat.items() if value is not False]
-
-
-def _overrides(flat: Tree) -> list[str]:
-    return [f"{path}={_hydra_value(value)}" for path, value in flat.items()]
-
-
-EXPANSIONS: dict[str, Callable[[Tree], list[str]]] = {"args": _args, "flags": _flags, "overrides": _overrides}
 
 
 class Command:
@@ -70,21 +38,46 @@ class Command:
             )
         self._templates = [Template(word) for word in self.words]
         self.paths = {path for template in self._templates for path in template.paths}
+        for path, style in self.fields:
+            if path in EXPANSIONS and style not in EXPANSIONS[path]:
+                raise InputError(f"{{{path}}} has no style {style!r}; {suggest(style, filter(None, EXPANSIONS[path]))}")
 
-    def render(self, params: Tree, special: Mapping[str, Any]) -> list[str]:
-        """The arguments. `special` has the values of {config} and {trial.*}; MISSING for one that is absent."""
-        arguments = within_limit(self._arguments(params, special))
+    @property
+    def fields(self) -> list[Placeholder]:
+        return [part for template in self._templates for part in template.parts if isinstance(part, Placeholder)]
+
+    def render(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> list[str]:
+        """The arguments.
+
+        Args:
+            params: The trial's parameters, tagged.
+            special: The values of {config} and {trial.*}; MISSING for one that is absent.
+            objects: Those that the tags stand for.
+        """
+        arguments = within_limit(self._arguments(params, special, objects))
         if any("\0" in argument for argument in arguments):
             raise InputError(
                 "an argument holds a NUL character, which no program can receive; remove it, or use {config}"
             )
         return arguments
 
-    def _arguments(self, params: Tree, special: Mapping[str, Any]) -> Iterator[str]:
+    def _arguments(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[str]:
+        def expand(field: Placeholder) -> list[str]:
+            spell = EXPANSIONS[field.path][field.format]
+            return [word for path, value in leaves(params).items() for word in spell(path, value, objects)]
+
         def read(path: str) -> Any:
-            if path in EXPANSIONS:  # inside a longer argument, which is presumably for a shell
-                return shlex.join(EXPANSIONS[path](flatten(params)))
-            return special[path] if path in special else lookup(params, path)
+            return special[path] if path in special else tagged_at(params, path)
+
+        def text(part: str | Placeholder) -> str:
+            if isinstance(part, str):
+                return part
+            if part.path in EXPANSIONS:  # inside a longer argument, which is presumably for a shell
+                return shlex.join(expand(part))
+            value = None if read(part.path) is MISSING else read(part.path)
+            if part.format in ("", "json", "python"):
+                return (python_text if part.format == "python" else json_text)(value, objects)
+            return part.render(portable(value, objects))
 
         def is_absent(template: Template) -> bool:
             match template.parts:
@@ -96,9 +89,11 @@ class Command:
             if any(map(is_absent, self._templates[index + 1 : index + 2])) and _OPTION.fullmatch(self.words[index]):
                 continue  # an option goes with its value
             match template.parts:
-                case [Placeholder(path)] if path in EXPANSIONS:
-                    yield from EXPANSIONS[path](flatten(params))
-                case [str(name), Placeholder(path)] if read(path) is MISSING and _ASSIGNMENT.fullmatch(name):
+                case [Placeholder(path) as field] if path in EXPANSIONS:
+                    yield from expand(field)
+                case [str(name), Placeholder(path)] if (
+                    path not in EXPANSIONS and read(path) is MISSING and _ASSIGNMENT.fullmatch(name)
+                ):
                     pass
                 case _ if not is_absent(template):
-                    yield template.render(lambda path: None if (value := read(path)) is MISSING else value)
+                    yield "".join(within_limit(map(text, template.parts)))

@@ -11,6 +11,13 @@ from besom.common.trees import Tree, flatten
 
 # YAML 1.1 readers take 1e-05 for text. With a dot in it, the JSON is sound YAML too.
 _BARE_EXPONENT = re.compile(r'("(?:[^"\\]|\\.)*")|(?<![\d.])(\d+)(?=e[-+]\d)')
+#: The kinds of tag that each format holds as they are.
+NATIVE_KINDS = {
+    ".json": (),
+    ".toml": ("date", "datetime", "time"),
+    ".yaml": ("table", "date", "datetime", "set", "bytes"),
+    ".yml": ("table", "date", "datetime", "set", "bytes"),
+}
 
 
 def config_text(config: Tree, suffix: str) -> str:

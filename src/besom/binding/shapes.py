@@ -6,7 +6,6 @@ Only the process that imported the user's code sees its classes. Everything else
 from __future__ import annotations
 
 import collections.abc
-import dataclasses
 import enum
 import inspect
 import sys
@@ -18,7 +17,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from msgspec import Struct
 
-from besom.binding.plain import Plainer, field_names, is_record_class
+from besom.binding import records
+from besom.binding.plain import Plainer
+from besom.binding.tags import parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.trees import MISSING, is_number
 
@@ -38,6 +39,15 @@ class Shape(Struct, omit_defaults=True):
     option_names: list[str] = []
     fields: dict[str, Field] = {}
     open: bool = False  # a record that takes further fields
+    positional: bool = False  # a record that a list can fill, as a named tuple is
+
+    # An "any" is not checked, but may be built: with `cls` from a table, or with `parts` as a dict[key, value].
+
+    def field_named(self, name: str) -> str | None:
+        """The field that has this name or alias."""
+        if name in self.fields:
+            return name
+        return next((own for own, field in self.fields.items() if name in field.aliases), None)
 
 
 class Field(Struct, omit_defaults=True):
@@ -45,34 +55,14 @@ class Field(Struct, omit_defaults=True):
     required: bool = False
     #: One plain value; or none, if the field's own shape gives it or it differs from call to call.
     default: list[Any] = []
+    aliases: list[str] = []
+    default_fields: dict[str, Any] | None = None  # if the default is recorded whole, as a label or a list
 
 
 class Signature(Struct):
     shape: Shape
     classes: list[Any]
     takes_config: bool = True
-
-
-def default_of(cls: Any, name: str) -> Any:
-    """A field's default, made afresh; MISSING if it has none or it depends on other fields."""
-    default, factory = _default_and_factory(cls, name)
-    return default if factory is None else factory()
-
-
-def _default_and_factory(cls: Any, name: str) -> tuple[Any, Callable[[], Any] | None]:
-    if dataclasses.is_dataclass(cls):
-        field: Any = cls.__dataclass_fields__[name]
-        if hasattr(field.default, "is_required"):  # a pydantic dataclass
-            field = field.default
-        else:
-            unset = type(dataclasses.MISSING)  # by type, since pickling a class by value copies the sentinel
-            factory = None if isinstance(field.default_factory, unset) else field.default_factory
-            return MISSING if isinstance(field.default, unset) else field.default, factory
-    else:
-        field = cls.model_fields[name]
-    if getattr(field, "default_factory_takes_validated_data", False):
-        return MISSING, lambda: MISSING
-    return MISSING if field.is_required() or field.default_factory else field.default, field.default_factory
 
 
 def signature_of(function: Callable[..., Any], namespace: Mapping[str, Any] | None = None) -> Signature:
@@ -100,9 +90,16 @@ def signature_of(function: Callable[..., Any], namespace: Mapping[str, Any] | No
     hint = describer.resolve(parameters[0].annotation, scope)
     if hint is MISSING:
         raise InputError(f"its annotation {parameters[0].annotation} is not defined at run time; import or remove it")
-    shape = describer.shape(hint)
-    typed = shape.kind == "record" or any(part.kind == "record" for part in shape.parts if shape.kind == "union")
-    return Signature(shape if typed else Shape(), describer.classes)
+    return Signature(describer.config_shape(hint), describer.classes)
+
+
+def _takes_a_dict(cls: Any) -> bool:
+    """Whether a plain dict does for an argument that is annotated with this."""
+    if not isinstance(cls, type) or cls is Any or cls in dict.__mro__ or typing.is_typeddict(cls):
+        return True
+    if hasattr(cls, "__required_keys__") or cls.__module__ == "collections.abc":  # the first is typing_extensions'
+        return issubclass(cls, dict) or issubclass(dict, cls)
+    return getattr(cls, "_is_protocol", False) and hasattr(cls, "__getitem__")
 
 
 class _Describer:
@@ -117,6 +114,29 @@ class _Describer:
             return typing.get_type_hints(holder, scope, self._namespace)["hint"]
         except Exception:  # it runs the user's annotation, which may name what only a type checker imports
             return MISSING
+
+    def config_shape(self, hint: Any) -> Shape:
+        """Of the function's argument, which must be something that besom can build."""
+        shape = self.shape(hint)
+        members = shape.parts if shape.kind == "union" else [shape]
+        if any(member.kind == "record" for member in members):
+            return shape
+        hints = get_args(hint) if shape.kind == "union" else (hint,)
+        classes = [get_origin(each) or each for each in hints if each is not type(None)]
+        if not classes or any(map(_takes_a_dict, classes)):
+            return Shape()
+        cls = classes[0]
+        if records.is_namespace(cls) or records.is_mapping_class(cls):
+            return self._class(cls)
+        is_abstract = inspect.isabstract(cls) or getattr(cls, "_is_protocol", False)
+        if not is_abstract and cls.__module__.partition(".")[0] not in sys.stdlib_module_names:
+            record = self._record(cls)
+            if record.fields or record.open:
+                return record
+        raise InputError(
+            f"its config is annotated as {cls.__name__}, which besom cannot build from parameters; annotate it with a "
+            "dataclass, or remove the annotation to get a dict"
+        )
 
     def shape(self, hint: Any) -> Shape:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -138,11 +158,13 @@ class _Describer:
         if origin is tuple and arguments and arguments[-1] is not ...:
             return Shape("tuple", parts=[self.shape(item) for item in arguments])
         if origin is tuple or origin in _SEQUENCES:
-            maker = origin if origin in (tuple, set, frozenset) else list
-            return Shape("list", cls=self._index(maker), parts=[self.shape(arguments[0] if arguments else Any)])
+            maker = self._index(origin) if origin in (list, tuple, set, frozenset) else None  # else as it was given
+            return Shape("list", cls=maker, parts=[self.shape(arguments[0] if arguments else Any)])
         if origin in (dict, collections.abc.Mapping, collections.abc.MutableMapping):
             key, value = arguments or (Any, Any)
-            return Shape("dict", parts=[self.shape(value)]) if key in (str, Any) else Shape()
+            if key in (str, Any):
+                return Shape("dict", parts=[self.shape(value)])
+            return Shape(parts=[self.shape(key), self.shape(value)])
         return None
 
     def _class(self, cls: Any) -> Shape:
@@ -151,7 +173,9 @@ class _Describer:
             return Shape("enum", cls.__name__, self._index(list(cls)), options=options, option_names=names)
         if issubclass(cls, PurePath):
             return Shape("path", cls=self._index(cls))
-        return self._guarded(cls, lambda: self._record(cls)) if is_record_class(cls) else Shape()
+        if records.declares_fields(cls):
+            return self._guarded(cls, lambda: self._record(cls))
+        return Shape() if _takes_a_dict(cls) else Shape(name=cls.__name__, cls=self._index(cls))
 
     def _guarded(self, hint: Any, describe: Callable[[], Shape]) -> Shape:
         if self._open.count(hint) >= 3:  # a type that holds itself is followed only so far
@@ -163,38 +187,37 @@ class _Describer:
 
     def _record(self, cls: Any) -> Shape:
         self._namespace.setdefault(cls.__name__, cls)
-        fields = {name: self._field(cls, name) for name in field_names(cls)}
-        takes_more = getattr(cls, "model_config", {}).get("extra") == "allow"
-        return Shape("record", cls.__name__, self._index(cls), fields=fields, open=takes_more)
+        fields = {name: self._field(cls, name, field) for name, field in records.record_fields(cls).items()}
+        return Shape(
+            kind="record",
+            name=cls.__name__,
+            cls=self._index(cls),
+            fields=fields,
+            open=records.takes_more(cls),
+            positional=records.is_named_tuple(cls),
+        )
 
-    def _field(self, cls: Any, name: str) -> Field:
-        if dataclasses.is_dataclass(cls):
-            owner = next((base for base in cls.__mro__ if name in inspect.get_annotations(base)), cls)  # type: ignore[union-attr]
-            module = sys.modules.get(owner.__module__)
-            hint = self.resolve(cls.__dataclass_fields__[name].type, vars(module) if module else {})
-        else:
-            hint = Any if _converts_input(cls, name) else cls.model_fields[name].annotation
-        shape = self.shape(hint)
-        default, factory = _default_and_factory(cls, name)
-        if factory is None and default is MISSING:
-            return Field(shape, required=True)
-        if shape.kind == "record" and factory is self.classes[shape.cls or 0]:
-            return Field(shape)
-        first, second = (default_of(cls, name) for _ in range(2))
-        plain = Plainer(lenient=True)
-        steady = first is not MISSING and (first is second or plain(first) == plain(second))
-        return Field(shape, default=[plain(first)] if steady else [])
+    def _field(self, cls: Any, name: str, field: records.RecordField) -> Field:
+        owner = next((base for base in cls.__mro__ if name in inspect.get_annotations(base)), cls)
+        module = sys.modules.get(owner.__module__)
+        shape = self.shape(self.resolve(field.hint, vars(module) if module else {}))
+        described = Field(shape, aliases=[alias for alias in field.aliases if alias != name])
+        if field.factory is None and field.default is MISSING:
+            described.required = True
+            return described
+        is_own_class = shape.kind == "record" and field.factory is self.classes[shape.cls or 0]
+        if is_own_class and records.is_dataclass_or_model(field.factory):
+            return described
+        first = field.make_default()
+        second = field.make_default()
+        encoder = Plainer(lenient=True)
+        if first is not MISSING and (first is second or encoder(first) == encoder(second)):
+            tagged = encoder.encode(first)
+            described.default = [recorded(tagged)]
+            if isinstance(parts_of(tagged), dict) and not isinstance(recorded(tagged), dict):
+                described.default_fields = recorded(parts_of(tagged))
+        return described
 
     def _index(self, cls: Any) -> int:
         self.classes.append(cls)
         return len(self.classes) - 1
-
-
-def _converts_input(model: Any, name: str) -> bool:
-    """Whether a pydantic validator sees a field's value before its type is checked, so that only it can judge."""
-    decorated = any(
-        validator.info.mode != "after" and {name, "*"} & set(validator.info.fields)
-        for validator in model.__pydantic_decorators__.field_validators.values()
-    )
-    annotated = {type(item).__name__ for item in model.model_fields[name].metadata}
-    return decorated or not annotated.isdisjoint({"BeforeValidator", "PlainValidator", "WrapValidator"})

@@ -24,7 +24,8 @@ class Placeholder(NamedTuple):
         if not self.format or value is None:
             return as_text(value)
         try:
-            return format(as_text(value) if isinstance(value, bool | list | dict) else value, self.format)
+            is_text = isinstance(value, list | dict) or (isinstance(value, bool) and not self.format.endswith("d"))
+            return format(as_text(value) if is_text else value, self.format)
         except (ValueError, TypeError, OverflowError) as error:
             message = f"{{{self.path}:{self.format}}} cannot format {brief(value)} ({error}); change the format"
             raise InputError(message) from None

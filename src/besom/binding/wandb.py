@@ -9,6 +9,8 @@ from typing import Any
 
 from besom.binding.commands import Command
 from besom.binding.config_files import config_text
+from besom.binding.tags import recorded
+from besom.binding.templates import Placeholder
 from besom.common.late import late_variable
 from besom.common.trees import MISSING, Tree, flatten, lookup, nest
 
@@ -89,8 +91,12 @@ class MacroCommand(Command):
         self.words = [fixed.get(word, word) for word in words if word not in unknown or _VARIABLE.search(word)]
         self.paths, self._names = {"args"}, names
 
-    def _arguments(self, params: Tree, special: Mapping[str, Any]) -> Iterator[str]:
-        config = self._names.config(params)
+    @property
+    def fields(self) -> list[Placeholder]:
+        return []
+
+    def _arguments(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[str]:
+        config = self._names.config(recorded(params))
         for word in self.words:
             macro = word[2:-1] if word[:2] == "${" and word[-1] == "}" else ""
             if macro in _ARGUMENTS:

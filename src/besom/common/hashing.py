@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from _blake2 import blake2b  # hashlib's, without loading OpenSSL into every trial
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_WHOLE_FLOAT = re.compile(r"\.0\b|e\+")
 
 
 def _whole_floats_as_ints(value: Any) -> Any:
@@ -25,6 +27,16 @@ def _whole_floats_as_ints(value: Any) -> Any:
 def canonical(value: Any) -> str:
     """Text that is equal for equal values: key order is ignored, 1 is 1.0, and true is not 1."""
     return _encode(_whole_floats_as_ints(value))
+
+
+def exact_text(value: Any) -> str:
+    """As `canonical`, but 1 is not 1.0. To scikit-learn, one is a count and the other a share."""
+    return _encode(value)
+
+
+def canonical_of_text(text: str) -> str:
+    """From a value's `exact_text`."""
+    return canonical(json.loads(text)) if _WHOLE_FLOAT.search(text) else text
 
 
 def digest(*parts: Any) -> int:

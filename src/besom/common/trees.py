@@ -79,6 +79,10 @@ def nest(flat: Mapping[str, Any]) -> Tree:
     return tree
 
 
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
 def is_within(path: str, ancestor: str) -> bool:
     return path == ancestor or path.startswith(ancestor + ".")
 

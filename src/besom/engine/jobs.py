@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
 
-from besom.binding.config_files import config_text
+from besom.binding.config_files import NATIVE_KINDS, config_text
+from besom.binding.spelling import portable
+from besom.binding.tags import has_tags
 from besom.common.trees import MISSING, Tree, is_number
 from besom.model.attempts import SOME_CHECKPOINT, Gang, Job
 from besom.model.events import Checkpoint
@@ -40,6 +41,8 @@ def make_job(
         retries=max(settings.retries - trial.errors, 0),
         preemptions=trial.preemptions,
     )
+    if (tagged := spec.tagged(params)) is not params and has_tags(tagged):
+        job.tagged = tagged
     if (ranks := settings.resources.ranks) > 1:
         job.gang = Gang(ranks, ranks // settings.resources.nodes)
     if checkpoint:
@@ -59,8 +62,10 @@ def make_job(
 
 def _add_command(spec: Spec, job: Job) -> None:
     assert spec.program.command
-    base = spec.settings.base
-    config_name = "config" + (Path(base).suffix.lower() if isinstance(base, str) else ".json")
+    command = spec.program.command
+    objects = spec.source.objects
+    params = job.tagged or job.params
+    config_name = "config" + spec.config_suffix
     special = {
         "config": f"{job.dir}/{config_name}",
         "trial.id": job.trial,
@@ -70,8 +75,10 @@ def _add_command(spec: Spec, job: Job) -> None:
         "trial.dir": job.dir,
         "trial.checkpoint": job.checkpoint or MISSING,
     }
-    job.command, job.patterns = spec.program.command.render(job.params, special), spec.settings.metrics
-    if "trial.checkpoint" in spec.program.command.paths:
-        job.resume_command = spec.program.command.render(job.params, special | {"trial.checkpoint": SOME_CHECKPOINT})
-    if "config" in spec.program.command.paths:
-        job.files = {config_name: config_text(spec.delivered(job.params), Path(config_name).suffix)}
+    job.command = command.render(params, special, objects)
+    job.patterns = spec.settings.metrics
+    if "trial.checkpoint" in command.paths:
+        job.resume_command = command.render(params, special | {"trial.checkpoint": SOME_CHECKPOINT}, objects)
+    if "config" in command.paths:
+        config = portable(params, objects, NATIVE_KINDS[spec.config_suffix])
+        job.files = {config_name: config_text(config, spec.config_suffix)}

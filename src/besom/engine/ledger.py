@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from besom.common.errors import InputError
-from besom.common.hashing import digest
+from besom.common.hashing import canonical_of_text, digest
 from besom.engine.drawing import Candidate
 from besom.engine.searching import CellSearch
 from besom.model.events import Configured, Event, TrialAdded
@@ -89,6 +89,7 @@ class Ledger:
 
     def _new_id(self, key: str, seed: int, retry: int = 0) -> str:
         """Eight characters from the trial's identity. A letter leads, so that no spreadsheet reads a number."""
-        bits = digest("trial", key, seed, self.spec.settings.seed, self.spec.settings.version, retry) >> 25
+        identity = canonical_of_text(key)  # so that a trial's id does not depend on whether 1 is written 1.0
+        bits = digest("trial", identity, seed, self.spec.settings.seed, self.spec.settings.version, retry) >> 25
         trial = _PAIRS[bits >> 30] + _PAIRS[bits >> 20 & 1023] + _PAIRS[bits >> 10 & 1023] + _PAIRS[bits & 1023]
         return self._new_id(key, seed, retry + 1) if trial in self.state.trials else trial

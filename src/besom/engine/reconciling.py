@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from besom.binding.coercion import rebind
 from besom.common.errors import InputError
-from besom.common.hashing import canonical
-from besom.common.trees import MISSING, Tree, flatten, is_number, lookup
+from besom.common.hashing import canonical, canonical_of_text, exact_text
+from besom.common.trees import Tree, flatten, is_number, lookup
 from besom.engine.drawing import Candidate, make_candidate, searched_values
 from besom.model.events import Placement, TrialPlacement
 from besom.model.state import SweepState
@@ -24,6 +25,7 @@ class Reconciliation:
     trial_placements: list[TrialPlacement] = field(default_factory=list)
     kept: list[Trial] = field(default_factory=list)
     aside: Counter[str] = field(default_factory=Counter)  # trials, by reason
+    respelt: set[Configuration] = field(default_factory=set)  # kept, although a 1 of theirs is now 1.0, or the reverse
 
 
 def target_changed(spec: Spec, state: SweepState) -> bool:
@@ -54,12 +56,13 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
         for configuration in state.configurations
         if not configuration.confirms
     }
+    result.respelt = locator.respelt
     owners: dict[str, Configuration] = {}
     for configuration, place in places.items():
         if not isinstance(place, str) and configuration.parent is None:
             rival = owners.setdefault(place[1].key, configuration)
             if rival is not configuration:  # as when `ignore` has grown
-                winner, loser = sorted((rival, configuration), key=lambda each: -_done(each))
+                winner, loser = sorted((rival, configuration), key=lambda each: (each in result.respelt, -_done(each)))
                 owners[place[1].key], places[loser] = winner, "another configuration is now the same"
     for configuration, place in places.items():
         if isinstance(place, str):
@@ -89,7 +92,7 @@ def _keep(spec: Spec, configuration: Configuration, index: int, candidate: Candi
     result.members.append((configuration, index, candidate))
     params = rebind(spec.shape, configuration.params) if candidate.params != configuration.params else None
     params = None if params == configuration.params else params
-    if configuration.aside or configuration.cell != cell.label or params is not None:
+    if configuration.aside or exact_text(configuration.cell) != exact_text(cell.label) or params is not None:
         result.placements.append(Placement(configuration.number, cell.label, "", params))
     free = dict.fromkeys(range(spec.reps_in(cell)))
     for trial in configuration.trials:
@@ -117,6 +120,7 @@ class _Locator:
         self._by_label = {canonical(cell.label): index for index, cell in enumerate(spec.cells)}
         self._searching = [index for index, cell in enumerate(spec.cells) if cell.dimensions]
         self._by_key: dict[str, tuple[int, Candidate]] = {}
+        self.respelt: set[Configuration] = set()
         for index, cell in enumerate(spec.cells):
             if not cell.dimensions and (candidate := self._candidate(cell, {})):
                 self._by_key.setdefault(candidate.key, (index, candidate))
@@ -137,6 +141,7 @@ class _Locator:
         key = spec.identity(params)
         if key in self._by_key:
             return self._by_key[key]
+        near = self._by_canonical_key.get(canonical_of_text(key))
         former = self._by_label.get(canonical(configuration.cell))
         for index in self._searching if former is None else (former, *self._searching):
             cell = spec.cells[index]
@@ -144,7 +149,17 @@ class _Locator:
                 candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
                 if candidate and candidate.key == key:
                     return index, candidate
+                if candidate and not near and canonical_of_text(candidate.key) == canonical_of_text(key):
+                    near = index, candidate
+        # Writing 1 as 1.0 seldom means another experiment, so results are kept. It may well be the cure for a failure.
+        if near and any(trial.status in ("done", "stopped") for trial in configuration.trials):
+            self.respelt.add(configuration)
+            return near
         return self._reason(configuration, params, former)
+
+    @cached_property
+    def _by_canonical_key(self) -> dict[str, tuple[int, Candidate]]:
+        return {canonical_of_text(key): place for key, place in self._by_key.items()}
 
     def _candidate(self, cell: Cell, searched: Tree) -> Candidate | None:
         try:
@@ -160,10 +175,14 @@ class _Locator:
         if candidate is None:
             return "`where` now rejects it"
         old, new = flatten(params), flatten(candidate.params)
-        differing = [path for path in old | new if old.get(path, MISSING) != new.get(path, MISSING)]
+        differing = [path for path in old | new if _text(old, path) != _text(new, path)]
         differing = [path for path in differing if path not in self._spec.settings.ignore]
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))
         return f"its {path} is outside the range" if path in cell.dimensions else f"{path} has changed"
+
+
+def _text(flat: Tree, path: str) -> str | None:
+    return exact_text(flat[path]) if path in flat else None
 
 
 def _could_hold(cell: Cell, params: Tree, spec: Spec) -> bool:

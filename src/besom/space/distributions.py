@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 from besom.common.errors import InputError, brief
-from besom.common.hashing import canonical
+from besom.common.hashing import canonical, exact_text
 from besom.common.trees import is_number
 
 # Beyond this many values a searcher gains nothing from knowing where each begins.
@@ -86,6 +86,13 @@ def beta_law(a: float, b: float, low: float, high: float) -> Law:
     )
 
 
+def _multiples_in(number: float, quantum: float) -> float:
+    """The most times that the quantum fits. Integers are divided exactly, since a float holds only 53 bits."""
+    if isinstance(number, int) and isinstance(quantum, int):
+        return number // quantum
+    return math.floor(number / quantum + 1e-9) if math.isfinite(number) else number
+
+
 class Numeric:
     """A law cut to [low, high] and, given a quantum, rounded to its multiples."""
 
@@ -95,8 +102,8 @@ class Numeric:
         self._name, self._law, self._low, self._high, self._quantum = name, law, low, high, quantum
         self.size: int | None = 1 if low == high else None
         if quantum is not None:
-            self._first: float = math.ceil(low / quantum - 1e-9) if math.isfinite(low) else low
-            self._last: float = math.floor(high / quantum + 1e-9) if math.isfinite(high) else high
+            self._first: float = -_multiples_in(-low, quantum)
+            self._last: float = _multiples_in(high, quantum)
             if self._first > self._last:
                 raise InputError(f"no multiple of {quantum} lies from {low} to {high}; use a smaller quantum")
             if math.isfinite(self._last - self._first):
@@ -117,6 +124,8 @@ class Numeric:
     def unit(self, value: Any) -> float | None:
         if not is_number(value) or not math.isfinite(value) or not self._low <= value <= self._high:
             return None
+        if isinstance(self._quantum, int):
+            return None if value % self._quantum else self._share(value)
         if self._quantum is not None and self._multiple(round(value / self._quantum)) != value:
             return None
         return self._share(value)
@@ -191,6 +200,10 @@ def _agrees(option: Any, value: Any) -> bool:
     return canonical(option) == canonical(value)
 
 
+def _is_spelt_alike(option: Any, value: Any) -> bool:
+    return type(option) is type(value) if is_number(value) else exact_text(option) == exact_text(value)
+
+
 class Choice:
     """One of several options, each of which takes a stretch of the unit interval as long as its weight."""
 
@@ -212,7 +225,10 @@ class Choice:
         if not found:
             return None
         if isinstance(value, dict):  # several tables may agree with it; the fullest is the one
+            found.sort(key=lambda match: not _is_spelt_alike(self._options[match[0]].value(0.5), value))
             found.sort(key=lambda match: -len(canonical(self._options[match[0]].value(0.5))))
+        elif len(found) > 1:  # 1 and 1.0 may both be options
+            found.sort(key=lambda match: not _is_spelt_alike(self._options[match[0]].value(match[1]), value))
         index, inner = found[0]
         return self._outer(index, min(max(inner, _TAIL), 1 - _TAIL))
 

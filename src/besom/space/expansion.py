@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
 from besom.common.errors import InputError, Problems, brief, suggest
-from besom.common.hashing import canonical
+from besom.common.hashing import exact_text
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.space.cell import Cell, Scope, present
 from besom.space.parameters import Parameter, Setting
@@ -53,7 +53,7 @@ def expand(layout: Layout, scope: Scope, seed_path: str | None = None, rewrite: 
     for members in product(*layout.axes.values()):
         with problems.at():
             for cell in _cells_of(layout, members, scope, seed_path, rewrite, problems):
-                cells.setdefault(canonical(cell.label), cell)
+                cells.setdefault(exact_text(cell.label), cell)
     problems.raise_any()
     if not cells:
         raise InputError("it removes every cell, so nothing would run; loosen it", "where")

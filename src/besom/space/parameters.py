@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from besom.common.errors import InputError, Problems, brief, nearest, suggest
-from besom.common.hashing import canonical
+from besom.common.hashing import exact_text
 from besom.common.trees import MISSING, Whole, is_number
 from besom.space import distributions as laws
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
@@ -123,7 +123,7 @@ def _parameter(entry: Any, key: str, wants_float: bool) -> Parameter:
     when = Expression(entry["when"]) if "when" in entry else None
     items: dict[str, Any] = {}
     for item in _items(entry["grid"], "a list"):
-        items.setdefault(canonical(item), item)
+        items.setdefault(exact_text(item), item)
     settings = [_setting(item, key, wants_float) for item in items.values()]
     if when and any(setting.when for setting in settings):
         raise InputError("`when` stands on both the list and an item of it; keep one")
@@ -192,7 +192,7 @@ def _choice(table: Mapping[str, Any], key: str, wants_float: bool) -> Choice:
         if setting.reads:
             raise InputError("an option of a choice cannot depend on other parameters; derive a second parameter")
         if weight:
-            name = canonical(item)
+            name = exact_text(item)
             options[name] = setting.distribution or Fixed(setting.value)
             shares[name] = shares.get(name, 0) + weight if "weights" in table else 1
     return Choice(list(options.values()), list(shares.values()), table.get("ordered", False))

@@ -28,11 +28,12 @@ _LOOKALIKES = {
 _DEEP_DOTTED_KEY = re.compile(r"""(?m)(?:^|[{,])[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""")
 _TOO_DEEP = f"it is nested over {MOST_DEPTH} levels deep, or holds itself; flatten it"
 _LONGEST_NUMBER = 400
+_BASE_60 = re.compile(r"[-+]?[1-9][0-9_]{0,20}(:[0-5]?[0-9]){1,20}")
 _OLD_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
-def read_table(path: Path, old_booleans: bool = False) -> dict[Any, Any]:
-    """With `old_booleans`, YAML's bare yes, no, on and off are true and false, as they are to most ML code."""
+def read_table(path: Path, yaml_1_1: bool = False) -> dict[Any, Any]:
+    """With `yaml_1_1`, yes, no, on, off, 010 and 1:30 mean what they do to PyYAML, and so to most ML code."""
     with reading(str(path)):
         suffix = path.suffix.lower()
         text = _read_text(path, suffix)
@@ -40,7 +41,7 @@ def read_table(path: Path, old_booleans: bool = False) -> dict[Any, Any]:
             if suffix == ".toml":
                 table = _toml(text)
             else:
-                table = _json(text) if suffix == ".json" else _yaml(text, old_booleans)
+                table = _json(text) if suffix == ".json" else _yaml(text, yaml_1_1)
         except RecursionError:
             raise InputError(_TOO_DEEP) from None
         except InputError:
@@ -118,7 +119,7 @@ def _json(text: str) -> Any:
         raise _syntax_error(text, error.lineno, error.msg, remedy) from None
 
 
-def _yaml(text: str, old_booleans: bool) -> Any:
+def _yaml(text: str, yaml_1_1: bool) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -127,7 +128,7 @@ def _yaml(text: str, old_booleans: bool) -> Any:
         node = reader.compose(text)
         if node is None:
             return None
-        _measure(node, {}, 0, old_booleans)
+        _measure(node, {}, 0, yaml_1_1)
         return reader.constructor.construct_document(node)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -144,19 +145,39 @@ def _line_of(node: Any) -> str:
     return f"line {node.start_mark.line + 1}"
 
 
-def _measure(node: Any, sizes: dict[int, int], depth: int, old_booleans: bool) -> int:
+def _read_as_yaml_1_1(node: Any) -> None:
+    """Change a scalar without quotes to what version 1.1 makes of it. 1e-4 stays a number, as users mean it."""
+    text = node.value
+    sign = -1 if text.startswith("-") else 1
+    digits = text.lstrip("+-").replace("_", "")
+    if text.lower() in _OLD_BOOLEANS:
+        kind, text = "bool", _OLD_BOOLEANS[text.lower()]
+    elif node.tag.endswith(":int") and re.fullmatch("0[0-7]+", digits):
+        kind, text = "int", str(sign * int(digits, 8))
+    elif node.tag.endswith(":int") and re.fullmatch("0[0-9o]+", digits):
+        kind = "str"
+    elif _BASE_60.fullmatch(text):
+        places = reversed(digits.split(":"))
+        kind, text = "int", str(sign * sum(int(place) * 60**power for power, place in enumerate(places)))
+    else:
+        return
+    node.tag = f"tag:yaml.org,2002:{kind}"
+    node.value = text
+
+
+def _measure(node: Any, sizes: dict[int, int], depth: int, yaml_1_1: bool) -> int:
     """How many values a YAML node stands for once its aliases are expanded, found without expanding them."""
     if node.id == "scalar":
         if len(node.value) > _LONGEST_NUMBER and node.tag.endswith((":int", ":float")):
             raise InputError("the number is too long; shorten it, or put it in quotes", _line_of(node))
-        if old_booleans and not node.style and node.value.lower() in _OLD_BOOLEANS:
-            node.tag, node.value = "tag:yaml.org,2002:bool", _OLD_BOOLEANS[node.value.lower()]
+        if yaml_1_1 and not node.style:
+            _read_as_yaml_1_1(node)
         return 1
     if depth > MOST_DEPTH:
         raise InputError(_TOO_DEEP, _line_of(node))
     if id(node) not in sizes:
         pairs = node.value if node.id == "mapping" else [(None, item) for item in node.value]
-        size = 1 + sum(_measure(value, sizes, depth + 1, old_booleans) for _, value in pairs)
+        size = 1 + sum(_measure(value, sizes, depth + 1, yaml_1_1) for _, value in pairs)
         size += sum(_measure(key, sizes, depth + 1, False) - 1 for key, _ in pairs if key)
         if size > MOST_VALUES:
             raise InputError(f"its aliases expand to over {MOST_VALUES:,} values; use fewer", _line_of(node))

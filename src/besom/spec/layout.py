@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from besom.binding.coercion import kinds_at
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, brief, nearest
-from besom.common.trees import Tree, flatten, is_number, is_within
+from besom.common.trees import Tree, flatten, is_number, is_within, lookup
 from besom.search.options import SearchOptions
 from besom.space.cell import Cell, Scope
 from besom.space.distributions import Choice, Fixed
 from besom.space.expansion import Layout, Member, Rewrite, expand
 from besom.space.expressions import Expression
 from besom.space.parameters import Parameter, Setting, read_parameters
-from besom.spec.overrides import apply_override, parse_value
+from besom.spec.overrides import apply_override, parse_value, refuse_bare_list
 from besom.spec.settings import Settings
 from besom.spec.source import Source
 
@@ -45,6 +46,8 @@ def apply_overrides(
         with problems.at(key):
             kinds = kinds_at(shape, path)
             value = parse_value(given, kinds) if isinstance(given, str) else given
+            if value == given:
+                refuse_bare_list(path, value, _present_values(layout, base, path, kinds))
             known = [*(own for own, _ in layout.entries()), *flatten(base)]
             if shape.kind == "any" and not any(is_within(path, own) or is_within(own, path) for own in known):
                 _check_new_parameter(path, known, warn)
@@ -52,6 +55,15 @@ def apply_overrides(
             for inner, parameter in read_parameters({path: value}, "", lambda _, w=wants_float: w, problems).items():  # type: ignore[misc]
                 named = tuple(replace(setting, key=f"override {inner}") for setting in parameter.settings)
                 apply_override(layout, inner, replace(parameter, settings=named))
+
+
+def _present_values(layout: Layout, base: Tree, path: str, kinds: set[str]) -> list[Any]:
+    """Examples of what the sweep would pass at a path without an override."""
+    values = [lookup(base, path, None), *([0] if kinds and kinds.isdisjoint({"str", "path", "any"}) else [])]
+    for own, setting in layout.settings():
+        if own == path and not setting.expression:
+            values.append(setting.distribution.value(0.5) if setting.distribution else setting.value)
+    return values
 
 
 def _check_new_parameter(path: str, known: list[str], warn: Callable[[str], None]) -> None:

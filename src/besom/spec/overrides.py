@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from besom.binding.plain import Plainer
 from besom.common.errors import InputError, brief
-from besom.common.hashing import canonical
+from besom.common.hashing import canonical, exact_text
 from besom.common.trees import MISSING, is_within, lookup
 from besom.space.expansion import Layout, Member
 from besom.space.parameters import Parameter, Setting
@@ -56,11 +56,25 @@ def _parse(text: str) -> Any:
     return text
 
 
+def refuse_bare_list(path: str, value: Any, known: Sequence[Any]) -> None:
+    """Hydra reads lr=0.01,0.1 as two values. Here it would be one text, in place of the `known` values."""
+    if not isinstance(value, str) or "," not in value or any(isinstance(each, str) and "," in each for each in known):
+        return
+    if any(not isinstance(each, str) or each in value.split(",") for each in known if each is not None):
+        raise InputError(
+            f"{brief(value)} would be passed as one text; for several values write '{path}=[{value}]', "
+            f"and for that text, '{path}=\"{value}\"'"
+        )
+
+
 def apply_override(layout: Layout, path: str, override: Parameter) -> None:
     """Replace a parameter or, if an axis sets it, keep the members that match."""
     for axis, members in layout.axes.items():
         if any(_owner(member, path) for member in members):
-            kept = [narrowed for member in members if (narrowed := _narrow(member, path, override, layout)) is not None]
+            for text_of in (exact_text, canonical):  # 1.0 picks a member with 1 only if none has 1.0
+                narrowed = (_narrow(member, path, override, layout, text_of) for member in members)
+                if kept := [member for member in narrowed if member is not None]:
+                    break
             if not kept:
                 have = {brief(value): None for member in members for value in _values(member, path)}
                 raise InputError(f"no member of axes.{axis} has that value; use one of: {', '.join(have)}")
@@ -95,14 +109,16 @@ def _values(member: Member, path: str) -> list[Any]:
     return [value for value in values if value is not MISSING]
 
 
-def _narrow(member: Member, path: str, override: Parameter, layout: Layout) -> Mapping[str, Parameter] | None:
+def _narrow(
+    member: Member, path: str, override: Parameter, layout: Layout, text_of: Callable[[Any], str]
+) -> Mapping[str, Parameter] | None:
     if _owner(member, path) is None:
         member = {**{own: p for own, p in layout.params.items() if own == path}, **member}
     if (owner := _owner(member, path)) is None:
         return None
     if owner == path and any(setting.value is MISSING for setting in member[path].settings):
         return {**member, path: _keeping_condition(override, member[path])}  # searched or derived there
-    wanted = {canonical(setting.value) for setting in override.settings if setting.value is not MISSING}
+    wanted = {text_of(setting.value) for setting in override.settings if setting.value is not MISSING}
     values = ((setting, _value(setting, owner, path)) for setting in member[owner].settings)
-    settings = tuple(setting for setting, value in values if value is not MISSING and canonical(value) in wanted)
+    settings = tuple(setting for setting, value in values if value is not MISSING and text_of(value) in wanted)
     return {**member, owner: Parameter(settings, member[owner].listed)} if settings else None

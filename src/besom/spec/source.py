@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from besom.binding.interpolation import Interpolations, without_omegaconf
 from besom.binding.plain import Plainer
 from besom.binding.shapes import Signature, signature_of
+from besom.binding.tags import recorded
 from besom.common.errors import InputError, Problems, nearest, reading
 from besom.common.paths import typed_path
 from besom.common.trees import Tree
@@ -37,6 +39,8 @@ class Source:
     workdir: Path | None = None  # where trials start, if not in `root`
     bare: bool = False
     wandb: WandbSweep | None = None  # what `table` cannot hold of a W&B sweep
+    tagged: Tree | None = None  # params, axes, base and overrides, with the types that the user gave
+    interpolations: tuple[Interpolations, ...] = ()  # of the base
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
@@ -48,7 +52,7 @@ class Source:
             # Beside a function or [params], `parameters` alone is more likely a slip.
             if "parameters" in written and ("method" in written or written.keys().isdisjoint(("function", "params"))):
                 place = cls({}, file.absolute().parent, str(file), file.stem)
-                return cls.from_wandb(read_table(file, old_booleans=True), place)
+                return cls.from_wandb(read_table(file, yaml_1_1=True), place)
             bare = not any(key in written for key in _SHAPING_KEYS)
             source = cls({}, file.absolute().parent, str(file), file.stem, bare=bare)
             return source.with_keys({"params": written} if bare else written)
@@ -60,7 +64,7 @@ class Source:
 
         plain = Plainer(text_keys=True)
         wandb, table = read_wandb({str(key): plain(value, str(key)) for key, value in written.items()})
-        return replace(place, table=table, objects=plain.objects, wandb=wandb)
+        return replace(place, table=table, objects=plain.labelled, wandb=wandb)
 
     @classmethod
     def from_python(cls, target: Any, keys: Mapping[str, Any], namespace: Mapping[str, Any]) -> Self:
@@ -92,12 +96,29 @@ class Source:
             with problems.at("function"):
                 signature = signature_of(function, namespace)
             problems.raise_any()
-        plain = Plainer()
+        objects = dict(self.objects)
+        tagged = dict(self.tagged or {})
+        interpolations = list(self.interpolations)
+        if "base" in given:
+            given["base"], interpolations = without_omegaconf(given["base"])
         for key, value in given.items():
-            lenient = Plainer(lenient=True)  # a base's objects are the same for every trial, so need no lasting name
-            table[key] = lenient(value, key) if key == "base" else plain(value, key)
-            plain.objects |= lenient.objects
-        return replace(self, table=table, function=function, signature=signature, objects=self.objects | plain.objects)
+            if key in ("params", "axes", "base"):
+                # A base's objects are the same for every trial, so need no lasting name.
+                tagged[key] = Plainer(lenient=key == "base", objects=objects).encode_table(value, key)
+                table[key] = recorded(tagged[key])
+            else:
+                plain = Plainer()
+                table[key] = plain(value, key)
+                objects |= plain.labelled
+        return replace(
+            self,
+            table=table,
+            function=function,
+            signature=signature,
+            objects=objects,
+            tagged=tagged,
+            interpolations=tuple(interpolations),
+        )
 
     def with_flags(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Self:
         """With the flags of `plan` and `run`, whose paths are relative to the shell."""
@@ -111,15 +132,16 @@ class Source:
                 flags["function"] = f"{typed_path(place).absolute()}{colon}{name}"
             elif place and as_module.with_suffix(".py").is_file():
                 flags["function"] = f"{as_module.absolute()}.py{colon}{name}"
-        plain = Plainer()
-        changes = {
-            path: text if isinstance(text, str) else plain(text, path) for path, text in (overrides or {}).items()
-        }
         source = self.with_keys(flags)
+        encoder = Plainer(objects=source.objects)
+        changes = {
+            path: given if isinstance(given, str) else encoder.encode(given, path)
+            for path, given in (overrides or {}).items()
+        }
+        tagged = dict(source.tagged or {})
+        tagged["overrides"] = tagged.get("overrides", {}) | changes
         workdir = Path.cwd() if flags.get("command") is not None else self.workdir
-        return replace(
-            source, overrides=self.overrides | changes, objects=source.objects | plain.objects, workdir=workdir
-        )
+        return replace(source, overrides=self.overrides | recorded(changes), tagged=tagged, workdir=workdir)
 
     def folder(self) -> Path:
         name = self.table.get("name", self.default_name)

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.coercion import bind
-from besom.binding.plain import TYPE_KEY, restore
+from besom.binding.given import GivenValues
 from besom.binding.shapes import Shape
+from besom.binding.tags import TYPE_KEY, decode, leaves
 from besom.binding.templates import Template, as_text
-from besom.common.hashing import canonical, digest
-from besom.common.trees import MISSING, Tree, is_number, lookup, nest, with_value
+from besom.common.hashing import canonical_of_text, digest, exact_text
+from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, nest, with_value
 from besom.common.units import parse_seconds
 from besom.model.attempts import Objective
 from besom.model.events import Definition, Range
@@ -44,6 +45,7 @@ class Spec:
     partial: bool = False  # some of it could not be read, so it is good only for finding more problems
     custom_searcher: Callable[..., Any] | None = None
     warnings: list[str] = field(default_factory=list)
+    given: GivenValues | None = None
 
     @property
     def name(self) -> str:
@@ -110,28 +112,66 @@ class Spec:
         return cell.seeds[rep % len(cell.seeds)] if cell.seeds else None
 
     def derived_seed(self, key: str, rep: int) -> int:
-        return _seed(self.settings.seed, rep) if self.settings.paired_seeds else _seed(self.settings.seed, rep, key)
+        if self.settings.paired_seeds:
+            return _seed(self.settings.seed, rep)
+        return _seed(self.settings.seed, rep, canonical_of_text(key))
 
     def bind(self, values: Tree) -> Tree:
         """A flat configuration over base and defaults, checked against the target's types. It has no seed yet."""
         nested = self.source.wandb.names.nest if self.source.wandb else nest
+        if self.source.interpolations:
+            values = self._with_interpolations(values)
         if self.seed_path is None:
             return bind(self.shape, self.base, nested(values), self.partial)
         tree = bind(self.shape, self.base, nested(values | {self.seed_path: 0}), self.partial)
         return with_value(tree, self.seed_path, MISSING)
 
     def seeded(self, params: Tree, seed: int) -> Tree:
-        return with_value(params, self.seed_path, seed) if self.seed_path else params
+        if self.seed_path is None:
+            return params
+        params = with_value(params, self.seed_path, seed)
+        for interpolations in self.source.interpolations:
+            swept = {path: lookup(params, path) for path in (*self.keys, self.seed_path)}
+            changes = interpolations.changes({path: value for path, value in swept.items() if value is not MISSING})
+            for path, value in changes.items():
+                if value != lookup(params, path):
+                    params = with_value(params, path, value)
+        return params
+
+    def _with_interpolations(self, values: Tree) -> Tree:
+        """With the values of the base that follow these. The seed is not part of a configuration, so none follows it."""
+        seeded = values
+        if self.seed_path and type(lookup(self.base, self.seed_path)) is not int:
+            seeded = values | {self.seed_path: 0}
+        changes: Tree = {}
+        for interpolations in self.source.interpolations:
+            changes |= interpolations.changes(seeded)
+        return {path: value for path, value in values.items() if not any(is_within(path, c) for c in changes)} | changes
 
     def identity(self, params: Tree) -> str:
         """Equal for configurations that are the same experiment."""
         for path in self.settings.ignore:
             params = _without(params, path)
-        return canonical(_without(params, self.seed_path) if self.seed_path else params)
+        return exact_text(_without(params, self.seed_path) if self.seed_path else params)
 
     def delivered(self, params: Tree) -> Tree:
-        """As the target sees them, with Python objects in place of their labels."""
-        return restore(params, self.source.objects)  # type: ignore[no-any-return]
+        """With Python objects in place of their labels."""
+        return decode(params, self.source.objects)  # type: ignore[no-any-return]
+
+    def tagged(self, params: Tree) -> Tree:
+        """With the types that the user gave; the same dict if JSON holds them all."""
+        return self.given.tagged(params) if self.given else params
+
+    def flat_values(self, params: Tree) -> Tree:
+        """By dotted path, each as the user gave it."""
+        flat = leaves(self.tagged(params))
+        return {path: decode(value, self.source.objects) for path, value in flat.items() if not path.endswith(TYPE_KEY)}
+
+    @property
+    def config_suffix(self) -> str:
+        """Of the file that {config} names."""
+        base = self.settings.base
+        return Path(base).suffix.lower() if isinstance(base, str) else ".json"
 
     @cached_property
     def name_template(self) -> Template | None:
@@ -215,7 +255,7 @@ def _seed(*parts: int | str) -> int:
 
 
 def _same(one: Any, other: Any) -> bool:
-    return one is other or (one == other and canonical(one) == canonical(other))  # to Python, True is 1
+    return one is other or (one == other and exact_text(one) == exact_text(other))  # to Python, True is 1
 
 
 def _without(tree: Tree, path: str) -> Tree:

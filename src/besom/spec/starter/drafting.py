@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Any
 
 from besom.binding.coercion import pick_member
-from besom.binding.plain import TYPE_KEY
+from besom.binding.tags import TYPE_KEY
 from besom.binding.shapes import Shape
-from besom.common.trees import MISSING, Tree, is_within
+from besom.common.trees import MISSING, Tree, is_within, join
 from besom.spec.starter.guesses import ends_of, is_usually_tuned, placeholders, suggestions
 
 SEED = "seed"
@@ -62,10 +62,6 @@ def draft(shape: Shape, refused: Refused) -> list[Block]:
     return blocks
 
 
-def _inside(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
-
-
 def _lines(line: Line, blocks: list[Block] | None) -> Iterator[Line]:
     """Axes are added to `blocks`. They cannot nest, so within one a union stays with one member."""
     shape, default = line.shape, line.default
@@ -75,7 +71,7 @@ def _lines(line: Line, blocks: list[Block] | None) -> Iterator[Line]:
             own = default.get(name, own) if isinstance(default, dict) else own
             required = inner.required and own is MISSING
             guess = placeholders(name, inner.shape)[0] if required else MISSING
-            yield from _lines(Line(_inside(line.path, name), inner.shape, own, required, guess), blocks)
+            yield from _lines(Line(join(line.path, name), inner.shape, own, required, guess), blocks)
         return
     records = [part for part in shape.parts if part.kind == "record"] if shape.kind == "union" else []
     current = pick_member(records, default) if records and isinstance(default, dict) else None
@@ -97,7 +93,7 @@ def _member_lines(union: Line, member: Shape | None, current: Shape | None, reco
     if member is None:
         return [Line(union.path, value=None)]
     name, value = _tag(member, records)
-    tag = Line(_inside(union.path, name), value=value)
+    tag = Line(join(union.path, name), value=value)
     lines = _lines(Line(union.path, member, union.default if member is current else MISSING), None)
     is_default = member is current and len(records) == 1 and isinstance(union.default, dict)
     return list(lines) if is_default else [tag, *(line for line in lines if line.path != tag.path)]

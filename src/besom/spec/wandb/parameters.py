@@ -63,10 +63,11 @@ class ParameterReader:
         if "parameters" in entry:
             check_keys(entry, ("parameters",), key, self._warn)
             self.read(entry["parameters"], f"{key}.parameters", names)
-        elif path in self.names:
-            raise InputError(f"{path} is set twice; remove one")
-        else:
-            self.parameters[path], self.names[path] = self._parameter(entry, key), names
+            return
+        if path in self.names:  # to W&B, "opt.lr" and lr in the group opt are two keys
+            path = ".".join(f'"{name}"' if "." in name else name for name in names)
+        self.parameters[path] = self._parameter(entry, key)
+        self.names[path] = names
 
     def _parameter(self, entry: dict[str, Any], key: str) -> Parameter:
         kind = _kind(entry, key)
