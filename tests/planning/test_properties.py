@@ -48,7 +48,7 @@ def test_flattening_loses_nothing_and_identity_ignores_order(tree):
 @given(TEXT, TEXT)
 def test_any_text_reaches_a_command_whole_and_is_substituted_once(first, second):
     params = {"a": first + "{b}", "b": second}
-    assert Command("run {a} --b={b}").render(params, {}) == ["run", first + "{b}", f"--b={second}"]
+    assert Command("run {a} --b={b}").render(params, {}, {}) == ["run", first + "{b}", f"--b={second}"]
 
 
 @given(st.lists(SCALARS, max_size=3) | SCALARS)

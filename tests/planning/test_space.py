@@ -33,7 +33,7 @@ def test_lists_multiply_and_constants_do_not(preview):
 
 
 def test_repeated_values_run_once_and_true_is_not_one(preview):
-    assert [json.dumps(each["a"]) for each in preview("params.a = [1, 1.0, true, 2]")] == ["1", "true", "2"]
+    assert [json.dumps(each["a"]) for each in preview("params.a = [1, 1.0, true, 1]")] == ["1", "1.0", "true"]
 
 
 def test_literal_forms(preview):

@@ -24,7 +24,7 @@ from besom.analysis.ranking import (
     with_confirmations,
 )
 from besom.analysis.uncertainty import digits_for, interval, show_interval
-from besom.common.hashing import canonical
+from besom.common.hashing import exact_text
 from besom.common.units import counted
 from besom.model.scoring import Standing
 from besom.model.state import SweepState
@@ -208,7 +208,7 @@ class Study:
         if self.complete and len(self.definition.objectives) == 1:
             idle, leader = self._idle(importance), self.complete[0].configuration
             yield from advice.edges(self.complete, [axis for axis in self.axes if axis.path not in idle])
-            yield from advice.still_improving(self.cells[canonical(leader.cell)], self.definition)
+            yield from advice.still_improving(self.cells[exact_text(leader.cell)], self.definition)
             if importance:
                 yield from advice.irrelevant(idle, importance.fit, leader)
             if self.definition.objectives[0].name in self.curved:

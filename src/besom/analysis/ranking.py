@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from besom.analysis.uncertainty import Comparison, compare
 from besom.common.garbage import uncollected
-from besom.common.hashing import canonical
+from besom.common.hashing import exact_text
 from besom.common.trees import lookup
 from besom.model.attempts import Objective
 from besom.model.events import EDITED, Definition
@@ -88,15 +88,15 @@ def with_confirmations(searched: list[Ranked], state: SweepState) -> list[Ranked
 
 
 def by_cell(ranked: list[Ranked], definition: Definition) -> dict[str, list[Ranked]]:
-    """Keyed by the cell's canonical text. Each cell's members keep their order."""
+    """Keyed by the cell's exact text. Each cell's members keep their order."""
     if ranked and definition.cells == 1:
-        return {canonical(ranked[0].configuration.cell): ranked}
+        return {exact_text(ranked[0].configuration.cell): ranked}
     cells: dict[str, list[Ranked]] = {}
     by_repr: dict[str, list[Ranked]] = {}  # which is cheaper to make
     for each in ranked:
         cell = each.configuration.cell
         if (text := repr(cell)) not in by_repr:
-            by_repr[text] = cells.setdefault(canonical(cell), [])
+            by_repr[text] = cells.setdefault(exact_text(cell), [])
         by_repr[text].append(each)
     return cells
 

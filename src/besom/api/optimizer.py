@@ -14,7 +14,6 @@ from besom.api.searchers import load_custom_searcher
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, suggest
 from besom.common.garbage import uncollected
-from besom.common.trees import flatten
 from besom.common.units import tidy
 from besom.engine.checking import check_configurations
 from besom.engine.planner import Planner
@@ -95,9 +94,9 @@ class Optimizer:
         checkpoint, schedule = trial.resume_from, self._spec.settings.schedule
         planner.record(e.Launched(trial.id, time.time(), checkpoint))
         until = tidy(trial.configuration.until or schedule.max_step or 0) if schedule else None
-        params = self._spec.delivered(planner.params_for(trial))
+        params = self._spec.flat_values(planner.params_for(trial))
         start = checkpoint.step if checkpoint else 0
-        job = self._out[trial.id] = Job(trial.id, flatten(params), start, until, trial.rep, trial.seed, trial.parent)
+        job = self._out[trial.id] = Job(trial.id, params, start, until, trial.rep, trial.seed, trial.parent)
         return job
 
     def tell(

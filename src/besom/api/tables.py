@@ -17,7 +17,7 @@ from besom.analysis.ranking import STANDING_NOTES, Ranked, is_tied
 from besom.analysis.uncertainty import interval, show_interval
 from besom.api.columns import Column, fitted
 from besom.api.wording import short
-from besom.binding.plain import TYPE_KEY
+from besom.binding.tags import TYPE_KEY
 from besom.common.trees import MISSING, is_number
 from besom.model.events import Definition
 from besom.model.scoring import aggregate, scored_metrics

@@ -56,7 +56,7 @@ def with_aliases(shape: Shape, paths: Collection[str]) -> Shape:
     return replace(shape, fields=fields)
 
 
-def rebind(shape: Shape, tree: Tree) -> Tree:
+def rebind(shape: Shape, tree: Any) -> Tree:
     """A configuration that was bound earlier, with the defaults of any fields that the target has gained."""
     if shape.kind == "any":
         return tree

@@ -151,7 +151,8 @@ class Plainer:
             return tag("path", text) if type(value) is type(Path()) else self._object(value, text)
         if isinstance(value, datetime.date | datetime.time):
             zone = getattr(value, "tzinfo", None)
-            if type(value).__module__ == "datetime" and isinstance(zone, datetime.timezone | None):
+            fits_in_text = isinstance(zone, datetime.timezone | None) and not getattr(value, "fold", 0)
+            if type(value).__module__ == "datetime" and fits_in_text:
                 return tag(type(value).__name__, value.isoformat())
             return self._object(value, value.isoformat())
         for kind in (str, int, float):

@@ -87,7 +87,7 @@ def construct(cls: Any, values: Mapping[str, Any]) -> Any:
     """An instance with these values, given by the fields' own names. The class's checks run."""
     if hasattr(cls, "__pydantic_validator__"):
         given = _by_pydantic_alias(cls, values)
-        return cls(**given) if dataclasses.is_dataclass(cls) else cls.model_validate(given)
+        return cls.model_validate(given) if hasattr(cls, "model_validate") else cls(**given)
     if declares_fields(cls) or _has_constructor(cls):
         return cls(**values)
     instance = cls()

@@ -43,6 +43,11 @@ class Shape(Struct, omit_defaults=True):
 
     # An "any" is not checked, but may be built: with `cls` from a table, or with `parts` as a dict[key, value].
 
+    @property
+    def is_built(self) -> bool:
+        """Whether a config of this shape is more than a plain dict."""
+        return self.kind != "any" or self.cls is not None
+
     def field_named(self, name: str) -> str | None:
         """The field that has this name or alias."""
         if name in self.fields:

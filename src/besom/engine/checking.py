@@ -170,7 +170,7 @@ class _Checker:
         spec = self._spec
         if spec.program.command or spec.settings.trial_name:
             self._render(cell, candidate, 0)
-        if self._refusals and spec.shape.kind != "any" and not spec.partial:
+        if self._refusals and spec.shape.is_built and not spec.partial:
             self._batch.append(spec.seeded(candidate.params, self._seed(cell, candidate, 0)))
             if len(self._batch) >= _BATCH:
                 self._ask_target()
@@ -193,7 +193,9 @@ class _Checker:
 
     def _ask_target(self) -> None:
         batch, self._batch = self._batch, []
-        for index, path, message in self._refusals(batch) if batch and self._refusals else []:
+        for index, path, message in (
+            self._refusals(list(map(self._spec.tagged, batch))) if batch and self._refusals else []
+        ):
             values = ((own, lookup(batch[index], own)) for own in self._spec.varying or self._spec.keys)
             shown = " ".join(f"{own}={as_text(value)}" for own, value in values if value is not MISSING)[:200]
             remedy = "change the values, or leave them out with `where`"

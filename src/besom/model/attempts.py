@@ -102,6 +102,7 @@ class Job(Struct, omit_defaults=True):
     edited: bool = False  # whether code that it runs has changed since it was submitted
     tethered: bool = False  # whether it must end with the process that started its keeper
     wandb: WandbRun | None = None
+    tagged: dict[str, Any] | None = None  # `params` with the types that the user gave, if JSON does not hold them
 
     @property
     def rank(self) -> int:

@@ -40,7 +40,11 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
         listen(reporter.job.file)
         try:
             shield(reporter.job)
-            result = _call_with_wandb(load, reporter) if reporter.job.wandb else load()(reporter.job.params)
+            result = (
+                _call_with_wandb(load, reporter)
+                if reporter.job.wandb
+                else load()(reporter.job.tagged or reporter.job.params)
+            )
         except SystemExit as stop:
             if stop.code not in (None, 0):
                 raise
@@ -76,7 +80,7 @@ def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object
     from besom.runner.wandb.starting import listening
 
     with listening(reporter):
-        return load()(reporter.job.params)
+        return load()(reporter.job.tagged or reporter.job.params)
 
 
 def serve(job: Job, channel: Channel | None, load: Callable[[], Function], baseline: Baseline) -> NoReturn:

@@ -40,7 +40,10 @@ class _Parser:
         nodes: list[ast.AST] = []
         for file in self._files:
             if file.suffix == ".py":
-                with suppress(OSError, SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+                with (
+                    suppress(OSError, SyntaxError, ValueError, RecursionError),
+                    warnings.catch_warnings(action="ignore"),
+                ):
                     nodes += ast.walk(ast.parse(file.read_bytes()))
         return nodes
 
@@ -48,7 +51,9 @@ class _Parser:
         """Those of the call that declares the option, as source text."""
         names = {f"--{path}", f"--{path}".replace("_", "-")}
         for node in self._nodes:
-            if isinstance(node, ast.Call) and any(isinstance(each, ast.Constant) and each.value in names for each in node.args):
+            if isinstance(node, ast.Call) and any(
+                isinstance(each, ast.Constant) and each.value in names for each in node.args
+            ):
                 return {keyword.arg or "": ast.unparse(keyword.value) for keyword in node.keywords}
         return {}
 
@@ -133,9 +138,9 @@ def _other_types(spec: Spec) -> Iterator[str]:
                     f"{path} holds a {type(given).__name__}, which a command can get only as text, such as "
                     f"{brief(str(given))}; if the program needs the object, sweep a name for it, or sweep a function"
                 )
-        elif kind == "table" and "config" in used and kind not in NATIVE_KINDS[spec.config_suffix]:
-            if not all(isinstance(key, str) for key, _ in value["pairs"]):
-                yield (
-                    f"the keys of {path} become text in {{config}}, since {spec.config_suffix[1:].upper()} has no "
-                    "others; to keep them, make base a YAML file"
-                )
+        has_other_keys = kind == "table" and not all(isinstance(key, str) for key, _ in value["pairs"])
+        if has_other_keys and "config" in used and kind not in NATIVE_KINDS[spec.config_suffix]:
+            yield (
+                f"the keys of {path} become text in {{config}}, since {spec.config_suffix[1:].upper()} has no "
+                "others; to keep them, make base a YAML file"
+            )

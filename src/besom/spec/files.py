@@ -40,8 +40,10 @@ def read_table(path: Path, yaml_1_1: bool = False) -> dict[Any, Any]:
         try:
             if suffix == ".toml":
                 table = _toml(text)
+            elif suffix == ".json":
+                table = _json(text)
             else:
-                table = _json(text) if suffix == ".json" else _yaml(text, yaml_1_1)
+                table = _yaml(text, yaml_1_1)
         except RecursionError:
             raise InputError(_TOO_DEEP) from None
         except InputError:

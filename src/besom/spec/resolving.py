@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 
-from besom.binding.coercion import bind, kinds_at
-from besom.binding.commands import EXPANSIONS
-from besom.binding.plain import Plainer
+from besom.binding.coercion import kinds_at, with_aliases
 from besom.binding.shapes import Shape
-from besom.common.errors import InputError, Problems, brief, nearest, reading, suggest
-from besom.common.paths import typed_path
+from besom.binding.spelling import EXPANSIONS
+from besom.common.errors import Problems, brief, nearest, suggest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.search.options import SearchOptions
 from besom.space.expansion import Layout, known_paths
 from besom.space.parameters import misspelt_marker
 from besom.spec import hints
-from besom.spec.files import read_table
+from besom.spec.command_values import command_warnings
 from besom.spec.layout import apply_overrides, read_cells, read_layout, seed_path_of
 from besom.spec.limits import check_paths, check_volume
 from besom.spec.settings import Settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.spec.targets import Program
+from besom.spec.values import read_base, read_swept_values
 
 NAME_FIELDS = ("trial.id", "trial.rep", "trial.seed")
 COMMAND_FIELDS = (*NAME_FIELDS, "trial.dir", "trial.name", "trial.checkpoint", "config")
@@ -34,8 +32,11 @@ def resolve(
     """What is wrong goes to `problems`. `dropped` are keys that are wrong already, and so seem to be missing."""
     warnings = list(source.wandb.warnings) if source.wandb else []
     earlier = len(problems)
-    base, background = _read_base(source, settings, shape, problems)
+    settings, given = read_swept_values(source, settings, shape)
     layout = read_layout(source, settings, shape, problems)
+    swept = {*(path for path, _ in layout.entries()), *source.overrides}
+    shape = with_aliases(shape, swept)
+    base, background = read_base(source, settings, shape, swept, given, problems)
     hints.check_hydra_syntax(layout, problems, warnings.append)
     check_paths(layout, settings, source.overrides)
     searched = layout.searched_paths()  # before overrides, which must not move the points of the cells that remain
@@ -50,33 +51,15 @@ def resolve(
     partial = len(problems) > earlier or bool(dropped)
     spec = Spec(source, settings, program, shape, base, cells, _search(settings), searched, seed_path, keys, partial)
     spec.warnings = warnings
+    spec.given = given
     if not dropped:  # one of them may be the missing key, misspelt
         _check_objectives(spec, problems)
         _check_counts(spec, layout, problems)
     if "params" not in dropped and "axes" not in dropped:
         _check_names(spec, layout, background, problems)
     _warn(spec, layout, warnings.append)
+    warnings += command_warnings(spec, layout)
     return spec
-
-
-def _read_base(source: Source, settings: Settings, shape: Shape, problems: Problems) -> tuple[Tree, Tree]:
-    """The base; and the base over the target's defaults, which expressions can read."""
-    base: Tree = {}
-    with problems.at("base"):
-        label, table = "", settings.base or {}
-        if isinstance(table, str):
-            label, plain = str(source.root / typed_path(table)), Plainer()
-            with reading(label):
-                table = plain(read_table(Path(label), old_booleans=True))
-            source.objects.update(plain.objects)
-        if not isinstance(table, dict):
-            raise InputError(f"it must be a config file, a table or a config object, not {brief(table)}")
-        with reading(label or "base"):
-            base = bind(shape, {}, table, partial=True) if table else {}
-    background = base
-    with Problems().at():  # a union at the top may have no member yet
-        background = bind(shape, base, {}, partial=True)
-    return base, background
 
 
 def _search(settings: Settings) -> SearchOptions:

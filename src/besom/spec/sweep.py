@@ -139,7 +139,7 @@ class Spec:
         return params
 
     def _with_interpolations(self, values: Tree) -> Tree:
-        """With the values of the base that follow these. The seed is not part of a configuration, so none follows it."""
+        """With the values of the base that follow these. Those that follow the seed do so in `seeded`."""
         seeded = values
         if self.seed_path and type(lookup(self.base, self.seed_path)) is not int:
             seeded = values | {self.seed_path: 0}

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Any
 
 from besom.binding.coercion import pick_member
-from besom.binding.tags import TYPE_KEY
 from besom.binding.shapes import Shape
+from besom.binding.tags import TYPE_KEY
 from besom.common.trees import MISSING, Tree, is_within, join
 from besom.spec.starter.guesses import ends_of, is_usually_tuned, placeholders, suggestions
 

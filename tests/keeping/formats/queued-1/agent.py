@@ -1,0 +1,4 @@
+import wandb
+
+wandb.init()
+wandb.log({"loss": wandb.config.lr})
