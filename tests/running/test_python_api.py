@@ -82,6 +82,17 @@ def test_a_closure_can_be_detached(project):
     assert project.results().best.score == 4
 
 
+def test_a_script_that_was_detached_goes_on_in_the_foreground(project):
+    project.code("""
+        def train(config): note(config)
+        besom.Sweep(train, name="sweep", params={"a": 1}).run(detach=bool(sys.argv[1:]))
+    """)
+    subprocess.run([sys.executable, "train.py", "detach"], check=True)
+    wait_until(lambda: project.besom("status", project.folder, "--json").json()["controller"] is None)
+    subprocess.run([sys.executable, "train.py"], check=True)
+    assert project.calls() == [{"a": 1}]
+
+
 def scale(config, factor):
     return {"step": 7, "loss": factor, "got": config["a"]}
 

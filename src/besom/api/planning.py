@@ -15,6 +15,7 @@ from besom.common.errors import InputError
 from besom.common.trees import flatten
 from besom.common.units import counted, show_seconds
 from besom.engine.reconciling import reconcile, refuse_changed_target
+from besom.engine.respelling import respelling_warnings
 from besom.engine.staleness import find_staleness
 from besom.model.scoring import objective_rule
 from besom.spec.source import Source
@@ -59,6 +60,8 @@ def _earlier_work(prepared: Prepared) -> tuple[Counter[str], Counter[str]]:
     if not prepared.folder.exists():
         return Counter(), Counter()
     spec, state = prepared.spec, read_state(prepared.folder)
+    found = reconcile(spec, state)
+    spec.warnings += respelling_warnings(spec, found)
     staleness = find_staleness(spec, state, code_watch(prepared, frozen=True).current(), code_files(prepared))
     try:
         refuse_changed_target(spec, state)
@@ -68,7 +71,6 @@ def _earlier_work(prepared: Prepared) -> tuple[Counter[str], Counter[str]]:
     else:
         if staleness.trials:
             spec.warnings.append(staleness.warning())
-    found = reconcile(spec, state)
     return Counter(trial.state for trial in found.kept), found.aside
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 from msgspec.structs import replace
 
 from besom.common.errors import InputError
-from besom.common.units import counted, show_seconds
+from besom.common.units import show_seconds
 from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
 from besom.engine.hurry import Hurry
 from besom.engine.interrupting import interruption
@@ -90,8 +90,8 @@ class Controller:
     def run(self, retry_failed: bool = False, may_leave: Callable[[], bool] = bool) -> Ending:
         """Once `may_leave` is true it returns, and the attempts go on without it."""
         self._adopt()
-        for reason, count in self._planner.begin(self._began, retry_failed).items():
-            self._note(f"{counted(count, 'trial')} set aside: {reason}. `besom results --all` shows them")
+        for note in self._planner.begin(self._began, retry_failed):
+            self._note(note)
         self._take(self._executor.catch_up())
         while True:
             self._look_at_limits()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from besom.engine.drawing import Drawer, make_candidate, searched_values
 from besom.engine.judging import is_due, remarks
 from besom.engine.ledger import Ledger
 from besom.engine.reconciling import reconcile, target_changed
+from besom.engine.respelling import respelling_warnings
 from besom.engine.searching import CellSearch, Thinking, think_here
 from besom.model import events as e
 from besom.model.endings import was_killed
@@ -60,9 +61,14 @@ class Planner:
             self._referees.get(search, search) for search in self._searches
         )
 
-    def begin(self, now: float, retry_failed: bool = False) -> Counter[str]:
-        """Take up what earlier runs left. Returns how many trials the sweep's edits set aside, by reason."""
+    def begin(self, now: float, retry_failed: bool = False) -> list[str]:
+        """Take up what earlier runs left. Returns what there is to say of the sweep's edits."""
         state, found = self.state, reconcile(self.spec, self.state)
+        notes = [
+            f"{counted(count, 'trial')} set aside: {reason}. `besom results --all` shows them"
+            for reason, count in found.aside.items()
+        ]
+        notes += [f"warning: {warning}" for warning in respelling_warnings(self.spec, found)]
         halted, retry_failed = set(state.halted), retry_failed or self._only_failures_of_another_target()
         self.record(e.Defined(now, self.spec.definition(), found.placements, found.trial_placements))
         for configuration, index, candidate in found.members:
@@ -78,7 +84,7 @@ class Planner:
         if self.spec.search.learns and not self._referees:
             # Cells learn from one another, so a round of turns has to go on where it broke off.
             self._open = OrderedDict.fromkeys(sorted(self._searches, key=lambda search: search.sampled))
-        return found.aside
+        return notes
 
     def pop_ready(self) -> Trial | None:
         return self._ready.popitem(last=False)[0] if self._has_ready() else None

@@ -29,7 +29,10 @@ class Reconciliation:
 
 
 def target_changed(spec: Spec, state: SweepState) -> bool:
-    return state.targets.get(spec.settings.version, spec.program.identity) != spec.program.identity
+    earlier = state.targets.get(spec.settings.version, spec.program.identity)
+    if earlier.startswith("detaching:"):  # release 0.1.0 put this in place of a detached script's name
+        return earlier.partition(":")[2] != spec.program.identity.partition(":")[2]
+    return earlier != spec.program.identity
 
 
 def refuse_changed_target(spec: Spec, state: SweepState) -> None:

@@ -39,6 +39,7 @@ class Source:
     workdir: Path | None = None  # where trials start, if not in `root`
     bare: bool = False
     wandb: WandbSweep | None = None  # what `table` cannot hold of a W&B sweep
+    function_name: str = ""  # taken in the caller's process, since a detached run has another __main__
     tagged: Tree | None = None  # params, axes, base and overrides, with the types that the user gave
     interpolations: tuple[Interpolations, ...] = ()  # of the base
 
@@ -114,6 +115,7 @@ class Source:
             self,
             table=table,
             function=function,
+            function_name=function_name(function) if function else "",
             signature=signature,
             objects=objects,
             tagged=tagged,

@@ -37,7 +37,7 @@ def read_program(source: Source, settings: Settings) -> Program:
             return _command(source, settings)
         problems.raise_any()
     if source.function:
-        return Program(function_name(source.function) + _bound_arguments(source.function))
+        return Program((source.function_name or function_name(source.function)) + _bound_arguments(source.function))
     if settings.function is None:
         raise source.missing_target()
     reference, file = resolve_reference(settings.function, source.root, "function")
