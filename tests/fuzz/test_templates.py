@@ -23,7 +23,7 @@ def fill_name(text, value):
 
 def fill_command(text, value):
     try:
-        return Command(text).render({"a": 0.1, "b": value}, {"trial.dir": "/dir"})
+        return Command(text).render({"a": 0.1, "b": value}, {"trial.dir": "/dir"}, {})
     except InputError:
         return None
 

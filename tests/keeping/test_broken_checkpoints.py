@@ -87,7 +87,7 @@ def test_a_clone_without_its_parents_checkpoint_is_pointed_out_and_has_no_parent
 @pytest.mark.parametrize("line", ["--from {trial.checkpoint}", "from={trial.checkpoint} [{trial.checkpoint}]"])
 def test_a_requeued_slurm_job_resumes_from_the_newest_whole_checkpoint(tmp_path, whole, line):
     def command(checkpoint):
-        return Command(f"train {line} last").render({}, {"trial.checkpoint": checkpoint})
+        return Command(f"train {line} last").render({}, {"trial.checkpoint": checkpoint}, {})
 
     folder = tmp_path / "trial"
     folder.mkdir()

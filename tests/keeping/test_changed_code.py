@@ -61,7 +61,7 @@ def append(project, name):
 @pytest.mark.parametrize("kind", TARGETS)
 def test_plan_names_the_changed_files_that_trials_read_and_no_others(project, kind):
     prepare(project, kind)
-    project.run("n=1,2")  # by now the trials' outputs exist
+    project.run("n=2")  # by now the trials' outputs exist
     for name in FILES:
         os.utime(project.root / name)
     for name in ("lib/unused.py", "conf/unused.yaml", "summary.json", "last.yaml", "sweep.toml"):

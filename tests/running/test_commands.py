@@ -112,4 +112,4 @@ def test_a_failing_command_is_shown_with_its_last_words(project):
     ],
 )
 def test_substitution(command, expected):
-    assert Command(command).render({"lr": 0.001, "on": True, "a": {"b": [1, 2]}}, {"trial.seed": 5}) == expected
+    assert Command(command).render({"lr": 0.001, "on": True, "a": {"b": [1, 2]}}, {"trial.seed": 5}, {}) == expected

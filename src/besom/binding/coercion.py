@@ -56,14 +56,14 @@ def with_aliases(shape: Shape, paths: Collection[str]) -> Shape:
     return replace(shape, fields=fields)
 
 
-def rebind(shape: Shape, tree: Any) -> Tree:
+def rebind(shape: Shape, tree: Any) -> Any:
     """A configuration that was bound earlier, with the defaults of any fields that the target has gained."""
     if shape.kind == "any":
         return tree
     binder = _Binder(partial=True, merge_tables=False, may_be_none=lambda path: True)
     bound = binder.apply(shape, MISSING, tree, "")
     binder.problems.raise_any()
-    return bound  # type: ignore[no-any-return]
+    return bound
 
 
 def kinds_at(shape: Shape, path: str) -> set[str]:
