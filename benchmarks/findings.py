@@ -20,11 +20,11 @@ import numpy as np
 from throughput import timed
 
 import besom
-from besom.api.running import Finished, conclude
+from besom.driver.run import Finished, conclude
 from besom.engine.controller import Ending
-from besom.model import events as e
-from besom.model.attempts import Objective
-from besom.model.state import SweepState
+from besom.state import events as e
+from besom.state.attempts import Objective
+from besom.state.sweep_state import SweepState
 from besom.store.folder import SweepFolder
 
 CANDIDATES, SIMULATIONS, SEEDS, TRIALS = 12, 2000, 10, 100

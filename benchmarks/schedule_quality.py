@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import besom
 from besom.common.trees import flatten
-from besom.model.events import Reported
+from besom.state.events import Reported
 
 MARKS = [5, 10, 20]  # in trainings' worth of steps
 NO_RESULT = 1.0  # the regret of the median configuration

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from besom.analysis.database import Database
 from besom.common.hashing import unit_hash
 from besom.engine.controller import Controller
-from besom.model.events import CodeSeen
+from besom.state.events import CodeSeen
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
 

@@ -5,10 +5,10 @@ import re
 import pytest
 
 import besom.wandb
-from besom.binding.wandb import MACROS
 from besom.cli.commands import app
 from besom.spec.settings import Budget, Checkpoints, Resources, Settings
-from besom.spec.tracking import MlflowTrack, TensorboardTrack, WandbTrack
+from besom.trackers.options import MlflowTrack, TensorboardTrack, WandbTrack
+from besom.wandb_compat.arguments import MACROS
 from examples.manual import PAGES, page
 
 

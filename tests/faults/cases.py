@@ -15,9 +15,9 @@ import msgspec
 import psutil
 
 import besom
-from besom.api import running
 from besom.cli import main
-from besom.model.trials import UNFINISHED, Configuration, Curve, Trial
+from besom.driver import run as running
+from besom.state.trials import UNFINISHED, Configuration, Curve, Trial
 
 WORKERS, STEPS = 2, 4
 PATIENCE_SECONDS = 120

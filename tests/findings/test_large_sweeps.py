@@ -7,13 +7,13 @@ import re
 from rich.console import Console
 
 from besom.analysis.findings import Study
-from besom.analysis.report.markup import tag
-from besom.analysis.report.page import content
-from besom.api.columns import Column, fitted
-from besom.model import events as e
-from besom.model.attempts import Objective
-from besom.model.scoring import rank_key
-from besom.model.state import SweepState
+from besom.dashboard.markup import tag
+from besom.dashboard.page import content
+from besom.state import events as e
+from besom.state.attempts import Objective
+from besom.state.scoring import rank_key
+from besom.state.sweep_state import SweepState
+from besom.terminal.columns import Column, fitted
 
 LOSS = [Objective("loss")]
 

@@ -9,7 +9,7 @@ import pytest
 
 import besom
 from besom.analysis.findings import Study
-from besom.analysis.report.page import content, page
+from besom.dashboard.page import content, page
 
 GRID = "minimize = 'loss'\nreps = 2\nparams = { a = [1, 2, 3], kind = ['x', 'y'] }"
 CODE = """

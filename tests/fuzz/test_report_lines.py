@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from besom.model.attempts import Job, Objective
 from besom.runner.output import Lines, OutputReader
+from besom.state.attempts import Job, Objective
 from besom.store.attempt_files import AttemptReader, RecordWriter
 from fuzz.caps import examples
 from fuzz.mutations import changed_bytes, changed_trees

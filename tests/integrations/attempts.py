@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import besom
-from besom.model.attempts import Job, Objective, Report, Saved
 from besom.runner import context
 from besom.runner.reporter import Reporter
+from besom.state.attempts import Job, Objective, Report, Saved
 from besom.store.attempt_files import AttemptReader
 
 

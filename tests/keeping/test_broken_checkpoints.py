@@ -11,8 +11,8 @@ import pytest
 from besom.analysis import export
 from besom.binding.commands import Command
 from besom.common.trees import MISSING
-from besom.executors.slurm.succession import due_attempt
-from besom.model.attempts import SOME_CHECKPOINT, Closed, Job, Outcome
+from besom.executors.slurm.requeue import due_attempt
+from besom.state.attempts import SOME_CHECKPOINT, Closed, Job, Outcome
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 from support import snapshot

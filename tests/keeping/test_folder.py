@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import besom
-from besom.model.attempts import Order
+from besom.state.attempts import Order
 from besom.store.attempt_files import OrderReader, send_order
 from besom.store.lease import Lease, LeaseLost
 from support import snapshot, wait_until

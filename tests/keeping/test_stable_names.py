@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from besom.common.hashing import canonical, digest
-from besom.model.trials import shard
+from besom.state.trials import shard
 
 PLAIN = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),

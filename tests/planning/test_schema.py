@@ -16,7 +16,7 @@ from besom.spec import clusters
 from besom.spec.files import read_table
 from besom.spec.schema import schema_text
 from besom.spec.settings import Settings
-from besom.spec.tracking import Track
+from besom.trackers.options import Track
 from support import REPOSITORY
 
 SCHEMA = json.loads(schema_text())

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from besom.executors import snapshot
-from besom.executors.slurm.submitting import lanes
+from besom.executors.slurm.submitter import lanes
 
 
 def plan(project, text):

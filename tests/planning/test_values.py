@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 import besom
-from besom.api.preparing import prepare
 from besom.binding.tags import decode
-from besom.engine.drawing import make_candidate
+from besom.driver.prepare import prepare
+from besom.engine.candidate_sampler import make_candidate
 from besom.store import codec
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=6)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from besom.runner import backlog
+from besom.runner import job_queue
 from besom.runner.channel import Free, Returned
 from support import wait_until
 
@@ -64,8 +64,8 @@ def test_a_trial_that_kills_its_process_fails_alone(project, write_sweep):
 
 def test_a_keeper_answers_in_bulk_and_returns_what_waits_behind_a_long_attempt(monkeypatch):
     sent, clock = [], SimpleNamespace(now=0.0)
-    monkeypatch.setattr(backlog, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    jobs = backlog.Backlog(SimpleNamespace(send=lambda *messages: sent.append(messages)))
+    monkeypatch.setattr(job_queue, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    jobs = job_queue.Backlog(SimpleNamespace(send=lambda *messages: sent.append(messages)))
     jobs.jobs.extend(SimpleNamespace(trial=name) for name in "abcdef")
     for _ in range(3):
         jobs.take()

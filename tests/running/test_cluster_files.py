@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 from besom.executors.ray import mirroring
 from besom.executors.slurm import commands
-from besom.executors.slurm.submitting import Submitter
-from besom.model.attempts import Job
+from besom.executors.slurm.submitter import Submitter
+from besom.state.attempts import Job
 
 
 def test_no_more_than_a_thousand_slurm_jobs_share_a_folder(tmp_path, monkeypatch):

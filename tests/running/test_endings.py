@@ -92,7 +92,7 @@ def test_the_code_after_max_step_runs_unless_it_reports_a_later_step(project, ta
 @pytest.mark.parametrize("action", ["pause", "stop"])
 def test_a_verdict_that_comes_after_max_step_leaves_the_next_fold_alone(project, action):
     project.code(f"""
-        from besom.model.attempts import PAUSE_SECONDS, Order
+        from besom.state.attempts import PAUSE_SECONDS, Order
         from besom.store.attempt_files import send_order
 
         def train(config):

@@ -14,14 +14,14 @@ from besom.binding.shapes import Shape
 from besom.common.errors import Problems
 from besom.engine.controller import Controller, Ending
 from besom.executors.protocol import News
-from besom.model import events as e
-from besom.model.attempts import Cause, Job, Order, Outcome, Report, Saved, reached
-from besom.model.state import SweepState
-from besom.spec.resolving import resolve
+from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.spec.targets import Program
+from besom.state import events as e
+from besom.state.attempts import Cause, Job, Order, Outcome, Report, Saved, reached
+from besom.state.sweep_state import SweepState
 from besom.store import codec
 from besom.store.folder import SweepFolder
 

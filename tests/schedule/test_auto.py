@@ -6,13 +6,13 @@ from schedule.simulation import Training, bowl, simulate
 from scipy.optimize import approx_fprime
 
 import besom
-from besom.model import events as e
-from besom.schedule.curves import CurveModel, Outlook, Sightings
-from besom.schedule.logbook import MOST_SIGHTINGS, Logbook
-from besom.schedule.promise import log_promise
+from besom.schedule.acquisition import log_promise
+from besom.schedule.curve_model import CurveModel, Outlook, Sightings
+from besom.schedule.curve_table import MOST_SIGHTINGS, Logbook
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 from besom.search.features import Features
+from besom.state import events as e
 
 AUTO = {"method": "auto", "max_step": 27}
 SQUARE = {"x": besom.uniform(0, 1), "y": besom.uniform(0, 1)}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from schedule.simulation import Simulation, Training, bowl, simulate
 
-from besom.model import events as e
+from besom.state import events as e
 
 METHODS = ["auto", "asha", "hyperband", "bohb", "median", "pbt"]
 STOPPING = METHODS[:-1]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from schedule.simulation import Simulation, Training, bowl, simulate, spec_of
 
-from besom.model import events as e
 from besom.schedule.mutation import mutate
+from besom.state import events as e
 
 KEYS = {"schedule": {"method": "pbt", "interval": 2, "max_step": 10}, "samples": 8}
 

@@ -7,9 +7,9 @@ from fractions import Fraction
 import pytest
 from schedule.simulation import Training, simulate
 
-from besom.model import events as e
 from besom.schedule.options import ScheduleOptions
 from besom.schedule.rungs import brackets
+from besom.state import events as e
 
 FLAT = Training(lambda job, step: job.params["x"])
 

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from schedule.simulation import Training, simulate
 
-from besom.engine.hurry import Hurry
+from besom.engine.batch_sizer import Hurry
 from besom.search import bayes, tpe
 
 PARAMS = {name: {"min": 0.0, "max": 1.0} for name in "abcd"}

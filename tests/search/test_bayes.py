@@ -8,9 +8,9 @@ from search.driving import bowl, cube_of, first_choice, history_of, lowest, sear
 
 import besom
 from besom.search.bayes import Bayes
-from besom.search.evidence import MOST_ROWS, Evidence
 from besom.search.features import Encoder
 from besom.search.gp import GaussianProcess
+from besom.search.training_data import MOST_ROWS, Evidence
 
 LINE = cube_of(unit_params("x"))
 

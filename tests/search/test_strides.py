@@ -2,7 +2,7 @@ import numpy as np
 from search.driving import cube_of, unit_params
 
 import besom
-from besom.search.strides import halfway_out, leads_a_niche, strides
+from besom.search.differential_mutation import halfway_out, leads_a_niche, strides
 
 
 def test_strides_run_along_a_slanting_valley():

@@ -8,7 +8,7 @@ from search.driving import cube_of, unit_params
 
 import besom
 from besom.search.acquisition import HypervolumeGain, log_expected_improvement
-from besom.search.climb import climb
+from besom.search.acquisition_optimizer import climb
 from besom.search.features import Encoder
 from besom.search.gp import GaussianProcess, count_settings
 from besom.search.ranking import best_first

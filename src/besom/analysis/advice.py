@@ -15,11 +15,11 @@ from besom.analysis.ranking import Ranked, mixed_revisions
 from besom.analysis.uncertainty import digits_for, log_chance_of_as_many, rank_correlation
 from besom.common.errors import InputError
 from besom.common.trees import MISSING
-from besom.model.events import Definition
-from besom.model.scoring import Standing, value_of
-from besom.model.state import SweepState
-from besom.model.trials import UNFINISHED, Configuration
 from besom.space.expressions import Expression
+from besom.state.events import Definition
+from besom.state.scoring import Standing, value_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Configuration
 
 _LEAST_RESULTS = 8
 _EDGE, _NEAR_EDGE = 0.05, 0.2  # shares of a range: for the best value, and for the typical leader's

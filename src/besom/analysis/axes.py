@@ -11,8 +11,8 @@ from typing import Any
 
 from besom.common.hashing import canonical
 from besom.common.trees import MISSING, lookup
-from besom.model.events import Definition
-from besom.model.trials import Configuration
+from besom.state.events import Definition
+from besom.state.trials import Configuration
 
 FEW_LEVELS = 12
 HUGE = 1e300  # past which arithmetic on a scale overflows

@@ -12,10 +12,10 @@ from typing import Any
 
 from besom.analysis.rows import flat_params, trial_score
 from besom.analysis.tabular import LEADING, TRAILING, column_names
-from besom.model import events as e
-from besom.model.scoring import error_of
-from besom.model.state import SweepState
-from besom.model.trials import Trial
+from besom.state import events as e
+from besom.state.scoring import error_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 from besom.store.files import scratch_beside, sync
 from besom.store.folder import SweepFolder
 

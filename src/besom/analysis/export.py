@@ -11,7 +11,7 @@ from besom.analysis.rows import ConfigurationResult
 from besom.analysis.tabular import strict_json
 from besom.common.errors import InputError, reading
 from besom.common.paths import typed_path
-from besom.model.events import Checkpoint
+from besom.state.events import Checkpoint
 from besom.store.checkpoints import damage, sync_files
 from besom.store.files import exchange, scratch_beside, sync
 

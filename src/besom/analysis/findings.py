@@ -26,9 +26,9 @@ from besom.analysis.ranking import (
 from besom.analysis.uncertainty import digits_for, interval, show_interval
 from besom.common.hashing import exact_text
 from besom.common.units import counted
-from besom.model.scoring import Standing
-from besom.model.state import SweepState
-from besom.model.trials import Configuration, Trial
+from besom.state.scoring import Standing
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Configuration, Trial
 
 if TYPE_CHECKING:
     from besom.analysis.importance import Model

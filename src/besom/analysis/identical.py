@@ -12,9 +12,9 @@ from besom.analysis.axes import label, value_at
 from besom.analysis.ranking import Ranked
 from besom.common.trees import is_number
 from besom.common.units import counted
-from besom.model.events import Definition
-from besom.model.scoring import Standing
-from besom.model.trials import Configuration, Trial
+from besom.state.events import Definition
+from besom.state.scoring import Standing
+from besom.state.trials import Configuration, Trial
 
 _MOST_CONFIGURATIONS = 2000
 _MOST_PARAMETERS = 40

@@ -12,10 +12,10 @@ from numpy.polynomial.legendre import legvander
 from threadpoolctl import threadpool_limits
 
 from besom.analysis.axes import Axis, value_at
-from besom.model.trials import Configuration
 from besom.search.features import Features
 from besom.search.gp import GaussianProcess
 from besom.space.cube import Floats
+from besom.state.trials import Configuration
 
 _MOST_ROWS = 250
 _DEGREE = 8

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from besom import __version__
-from besom.model.events import Checkpoint
+from besom.state.events import Checkpoint
 from besom.store.checkpoints import whole_path
 from besom.store.files import publish, read_from
 from besom.store.folder import SweepFolder

@@ -12,11 +12,11 @@ from besom.analysis.uncertainty import Comparison, compare
 from besom.common.garbage import uncollected
 from besom.common.hashing import exact_text
 from besom.common.trees import lookup
-from besom.model.attempts import Objective
-from besom.model.events import EDITED, Definition
-from besom.model.scoring import Score, Standing, rank_key, score_of, value_of
-from besom.model.state import SweepState
-from besom.model.trials import Configuration, Trial
+from besom.state.attempts import Objective
+from besom.state.events import EDITED, Definition
+from besom.state.scoring import Score, Standing, rank_key, score_of, value_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Configuration, Trial
 
 STANDING_NOTES = {each: "" if each is Standing.COMPLETE else each.name.lower() for each in Standing}
 

@@ -15,10 +15,10 @@ from besom.analysis.uncertainty import Interval, interval
 from besom.common.garbage import uncollected
 from besom.common.trees import flatten, with_value
 from besom.common.units import tidy
-from besom.model.events import Definition
-from besom.model.scoring import error_of, scored_checkpoint, value_of
-from besom.model.state import SweepState
-from besom.model.trials import Trial
+from besom.state.events import Definition
+from besom.state.scoring import error_of, scored_checkpoint, value_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 from besom.store.checkpoints import whole_path
 
 _BATCH = 1000

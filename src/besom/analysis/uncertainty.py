@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from besom.model.scoring import aggregate, spread
+from besom.state.scoring import aggregate, spread
 
 LEVEL = 0.95
 _MEDIANS_ERROR = math.sqrt(math.pi / 2)  # over a mean's, for many normal values

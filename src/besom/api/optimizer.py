@@ -10,25 +10,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from besom.api.searchers import load_custom_searcher
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, suggest
 from besom.common.garbage import uncollected
 from besom.common.units import tidy
-from besom.engine.checking import check_configurations
+from besom.driver.custom_searcher import load_custom_searcher
+from besom.engine.cell_search import think_here
 from besom.engine.planner import Planner
-from besom.engine.searching import think_here
-from besom.model import events as e
-from besom.model.attempts import Cause, Outcome, reached
-from besom.model.endings import ending
-from besom.model.state import SweepState
-from besom.model.trials import Trial
+from besom.engine.preflight import check_configurations
 from besom.runner.metrics import checked_step, plain_metrics
 from besom.spec.hints import remedy_for_key
-from besom.spec.resolving import resolve
+from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.targets import Program
+from besom.state import events as e
+from besom.state.attempts import Cause, Outcome, reached
+from besom.state.endings import ending
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 from besom.store.folder import SweepFolder
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from besom.analysis.findings import Findings, Study
     from besom.analysis.ranking import Ranked
     from besom.analysis.rows import ConfigurationResult
-    from besom.model.state import SweepState
+    from besom.state.sweep_state import SweepState
 
 
 class Results:
@@ -63,8 +63,8 @@ class Results:
         """The report's figures by name, as plotly figures."""
         from plotly.graph_objects import Figure
 
-        from besom.analysis.report.page import figures
-        from besom.analysis.report.style import plain
+        from besom.dashboard.page import figures
+        from besom.dashboard.style import plain
 
         return {
             each.name: Figure(
@@ -92,7 +92,7 @@ class Results:
     def export(self, folder: str | os.PathLike[str]) -> Path:
         """Put the best checkpoint's files in a folder, with hyperparameters.json."""
         from besom.analysis.export import export
-        from besom.model.scoring import scored_checkpoint
+        from besom.state.scoring import scored_checkpoint
 
         if self.best is None or self.dir is None:
             raise InputError("there is no winner to export; it takes a sweep with an objective and a finished trial")
@@ -106,7 +106,7 @@ class Results:
     def _repr_html_(self) -> str:
         from html import escape
 
-        from besom.analysis.report.page import notebook_table
+        from besom.dashboard.page import notebook_table
 
         return f"<p>{escape(repr(self).strip('<>'))}</p>{notebook_table(self._study)}"
 

@@ -42,7 +42,7 @@ class Sweep:
         **flags: Any,
     ) -> dict[str, Any]:
         """Check everything and run nothing. Returns what `besom plan --json` prints."""
-        from besom.api.planning import plan
+        from besom.driver.plan import plan
 
         return plan(self._with(flags, overrides), dir, on, workers)[0]
 
@@ -60,20 +60,20 @@ class Sweep:
         **flags: Any,
     ) -> Results:
         """Run what is missing. Failed trials are in the results; bad input raises InputError before anything runs."""
-        from besom.api import running
         from besom.api.results import Results, load
+        from besom.driver import run as running
 
         source, options = (
             self._with(flags, overrides),
             running.RunOptions(dir, workers, on, retry_failed, keep_results, bool(flags.get("confirm"))),
         )
         if debug:
-            from besom.api.debugging import debug as run_one
+            from besom.driver.debug import debug as run_one
 
             run_one(source, options)
             return load(source.folder() if dir is None else dir)
         if detach:
-            from besom.api.detaching import detach as start
+            from besom.driver.detach import detach as start
 
             return load(start(source, options).root)
         finished = running.run(source, options)

@@ -14,7 +14,7 @@ from besom.api.sweep import Sweep
 from besom.binding.shapes import Shape, Signature
 from besom.common.errors import InputError, brief
 from besom.spec.source import Source
-from besom.spec.wandb.keys import EXPONENT
+from besom.wandb_compat.keys import EXPONENT
 
 Labels = Mapping[str, str | None]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from besom.binding.plain import Plainer
+from besom.binding.encoder import Plainer
 from besom.binding.tags import parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.hashing import exact_text

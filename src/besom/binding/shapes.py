@@ -18,7 +18,7 @@ from typing import Any, Literal, get_args, get_origin
 from msgspec import Struct
 
 from besom.binding import records
-from besom.binding.plain import Plainer
+from besom.binding.encoder import Plainer
 from besom.binding.tags import parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.trees import MISSING, is_number

@@ -25,7 +25,7 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(1)
     except (BesomError, OSError) as error:
-        from besom.api.wording import say
+        from besom.terminal.text import say
 
         for line in str(error).split("\n"):
             say(f"error: {line}")

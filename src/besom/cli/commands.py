@@ -97,7 +97,7 @@ def init(function: str, file: str) -> None:
 
     FUNCTION is as train.py:train or package.module:name. FILE is sweep.toml by default, and must not exist.
     """
-    from besom.api import initializing
+    from besom.cli import init as initializing
 
     initializing.init(function, file)
 
@@ -110,9 +110,10 @@ def plan(dir: str | None, on: str, workers: int | None, json: bool, **sweep: Any
 
     FILE is the sweep file: TOML, YAML or JSON. KEY=VALUE overrides a parameter.
     """
-    from besom.api import planning, showing
+    from besom.cli import output
+    from besom.driver import plan as planning
 
-    showing.show_plan(*planning.plan(_source(**sweep), dir, on, workers), json)
+    output.show_plan(*planning.plan(_source(**sweep), dir, on, workers), json)
 
 
 @app.command()
@@ -138,20 +139,21 @@ def run(
     FILE is the sweep file: TOML, YAML or JSON. KEY=VALUE overrides a parameter.
     """
     with uncollected():
-        from besom.api import running
+        from besom.driver import run as running
 
     if debug and detach:
         raise click.UsageError("--debug runs in the foreground, so it does not go with --detach")
     source = _source(**sweep, confirm=confirm)
     options = running.RunOptions(dir, workers, on, retry_failed, keep_results, confirm)
     if debug:
-        from besom.api import debugging
+        from besom.driver import debug as debugging
 
         sys.exit(0 if debugging.debug(source, options) else 1)
     if detach:
-        from besom.api import detaching, showing
+        from besom.cli import output
+        from besom.driver import detach as detaching
 
-        showing.show_detached(detaching.detach(source, options))
+        output.show_detached(detaching.detach(source, options))
     else:
         sys.exit(running.run(source, options).exit_code)
 
@@ -164,9 +166,9 @@ def status(dir: str, json: bool) -> None:
 
     DIR is the sweep's folder, or its file.
     """
-    from besom.api import showing
+    from besom.cli import output
 
-    showing.show_status(dir, json)
+    output.show_status(dir, json)
 
 
 @app.command()
@@ -180,8 +182,8 @@ def logs(dir: str, trial: str | None, tail: int | None, follow: bool) -> None:
     DIR is the sweep's folder, or its file. TRIAL is an id, or its start, or a name; without it, the failed, running
     and latest trials are shown.
     """
-    from besom.api.logs import read_logs
     from besom.api.results import find_folder
+    from besom.cli.logs import read_logs
 
     for text in read_logs(find_folder(dir), trial, tail, follow):
         sys.stdout.write(text)
@@ -195,8 +197,8 @@ def cancel(dir: str) -> None:
 
     DIR is the sweep's folder, or its file.
     """
-    from besom.api import cancelling
     from besom.api.results import find_folder
+    from besom.driver import cancel as cancelling
 
     was_running, stopped = cancelling.cancel(find_folder(dir))
     if not stopped:
@@ -225,9 +227,9 @@ def results(
 
     DIR is the sweep's folder, or its file.
     """
-    from besom.api import showing
+    from besom.cli import output
 
-    showing.show_results(dir, format, all, curves, _columns(columns), where, sort)
+    output.show_results(dir, format, all, curves, _columns(columns), where, sort)
 
 
 @app.command()
@@ -240,9 +242,9 @@ def best(dir: str, json: bool, export: str | None, columns: str | None) -> None:
 
     DIR is the sweep's folder, or its file.
     """
-    from besom.api import showing
+    from besom.cli import output
 
-    showing.show_best(dir, json, export, _columns(columns))
+    output.show_best(dir, json, export, _columns(columns))
 
 
 @app.command()
@@ -256,9 +258,9 @@ def report(dir: str, serve: bool, port: int) -> None:
 
     DIR is the sweep's folder, or its file.
     """
-    from besom.api import showing
+    from besom.cli import output
 
-    showing.show_report(dir, serve, port)
+    output.show_report(dir, serve, port)
 
 
 @app.command()

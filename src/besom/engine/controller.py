@@ -12,21 +12,21 @@ from msgspec.structs import replace
 
 from besom.common.errors import InputError
 from besom.common.units import show_seconds
+from besom.engine.batch_sizer import Hurry
+from besom.engine.cell_search import Thinking
 from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
-from besom.engine.hurry import Hurry
-from besom.engine.interrupting import interruption
+from besom.engine.interruption import interruption
 from besom.engine.jobs import make_job
-from besom.engine.judging import awaits_queued_rep, order_for
 from besom.engine.planner import Planner
 from besom.engine.retention import Retention
-from besom.engine.searching import Thinking
+from besom.engine.rung_control import awaits_queued_rep, order_for
 from besom.executors.protocol import Executor, News
-from besom.model import events as e
-from besom.model.attempts import Job, Order, Outcome
-from besom.model.endings import ending
-from besom.model.state import SweepState
-from besom.model.trials import Configuration, Trial
 from besom.spec.sweep import Spec
+from besom.state import events as e
+from besom.state.attempts import Job, Order, Outcome
+from besom.state.endings import ending
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import damage, remove_checkpoint
 from besom.store.reading import began, event_of, next_claim, resumed_from
 from besom.store.writing import FolderWriter

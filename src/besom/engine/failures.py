@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from besom.model.events import CodeSeen
-from besom.model.scoring import error_of
-from besom.model.state import SweepState
-from besom.model.trials import Trial
+from besom.state.events import CodeSeen
+from besom.state.scoring import error_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 
 ALIKE_TO_HALT = 5
 SUSPICIOUS = 3  # failures in a row, after which work from elsewhere in a grid goes first

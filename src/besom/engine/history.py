@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from besom.model.events import Definition
-from besom.model.scoring import Standing, score_of
-from besom.model.trials import Configuration
 from besom.search.protocol import History
 from besom.space.cell import Point
+from besom.state.events import Definition
+from besom.state.scoring import Standing, score_of
+from besom.state.trials import Configuration
 
 
 class HistoryTable:

@@ -8,11 +8,11 @@ from besom.binding.config_files import NATIVE_KINDS, config_text
 from besom.binding.spelling import portable
 from besom.binding.tags import has_tags
 from besom.common.trees import MISSING, Tree, is_number
-from besom.model.attempts import SOME_CHECKPOINT, Gang, Job
-from besom.model.events import Checkpoint
-from besom.model.scoring import value_of
-from besom.model.trials import Trial
 from besom.spec.sweep import Spec
+from besom.state.attempts import SOME_CHECKPOINT, Gang, Job
+from besom.state.events import Checkpoint
+from besom.state.scoring import value_of
+from besom.state.trials import Trial
 from besom.store.folder import SweepFolder
 
 
@@ -54,7 +54,7 @@ def make_job(
     if spec.program.command:
         _add_command(spec, job)
     if spec.source.wandb:
-        from besom.engine.wandb_jobs import add_wandb
+        from besom.wandb_compat.jobs import add_wandb
 
         add_wandb(spec, trial, job)
     return job

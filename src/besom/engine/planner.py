@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 from besom.common.errors import InputError
 from besom.common.trees import Tree
 from besom.common.units import counted
-from besom.engine.confirming import confirm_leaders
-from besom.engine.drawing import Drawer, make_candidate, searched_values
-from besom.engine.judging import is_due, remarks
-from besom.engine.ledger import Ledger
-from besom.engine.reconciling import reconcile, target_changed
+from besom.engine.candidate_sampler import Drawer, make_candidate, searched_values
+from besom.engine.cell_search import CellSearch, Thinking, think_here
+from besom.engine.confirmation import confirm_leaders
+from besom.engine.event_recorder import Ledger
+from besom.engine.reconciliation import reconcile, target_changed
 from besom.engine.respelling import respelling_warnings
-from besom.engine.searching import CellSearch, Thinking, think_here
-from besom.model import events as e
-from besom.model.endings import was_killed
-from besom.model.scoring import Standing, score_of
-from besom.model.state import SweepState
-from besom.model.trials import UNFINISHED, Configuration, Trial
+from besom.engine.rung_control import is_due, remarks
 from besom.spec.sweep import Spec
+from besom.state import events as e
+from besom.state.endings import was_killed
+from besom.state.scoring import Standing, score_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Configuration, Trial
 
 if TYPE_CHECKING:
-    from besom.engine.refereeing import Referee
+    from besom.engine.schedule_runner import Referee
 
 _NEIGHBOURS = 8
 _ELSEWHERE = (1.0, 0.5, 0.75, 0.25, 0.875, 0.625, 0.375)  # places in the work that is left, as shares of it
@@ -167,7 +167,7 @@ class Planner:
     def _appoint_referees(self) -> dict[CellSearch, Referee]:
         if (schedule := self.spec.settings.schedule) is None:
             return {}
-        from besom.engine.refereeing import Referee
+        from besom.engine.schedule_runner import Referee
 
         if not any(search.cell.dimensions for search in self._searches):
             return dict.fromkeys(self._searches, Referee(self.ledger, schedule, self._searches))

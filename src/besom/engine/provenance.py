@@ -12,7 +12,7 @@ from pathlib import Path
 from besom import __version__
 from besom.common.git import git
 from besom.engine.sources.survey import LARGEST_HASHED, Survey
-from besom.model.events import CodeSeen
+from besom.state.events import CodeSeen
 
 _SOURCES = ("*.py", "*.pyx", "*.sh", "*.R", "*.jl", "*.c", "*.cc", "*.cpp", "*.h", "*.cu", "*.rs")
 _SECONDS_A_FILE = 0.002

@@ -9,9 +9,9 @@ from besom.binding.tags import kind_of, leaves, plain_of
 from besom.common.hashing import exact_text
 from besom.common.trees import Tree, flatten
 from besom.common.units import counted
-from besom.engine.reconciling import Reconciliation
-from besom.model.trials import Configuration
+from besom.engine.reconciliation import Reconciliation
 from besom.spec.sweep import Spec
+from besom.state.trials import Configuration
 
 _UNTAGGED_RELEASE = "0.1.0"  # it passed every value as JSON holds it
 _REMEDY = "If the target tells the two apart, change `version` to run them anew"

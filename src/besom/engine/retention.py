@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from besom.model.events import Checkpoint
-from besom.model.scoring import scored_checkpoint
-from besom.model.state import SweepState
-from besom.model.trials import Trial
+from besom.state.events import Checkpoint
+from besom.state.scoring import scored_checkpoint
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 
 
 class Retention:

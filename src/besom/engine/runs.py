@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from besom.engine.judging import is_due
-from besom.model.attempts import reached
-from besom.model.events import Definition
-from besom.model.scoring import aggregate
-from besom.model.trials import UNFINISHED, Configuration, Trial
+from besom.engine.rung_control import is_due
 from besom.schedule.protocol import Run
 from besom.search.protocol import History
+from besom.state.attempts import reached
+from besom.state.events import Definition
+from besom.state.scoring import aggregate
+from besom.state.trials import UNFINISHED, Configuration, Trial
 
 
 def _losses(trial: Trial, definition: Definition) -> list[float]:

@@ -11,13 +11,13 @@ from pathlib import Path
 from besom.common.errors import InputError
 from besom.common.units import counted
 from besom.engine.provenance import content_hash
-from besom.engine.reconciling import reconcile
+from besom.engine.reconciliation import reconcile
 from besom.engine.sources.places import names_a_config, words_of_values
 from besom.engine.sources.survey import OWN_FUNCTION, WHOLE_FUNCTION
-from besom.model.events import EDITED, CodeSeen
-from besom.model.state import SweepState
-from besom.model.trials import Trial
 from besom.spec.sweep import Spec
+from besom.state.events import EDITED, CodeSeen
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
 
 _MOST_NAMED = 10
 _CLOCK_TICK = 0.01  # seconds by which a file's time may lag

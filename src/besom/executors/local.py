@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from besom.executors.following import FileExecutor, last_news
+from besom.executors.file_executor import FileExecutor, last_news
+from besom.executors.fork_server import Template
 from besom.executors.launchers import is_batch_script
 from besom.executors.machine import DEVICES_VARIABLE, Slots, trial_environment
 from besom.executors.protocol import News
-from besom.executors.template import Template
-from besom.model.attempts import Gang, Job, Order
 from besom.runner.channel import Channel, Free, Look, Returned, Run, Target
+from besom.state.attempts import Gang, Job, Order
 from besom.store.attempt_files import AttemptReader, forbid, read_claim, send_order
 
 _READ_ALL_SECONDS = 0.25  # reports that need no decision are collected this often

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from besom.model.attempts import Claim, Job, Order, Outcome, Report, Saved
-from besom.model.events import Checkpoint
+from besom.state.attempts import Claim, Job, Order, Outcome, Report, Saved
+from besom.state.events import Checkpoint
 
 
 class News(NamedTuple):

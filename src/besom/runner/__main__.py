@@ -9,7 +9,7 @@ import socket
 import sys
 from functools import cache
 
-from besom.runner import template, worker
+from besom.runner import fork_server, worker
 from besom.runner.channel import Channel, Run, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
@@ -42,8 +42,8 @@ def main(role: str, encoded_target: str, descriptor: str, parent: str, questions
             return
         worker.serve(first.job, channel if target.reuse else None, cache(lambda: load_function(target)), Baseline())
     if role == "cold":
-        template.serve_cold(target, connection)
-    template.serve_warm(
+        fork_server.serve_cold(target, connection)
+    fork_server.serve_warm(
         target, Channel(_inherited(questions)), connection, ["cold", encoded_target, descriptor, parent]
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from besom.binding.shapes import Shape
-from besom.model.attempts import Job
+from besom.state.attempts import Job
 from besom.store import codec
 
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from besom.model.attempts import Job
 from besom.runner import context, worker
 from besom.runner.channel import Channel, Run, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import Function
+from besom.state.attempts import Job
 from besom.store import codec
 
 if TYPE_CHECKING:

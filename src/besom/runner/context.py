@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from besom.common.trees import flatten
 
 if TYPE_CHECKING:
-    from besom.model.attempts import Gang, Job
     from besom.runner.ranks import Follower
     from besom.runner.reporter import Reporter
+    from besom.state.attempts import Gang, Job
 
 ATTEMPT_VARIABLE = "BESOM_ATTEMPT"
 
@@ -64,16 +64,16 @@ def arguments(job: Job) -> list[str]:
     """The job's command as it is to be run here."""
     assert job.command
     if job.wandb:
-        from besom.runner.wandb import starting
+        from besom.runner.wandb import environment
 
-        return starting.arguments(job.command, os.environ)
+        return environment.arguments(job.command, os.environ)
     return job.command
 
 
 def _wandb_variables(job: Job) -> dict[str, str]:
-    from besom.runner.wandb import starting
+    from besom.runner.wandb import environment
 
-    return starting.variables(job)
+    return environment.variables(job)
 
 
 def _rank_variables(gang: Gang) -> dict[str, str]:
@@ -105,7 +105,7 @@ def attempt_file() -> str:
 
 def latest_checkpoint() -> Path | None:
     """The one that this attempt saved last, or else the one that it resumed from. Every rank gets the same."""
-    from besom.model.attempts import Saved
+    from besom.state.attempts import Saved
     from besom.store.attempt_files import AttemptReader
     from besom.store.checkpoints import FOLDER
 

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from functools import cache
 
-from besom.model.attempts import Job
 from besom.runner.signals import OwnHandler
+from besom.state.attempts import Job
 from besom.store.attempt_files import read_notice
 
 _NOTICE_SECONDS = 2.0  # for the job's agent, which got the same signal, to write its notice

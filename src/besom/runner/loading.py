@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from besom.binding.building import build
+from besom.binding.builder import build
 from besom.binding.shapes import Signature, signature_of
 from besom.common.errors import InputError, suggest
 from besom.runner.channel import Target

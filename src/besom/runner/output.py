@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError, brief
-from besom.model.attempts import Job, Report, Saved, Signalled, passed, reached
 from besom.runner.metrics import MOST_REPORT_CHARACTERS, StepCounter, plain_metrics
+from besom.state.attempts import Job, Report, Saved, Signalled, passed, reached
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 

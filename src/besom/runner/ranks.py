@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from besom.model.attempts import Job, Outcome
 from besom.runner.context import Stop
 from besom.runner.metrics import StepCounter
+from besom.state.attempts import Job, Outcome
 from besom.store.attempt_files import AttemptReader, rank_file, read_claim
 from besom.store.processes import is_alive
 

@@ -16,9 +16,9 @@ from typing import Any
 
 from besom.common.errors import InputError, brief
 from besom.common.trees import is_number
-from besom.model.attempts import CUT, Cause, Job, Order, Outcome, Report, Saved, Verdict, passed, reached
 from besom.runner.context import Stop
 from besom.runner.metrics import StepCounter, checked_step, plain_metrics, scalar
+from besom.state.attempts import CUT, Cause, Job, Order, Outcome, Report, Saved, Verdict, passed, reached
 from besom.store.attempt_files import OrderReader, RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 from besom.store.lease import live_holder

@@ -41,7 +41,7 @@ def _record(number: int) -> None:
     import signal
     from contextlib import closing, suppress
 
-    from besom.model.attempts import Signalled
+    from besom.state.attempts import Signalled
     from besom.store.attempt_files import RecordWriter, read_claim
 
     claim = read_claim(_attempt_file)

@@ -14,7 +14,6 @@ from typing import NoReturn
 
 from besom.binding.shapes import Shape, Signature
 from besom.common.errors import InputError
-from besom.model.attempts import Job, Objective
 from besom.runner import context
 from besom.runner.channel import Channel, Free, Run
 from besom.runner.descendants import adopt_orphans
@@ -23,6 +22,7 @@ from besom.runner.forking import DEFAULT, Baseline, left_something_running, set_
 from besom.runner.loading import Function, one_line, users_frames, users_traceback
 from besom.runner.reporter import Reporter
 from besom.runner.signals import SignalState, listen
+from besom.state.attempts import Job, Objective
 from besom.store.attempt_files import AttemptReader
 from besom.store.outages import is_folders_fault, patiently
 
@@ -77,7 +77,7 @@ def _end_if_signalled(reporter: Reporter) -> None:
 
 
 def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object:
-    from besom.runner.wandb.starting import listening
+    from besom.runner.wandb.environment import listening
 
     with listening(reporter):
         return load()(reporter.job.tagged or reporter.job.params)

@@ -7,8 +7,8 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 
 from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Field, Hold, Run, Setting, Start, Stop
+from besom.schedule.rung_table import Entry, Standings
 from besom.schedule.rungs import Rungs
-from besom.schedule.standings import Entry, Standings
 
 
 class Asha:

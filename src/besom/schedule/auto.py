@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
+from besom.schedule.curve_table import Logbook
 from besom.schedule.forecast import Forecast
-from besom.schedule.logbook import Logbook
 from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Field, Hold, Run, Setting, Start, Stop
 from besom.schedule.rungs import Rungs
 from besom.search.acquisition import log_expected_improvement

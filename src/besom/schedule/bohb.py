@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from besom.schedule.hyperband import Hyperband
 from besom.schedule.protocol import Field, Setting, Start
+from besom.schedule.rung_table import Standings
 from besom.schedule.rungs import Rungs
-from besom.schedule.standings import Standings
 
 _RANDOM_SHARE = 1 / 3
 _DRAWS = 16  # `where` may reject some

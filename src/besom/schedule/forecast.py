@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from besom.schedule.curves import CurveModel, Sightings
-from besom.schedule.logbook import Logbook
-from besom.schedule.promise import log_promise
+from besom.schedule.acquisition import log_promise
+from besom.schedule.curve_model import CurveModel, Sightings
+from besom.schedule.curve_table import Logbook
 from besom.schedule.protocol import Run
-from besom.search.climb import climb
+from besom.search.acquisition_optimizer import climb
 from besom.search.features import Encoder, Features
 from besom.search.targets import standardise
 from besom.space.cube import Cube, Floats

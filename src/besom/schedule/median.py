@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from besom.schedule.protocol import Continue, Decision, Run, Setting, Stop
+from besom.schedule.rung_table import Entry, Standings
 from besom.schedule.rungs import Rungs
-from besom.schedule.standings import Entry, Standings
 from besom.schedule.stopping import StoppingRule
 
 LEAST_OTHERS = 3

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from besom.common.trees import is_within
-from besom.model.attempts import reached
 from besom.schedule.mutation import mutate
 from besom.schedule.protocol import NOT_CONTINUED, Clone, Continue, Decision, Field, Run, Setting, Start, Stop
 from besom.schedule.rungs import Rungs
+from besom.state.attempts import reached
 
 _TRIES = 100  # `where` may reject a mutation
 

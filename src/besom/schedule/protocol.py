@@ -14,9 +14,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from besom.model.attempts import reached
 from besom.space.cube import Cube, Floats
 from besom.space.distributions import Distribution
+from besom.state.attempts import reached
 
 NOT_CONTINUED = "it was not continued before the search ended"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from besom.model.attempts import reached
+from besom.state.attempts import reached
 
 # Without min_step, the first rung is no earlier than this share of a training: earlier values mostly mislead.
 _LEAST_SHARE = 1 / 27

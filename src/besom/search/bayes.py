@@ -12,13 +12,13 @@ from scipy.special import log_ndtr
 from threadpoolctl import ThreadpoolController
 
 from besom.search.acquisition import HypervolumeGain, log_expected_improvement, log_novelty
-from besom.search.climb import climb, offspring
-from besom.search.evidence import MOST_ROWS, Evidence
+from besom.search.acquisition_optimizer import climb, offspring
+from besom.search.differential_mutation import halfway_out, leads_a_niche, strides
 from besom.search.features import Encoder, Features
 from besom.search.gp import GaussianProcess, count_settings
 from besom.search.protocol import History, Proposal
 from besom.search.ranking import best_of_each
-from besom.search.strides import halfway_out, leads_a_niche, strides
+from besom.search.training_data import MOST_ROWS, Evidence
 from besom.space.cube import Cube, Floats
 
 _OPENING = 4  # results needed before a model is worth asking

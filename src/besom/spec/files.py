@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from besom.binding.plain import MOST_DEPTH, MOST_VALUES
+from besom.binding.encoder import MOST_DEPTH, MOST_VALUES
 from besom.common.errors import InputError, brief, nearest, reading
 
 MOST_BYTES = {".toml": 4 << 20, ".json": 4 << 20, ".yaml": 1 << 20, ".yml": 1 << 20}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from besom.binding.plain import MOST_DEPTH, size_of
+from besom.binding.encoder import MOST_DEPTH, size_of
 from besom.common.errors import InputError, brief
 from besom.common.trees import Tree
 from besom.space.expansion import MOST_CELLS, Layout, count_cells

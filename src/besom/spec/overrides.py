@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from besom.binding.plain import Plainer
+from besom.binding.encoder import Plainer
 from besom.common.errors import InputError, brief
 from besom.common.hashing import canonical, exact_text
 from besom.common.trees import MISSING, is_within, lookup

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from besom.binding.encoder import Plainer
 from besom.binding.interpolation import Interpolations, without_omegaconf
-from besom.binding.plain import Plainer
 from besom.binding.shapes import Signature, signature_of
 from besom.binding.tags import recorded
 from besom.common.errors import InputError, Problems, nearest, reading
@@ -19,7 +19,7 @@ from besom.common.trees import Tree
 from besom.spec.files import read_table
 
 if TYPE_CHECKING:
-    from besom.spec.wandb.sweep import WandbSweep
+    from besom.wandb_compat.sweep import WandbSweep
 
 S = TypeVar("S", bound="Source")
 
@@ -61,7 +61,7 @@ class Source:
     @staticmethod
     def from_wandb(written: Mapping[Any, Any], place: S) -> S:
         """`place` is an empty source that says where the sweep is."""
-        from besom.spec.wandb.sweep import read_wandb
+        from besom.wandb_compat.sweep import read_wandb
 
         plain = Plainer(text_keys=True)
         wandb, table = read_wandb({str(key): plain(value, str(key)) for key, value in written.items()})

@@ -18,14 +18,14 @@ from besom.binding.templates import Template, as_text
 from besom.common.hashing import canonical_of_text, digest, exact_text
 from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, nest, with_value
 from besom.common.units import parse_seconds
-from besom.model.attempts import Objective
-from besom.model.events import Definition, Range
 from besom.search.options import SearchOptions
 from besom.space.cell import Cell
 from besom.space.distributions import Numeric
 from besom.spec.settings import Settings
 from besom.spec.source import Source
 from besom.spec.targets import Program
+from besom.state.attempts import Objective
+from besom.state.events import Definition, Range
 
 _LONGEST_DEFAULT_NAME = 80
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.coercion import bind, bind_base, kinds_at
+from besom.binding.encoder import Plainer
 from besom.binding.given import GivenValues, opened, untyped_text
-from besom.binding.plain import Plainer
 from besom.binding.shapes import Shape
 from besom.binding.tags import decode, has_tags, parts_of, plain_of, recorded, tag
 from besom.common.errors import InputError, Problems, brief, reading

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from besom.model.attempts import (
+from besom.state.attempts import (
     Claim,
     Closed,
     Job,

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from besom.common.units import counted
-from besom.model.attempts import Saved
+from besom.state.attempts import Saved
 from besom.store.files import make_inside, scratch_beside, sync
 from besom.store.outages import patiently, require_room
 
 if TYPE_CHECKING:
-    from besom.model.events import Checkpoint
+    from besom.state.events import Checkpoint
 
 FOLDER = "checkpoints"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from besom.model.attempts import Outcome, Overruled, Report
+from besom.state.attempts import Outcome, Overruled, Report
 
 _NAN = b"0e999"
 _CONTAINERS = (dict, list, tuple)

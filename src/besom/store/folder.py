@@ -13,7 +13,7 @@ from besom.common.paths import typed_path
 from besom.store.files import publish, read_from
 
 if TYPE_CHECKING:
-    from besom.model.trials import Trial
+    from besom.state.trials import Trial
 
 FORMAT = 1
 MARKER = "besom.json"

@@ -14,7 +14,7 @@ from zlib import crc32
 import msgspec
 
 from besom.common.errors import InputError
-from besom.model.events import Event
+from besom.state.events import Event
 from besom.store import codec
 from besom.store.files import sync, write_all
 from besom.store.folder import segments_in

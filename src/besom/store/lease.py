@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from besom.common.errors import BesomError, InputError
-from besom.model.attempts import Process
+from besom.state.attempts import Process
 from besom.store.files import read_from, scratch_beside
 from besom.store.journal import segment_path
 from besom.store.outages import require_room

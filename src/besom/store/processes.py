@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from besom.model.attempts import Process
+from besom.state.attempts import Process
 
 
 def this_host() -> str:

@@ -10,11 +10,11 @@ from pathlib import Path
 from besom.common.errors import InputError
 from besom.common.garbage import uncollected
 from besom.common.units import counted
-from besom.model.attempts import Claim, Outcome, Report, Saved
-from besom.model.endings import ending
-from besom.model.events import Began, Checkpoint, CheckpointSaved, Event, Launched, Reported
-from besom.model.state import SweepState
-from besom.model.trials import UNFINISHED, Trial
+from besom.state.attempts import Claim, Outcome, Report, Saved
+from besom.state.endings import ending
+from besom.state.events import Began, Checkpoint, CheckpointSaved, Event, Launched, Reported
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Trial
 from besom.store.attempt_files import AttemptReader, next_file, read_claim
 from besom.store.checkpoints import FOLDER
 from besom.store.folder import SweepFolder

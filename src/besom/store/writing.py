@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Self
 
 from besom.common.errors import InputError
-from besom.model.state import SweepState
+from besom.state.sweep_state import SweepState
 from besom.store.folder import SweepFolder
 from besom.store.journal import JournalWriter
 from besom.store.lease import Lease, refuse_if_held

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from ray.exceptions import RayError
 
 from besom.common.errors import BesomError
-from besom.executors.following import FileExecutor, last_news
+from besom.executors.file_executor import FileExecutor, last_news
 from besom.executors.protocol import News
 from besom.executors.ray.cluster import Needs
-from besom.executors.ray.crew import Crew, Supplies
-from besom.model.attempts import Job, Order, Outcome
+from besom.executors.ray.worker_group import Crew, Supplies
+from besom.state.attempts import Job, Order, Outcome
 from besom.store.attempt_files import AttemptReader, forbid, send_order
 
 UNMET_SECONDS = 60.0  # for lost nodes to be replaced, when those that are left cannot hold a trial

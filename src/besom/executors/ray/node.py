@@ -15,14 +15,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from besom.executors.attending import Attendant
 from besom.executors.machine import trial_environment
+from besom.executors.node_runner import Attendant
 from besom.executors.ray import mirroring
 from besom.executors.ray.mirroring import Outbox, Piece
-from besom.model.attempts import Job
 from besom.runner.channel import Target
 from besom.runner.loading import in_copy
 from besom.runner.ranks import rank_job
+from besom.state.attempts import Job
 from besom.store.attempt_files import orders_path
 
 _PULL_SECONDS = 1.0  # the longest that a pull waits for news

@@ -16,15 +16,15 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from besom.executors.attending import Attendant
 from besom.executors.machine import trial_environment
-from besom.executors.slurm import commands, papers
-from besom.executors.slurm.succession import WARNED, Pruner, conclude, due_attempt
+from besom.executors.node_runner import Attendant
+from besom.executors.slurm import commands, job_files
+from besom.executors.slurm.requeue import WARNED, Pruner, conclude, due_attempt
 from besom.executors.snapshot import SOURCES
-from besom.model.attempts import Closed, Job, Notice, Outcome
 from besom.runner.descendants import end_strays
 from besom.runner.loading import in_copy
 from besom.runner.ranks import rank_job
+from besom.state.attempts import Closed, Job, Notice, Outcome
 from besom.store.attempt_files import AttemptReader, RecordWriter, forbid, orders_path
 from besom.store.files import publish
 from besom.store.lease import live_holder
@@ -44,8 +44,8 @@ class Agent:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in commands.WARNINGS:
             signal.signal(number, lambda *_: None)
-        self._submission, self._run = submission, papers.run_of(submission)
-        self._setting = papers.read_setting(self._run)
+        self._submission, self._run = submission, job_files.run_of(submission)
+        self._setting = job_files.read_setting(self._run)
         self._id = commands.own_id()
         self._allocation = f"{self._id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
         self._notice = submission / f"{self._allocation}.notice"
@@ -56,12 +56,12 @@ class Agent:
     def lead(self) -> None:
         work_left = not all(map(self._see_through, self._tickets()))
         if int(os.environ.get("SLURM_NTASKS", 1)) > 1:
-            papers.append_tickets(self._calls, [None])
+            job_files.append_tickets(self._calls, [None])
         if work_left:
             commands.requeue_self()
 
     def follow(self) -> None:
-        attendant, calls = self._attendant, papers.follow_tickets(self._calls)
+        attendant, calls = self._attendant, job_files.follow_tickets(self._calls)
         while True:
             seen = self._calls.name in os.listdir(self._submission)  # listing makes NFS forget that it was missing
             for job in calls.read() if seen else ():
@@ -77,7 +77,7 @@ class Agent:
     def fail(self, line: int) -> None:
         """In place of a trial that cannot start."""
         error = f"the setup line `{self._setting.setup[line]}` failed; correct slurm.setup"
-        outcome = Outcome(time.time(), "error", error, papers.log_tail(self._submission, self._id))
+        outcome = Outcome(time.time(), "error", error, job_files.log_tail(self._submission, self._id))
         for ticket in self._tickets(patient=False):
             if (job := due_attempt(ticket, self._setting, self._id)) and forbid(job.file, outcome):
                 os.makedirs(job.dir, exist_ok=True)
@@ -86,7 +86,7 @@ class Agent:
 
     @cached_property
     def _attendant(self) -> Attendant:
-        setting, payload = self._setting, self._run / papers.PAYLOAD
+        setting, payload = self._setting, self._run / job_files.PAYLOAD
         target = replace(setting.target, deaf_to=[signal.SIGUSR2])
         target.payload = None if target.payload is None else os.open(payload, os.O_RDONLY)
         own = {name: os.environ[name] for name in setting.own_variables if name in os.environ}
@@ -101,11 +101,11 @@ class Agent:
         return listed + [twin for path in sys.path if (twin := in_copy(path, *copy)) != path]
 
     def _tickets(self, patient: bool = True) -> Iterator[Job]:
-        if not papers.is_pool(self._submission):
-            lines = (self._submission / papers.TICKETS).read_bytes().split(b"\n")
-            yield papers.ticket(lines[int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))])
+        if not job_files.is_pool(self._submission):
+            lines = (self._submission / job_files.TICKETS).read_bytes().split(b"\n")
+            yield job_files.ticket(lines[int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))])
             return
-        feed, busy = papers.follow_tickets(self._run / papers.FEED), time.monotonic()
+        feed, busy = job_files.follow_tickets(self._run / job_files.FEED), time.monotonic()
         while True:
             idle = time.monotonic() - busy
             fed = idle < 1 or live_holder(Path(self._setting.sweep_dir, "journal"), self._setting.epoch)
@@ -134,7 +134,7 @@ class Agent:
         Path(orders_path(job.file)).touch()  # NFS would remember a name that the trial looked for and did not find
         if job.gang:
             job.gang = replace(job.gang, host=socket.gethostname())
-            papers.append_tickets(self._calls, [job])
+            job_files.append_tickets(self._calls, [job])
         pruner = Pruner(job, self._setting.keep) if self._setting.keep else None
         self._wait_for(job, pruner)
         reader = AttemptReader(job.file)
@@ -157,11 +157,11 @@ class Agent:
 
     def _edited(self, job: Job) -> bool:
         """A function is imported once, for all the attempts of this job."""
-        return papers.is_edited(self._setting) if job.command else self._edited_at_import
+        return job_files.is_edited(self._setting) if job.command else self._edited_at_import
 
     @cached_property
     def _edited_at_import(self) -> bool:
-        return papers.is_edited(self._setting)
+        return job_files.is_edited(self._setting)
 
     def _wait_for(self, job: Job, pruner: Pruner | None) -> None:
         self._attendant.begin(job)

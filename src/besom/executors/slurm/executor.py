@@ -12,13 +12,13 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from besom.common.errors import BesomError
-from besom.executors.following import FileExecutor, last_news
+from besom.executors.file_executor import FileExecutor, last_news
 from besom.executors.protocol import News
-from besom.executors.slurm import commands, papers
+from besom.executors.slurm import commands, job_files
+from besom.executors.slurm.requeue import STRUCK, job_id
 from besom.executors.slurm.sbatch import Request
-from besom.executors.slurm.submitting import Submitter
-from besom.executors.slurm.succession import STRUCK, job_id
-from besom.model.attempts import Job, Order, Outcome
+from besom.executors.slurm.submitter import Submitter
+from besom.state.attempts import Job, Order, Outcome
 from besom.store.attempt_files import AttemptReader, forbid, next_file, send_order
 from besom.store.lease import age
 
@@ -91,7 +91,7 @@ class SlurmExecutor(FileExecutor):
             attempt.holder = earlier.holder
         elif self._pooled:
             attempt.holder = str(self._run)
-            papers.append_tickets(self._run / papers.FEED, [job])
+            job_files.append_tickets(self._run / job_files.FEED, [job])
         elif not os.path.exists(job.file):
             self._backlog[job.trial] = job
 
@@ -137,8 +137,8 @@ class SlurmExecutor(FileExecutor):
         commands.cancel(self._unwanted)
         if not self._attempts:
             commands.cancel((id for id, entry in self._queue.items() if self._is_own_pool(entry)), "--state=PENDING")
-        busy = {papers.run_of(entry.submission) for entry in self._queue.values()} if self._attempts else set()
-        for payload in self._run.parent.glob(f"*/{papers.PAYLOAD}"):
+        busy = {job_files.run_of(entry.submission) for entry in self._queue.values()} if self._attempts else set()
+        for payload in self._run.parent.glob(f"*/{job_files.PAYLOAD}"):
             if payload.parent not in busy:
                 payload.unlink(missing_ok=True)
         super().close()
@@ -149,44 +149,44 @@ class SlurmExecutor(FileExecutor):
 
         @cache
         def is_outdated(run: Path) -> bool:
-            return papers.read_setting(run).request != papers.read_setting(self._run).request
+            return job_files.read_setting(run).request != job_files.read_setting(self._run).request
 
         @cache
         def trials_in(file: Path) -> list[str]:
-            return [job.trial for job in papers.follow_tickets(file).read()]
+            return [job.trial for job in job_files.follow_tickets(file).read()]
 
         holders: dict[str, str] = {}
         pools: set[Path] = set()
         for entry in self._queue.values():
-            run = papers.run_of(entry.submission)
-            if papers.is_controller(entry.submission):
+            run = job_files.run_of(entry.submission)
+            if job_files.is_controller(entry.submission):
                 continue
             if entry.state == "PENDING" and is_outdated(run):
                 self._unwanted.add(entry.id)
-            elif not papers.is_pool(entry.submission):
-                for trial in trials_in(entry.submission / papers.TICKETS)[entry.element : entry.element + 1]:
+            elif not job_files.is_pool(entry.submission):
+                for trial in trials_in(entry.submission / job_files.TICKETS)[entry.element : entry.element + 1]:
                     holders[trial] = entry.id
             elif run not in pools:
                 pools.add(run)
-                holders = dict.fromkeys(trials_in(run / papers.FEED), str(run)) | holders
+                holders = dict.fromkeys(trials_in(run / job_files.FEED), str(run)) | holders
         return holders
 
     @property
     def _inherited(self) -> list[str]:
         """The jobs of earlier runs that take up workers."""
-        entries = (entry for entry in self._queue.values() if not papers.is_controller(entry.submission))
-        return [entry.id for entry in entries if papers.run_of(entry.submission) != self._run]
+        entries = (entry for entry in self._queue.values() if not job_files.is_controller(entry.submission))
+        return [entry.id for entry in entries if job_files.run_of(entry.submission) != self._run]
 
     def _holders(self) -> set[str]:
         submissions = {entry.submission for entry in self._queue.values()}
-        return {*self._queue, *(str(papers.run_of(each)) for each in submissions if papers.is_pool(each))}
+        return {*self._queue, *(str(job_files.run_of(each)) for each in submissions if job_files.is_pool(each))}
 
     def _is_own_pool(self, entry: commands.Entry) -> bool:
-        return self._pooled and papers.run_of(entry.submission) == self._run
+        return self._pooled and job_files.run_of(entry.submission) == self._run
 
     def _has_own_job(self, attempt: _Attempt) -> bool:
         entry = self._queue.get(attempt.holder)
-        return entry is not None and not papers.is_pool(entry.submission)
+        return entry is not None and not job_files.is_pool(entry.submission)
 
     def _take_back(self, attempt: _Attempt) -> bool:
         """Returns false if it has begun."""
@@ -244,7 +244,7 @@ class SlurmExecutor(FileExecutor):
         others = 0 if self._submitter.after else len(self._inherited)
         size = min(self._workers - len(own) - others, waiting - len(own - busy))
         if size > 0 and self._fruitless >= _FRUITLESS_ROUNDS * size:
-            log = papers.log_tail(max(self._run.glob("[0-9]*/*"), key=lambda folder: int(folder.name)))
+            log = job_files.log_tail(max(self._run.glob("[0-9]*/*"), key=lambda folder: int(folder.name)))
             raise BesomError(f"Slurm's jobs keep ending before they start a trial. The latest one's log ends:\n{log}")
         for entry in self._submitter.pool(size) if size > 0 else ():
             self._queue[entry.id] = entry
@@ -288,7 +288,7 @@ class SlurmExecutor(FileExecutor):
         return attempt.absences >= ABSENCES
 
     def _why_vanished(self, attempt: _Attempt) -> Outcome:
-        log = papers.log_tail(attempt.submission, attempt.holder) if attempt.submission else ""
+        log = job_files.log_tail(attempt.submission, attempt.holder) if attempt.submission else ""
         if _OUT_OF_MEMORY.search(log):
             return Outcome(time.time(), "memory", "out of memory: Slurm ended its job (resources.memory)", log)
         last_line = log.strip().rpartition("\n")[2][:300]

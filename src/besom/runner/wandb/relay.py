@@ -9,7 +9,7 @@ import sys
 
 from besom.runner.context import ATTEMPT_VARIABLE
 from besom.runner.reporter import Reporter
-from besom.runner.wandb.logbook import Logbook
+from besom.runner.wandb.log_reporter import Logbook
 from besom.store.attempt_files import read_claim
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from besom.binding.plain import Plainer
+from besom.binding.encoder import Plainer
 from besom.binding.shapes import Field, Kind, Shape
 from besom.common.trees import MISSING
 

@@ -1,0 +1,107 @@
+"""`besom init`: a first sweep file for a function."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+from besom.binding.coercion import bind
+from besom.binding.shapes import Shape
+from besom.common.errors import InputError, reading
+from besom.common.paths import typed_path
+from besom.common.trees import Tree, nest
+from besom.driver.plan import plan
+from besom.executors.fork_server import Template
+from besom.runner.channel import Target
+from besom.spec.schema import SCHEMA_FILE, schema_text
+from besom.spec.source import Source
+from besom.spec.starter.drafting import SEED, Block, draft
+from besom.spec.starter.guesses import objective
+from besom.spec.starter.skimming import Skimmed, skim
+from besom.spec.starter.writing import starter_text
+from besom.spec.targets import resolve_reference
+from besom.terminal.text import printable, say
+
+
+def init(function: str, name: str) -> None:
+    file = typed_path(name)
+    _check_place(file)
+    root = file.absolute().parent
+    reference, written = _references(function, root)
+    with reading(function), closing(Template(Target(reference, paths=[str(root)]), str(root), os.environ)) as template:
+        loaded = template.loaded()
+        skimmed, typed = skim(loaded.file, reference.replace(":", ".").rpartition(".")[2]), loaded.shape.kind != "any"
+        blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused, template, loaded.shape))
+    _create(file, starter_text(written, blocks, skimmed.metrics, typed, SCHEMA_FILE))
+    with suppress(InputError):  # one that is there will do, and the sweep runs without any
+        _create(root / SCHEMA_FILE, schema_text())
+    for doubt in _doubts(blocks, skimmed, typed):
+        say(f"warning: {doubt}")
+    shown = shlex.quote(str(file))
+    try:
+        overview = plan(Source.from_file(file), None)[1][0].partition(": ")[2]
+    except InputError as error:
+        for line in str(error).split("\n"):
+            say(f"warning: {line}")
+        print(printable(f"Wrote {shown}. Correct the above in it, then check it with `besom plan {shown}`"))
+    else:
+        print(printable(f"Wrote {shown}: {overview}\nLook it over, then start it with `besom run {shown}`"))
+
+
+def _check_place(file: Path) -> None:
+    with reading(str(file)):
+        if file.suffix != ".toml":
+            raise InputError("init writes TOML; give a name that ends in .toml")
+        if os.path.lexists(file):
+            raise InputError("it exists, and is left as it is; give another name after the function, or remove it")
+        if not os.path.isdir(file.parent):
+            raise InputError(f"there is no folder {file.parent}; create it first")
+
+
+def _references(function: str, root: Path) -> tuple[str, str]:
+    """To import the function by, and for a sweep file in `root` to name it by."""
+    if ":" not in function:
+        example = f"{function}:train" if function.endswith(".py") else "train.py:train"
+        raise InputError(f"name a file or module and a function in it, as in {example}", source=function)
+    place, _, name = function.rpartition(":")
+    if root != Path.cwd() and os.path.isfile(as_file := place.replace(".", "/") + ".py"):
+        place = as_file  # from there, a module in the shell's folder cannot be imported by its name
+    reference, file = resolve_reference(f"{place}:{name}", Path.cwd(), "")
+    if file is None:
+        return reference, reference
+    return reference, f"{os.path.relpath(file, root)}:{reference.rpartition(':')[2]}"
+
+
+def _refused(template: Template, shape: Shape, values: Tree) -> list[str]:
+    try:
+        return [path for _, path, _ in template.refusals([bind(shape, {}, nest(values))])]
+    except InputError as error:
+        return [path for path, _ in error.problems]
+
+
+def _create(file: Path, text: str) -> None:
+    try:
+        with file.open("x", encoding="utf-8") as out:
+            out.write(text)
+    except OSError as error:
+        raise InputError(f"cannot be written ({error.strerror}); name another file", source=str(file)) from None
+
+
+def _doubts(blocks: list[Block], skimmed: Skimmed, typed: bool) -> list[str]:
+    lines = [line for block in blocks if block.active for line in block.lines]
+    doubts = []
+    if guessed := [line.path for line in lines if line.required and not line.swept and line.path != SEED]:
+        doubts.append(f"the function has no default for {', '.join(guessed)}, so the file holds a guess; check it")
+    if not typed and skimmed.attributes:
+        doubts.append(
+            f"the function reads .{skimmed.attributes[0]} from its config, which will be a dict; "
+            "annotate the argument with a dataclass or pydantic model, and run init again"
+        )
+    elif not typed and not lines:
+        doubts.append("the function's source shows no keys of its config; list them under [params]")
+    if not objective(skimmed.metrics):
+        doubts.append("the function's source does not show which metric to optimise; set minimize or maximize")
+    return doubts

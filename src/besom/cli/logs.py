@@ -1,0 +1,94 @@
+"""`besom logs`."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from besom.common.errors import InputError, suggest
+from besom.state.attempts import log_name
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Trial
+from besom.store.attempt_files import AttemptReader
+from besom.store.files import tail
+from besom.store.folder import SweepFolder
+from besom.store.reading import read_state
+from besom.terminal.text import printable
+
+_TRIALS_SHOWN = 20
+_LINES_SHOWN = 20
+# Colours, and what progress bars need to redraw their line.
+_HARMLESS = re.compile(r"(\x1b\[(?:[\d;]*m|[012]?K|A|\?25[hl])|[\r\b])")
+
+
+def find_trial(state: SweepState, wanted: str) -> Trial:
+    """By its id, its name, its folder or the start of its id."""
+    trials = sorted(state.trials.values(), key=lambda trial: bool(trial.aside))
+    exact = [
+        trial for trial in trials if wanted in (trial.id, trial.name) or Path(wanted).name == Path(trial.path).name
+    ]
+    found = [t for t in exact if not t.aside] or exact or [trial for trial in trials if trial.id.startswith(wanted)]
+    if len(found) > 1:
+        raise InputError(f"{wanted!r} fits several trials; use one of: {', '.join(trial.id for trial in found[:20])}")
+    if not found:
+        known = [name for trial in trials[:2000] for name in (trial.id, trial.name)]
+        raise InputError(f"there is no trial {wanted!r}; {suggest(wanted, known)}")
+    return found[0]
+
+
+def read_logs(folder: SweepFolder, wanted: str | None, lines: int | None, follow: bool) -> Iterator[str]:
+    """One trial's logs; or with none named, the ends of those most likely to be of interest."""
+    state = read_state(folder)
+    if wanted is None:
+        started = [trial for trial in reversed(state.active_trials()) if trial.launches]
+        trials = sorted(started, key=lambda trial: (trial.state != "failed", trial.state != "running"))[:_TRIALS_SHOWN]
+        followed = next((trial for trial in trials if trial.state == "running"), None)
+        if not (follow and followed):
+            for trial in reversed(trials):
+                yield from _show(folder, trial, trial.launches, lines or _LINES_SHOWN)
+            if len(started) > len(trials):
+                yield f"... and {len(started) - len(trials):,} more trials; name one to see its whole log\n"
+            return
+        wanted = followed.id
+    trial = find_trial(state, wanted)
+    for attempt in range(1, trial.launches + 1):
+        for rank in range(1, 1 + len(list(folder.trial_dir(trial).glob(f"attempt-{attempt}.rank-*.log")))):
+            yield from _show(folder, trial, attempt, lines, rank=rank)
+        yield from _show(folder, trial, attempt, lines, follow and attempt == trial.launches)
+
+
+def _tame(text: str) -> str:
+    """With any other control of the terminal spelt out."""
+    return "".join(part if index % 2 else printable(part) for index, part in enumerate(_HARMLESS.split(text)))
+
+
+def _show(
+    folder: SweepFolder, trial: Trial, attempt: int, lines: int | None, follow: bool = False, rank: int = 0
+) -> Iterator[str]:
+    path = folder.trial_dir(trial) / log_name(attempt, rank)
+    if not path.is_file():
+        return
+    if not path.resolve().is_relative_to(
+        folder.root
+    ):  # a folder from someone else may link to any of the reader's files
+        yield printable(f"==> {path} links outside the sweep's folder, and is left out <==\n")
+        return
+    state = f", {trial.state}" if attempt == trial.launches else ""
+    yield printable(f"==> {trial.id} {trial.name}, attempt {attempt}{f', rank {rank}' if rank else ''}{state} <==\n")
+    reader, decoder = AttemptReader(folder.attempt_file(trial)), codecs.getincrementaldecoder("utf-8")("replace")
+    with path.open("rb") as file:
+        if lines:
+            file.seek(0, 2)
+            yield _tame(text := tail(path, lines, most_bytes=max(lines * 1000, 100_000))) + "\n" * bool(text)
+        while True:
+            if follow:
+                reader.read()
+            more_may_come = follow and reader.is_tended()
+            while data := file.read(1 << 20):
+                yield _tame(decoder.decode(data))
+            if not more_may_come:
+                return
+            time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""Preparing, running, detaching and cancelling a sweep."""

@@ -1,0 +1,76 @@
+"""`besom run --detach`: the controller in a session of its own, which outlives the shell."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+from besom.common.errors import BesomError, InputError
+from besom.driver import pickling
+from besom.driver.run import RunOptions, run
+from besom.driver.script import capturing
+from besom.spec.source import Source
+from besom.store.folder import SweepFolder
+from besom.terminal.text import say
+
+
+def detach(source: Source, options: RunOptions) -> SweepFolder:
+    """Returns once the sweep is checked and its controller holds the folder."""
+    if options.on == "slurm":
+        from besom.driver import controller_job
+
+        return controller_job.detach(source, options)
+    pickled = pickling.dumps((source, options), source.function)
+    script = capturing.capture(source.function, pickled, _reference(source))
+    request = pickle.dumps(pickling.import_paths()) + pickle.dumps(script) + pickled
+    command = [sys.executable, "-P", "-m", __name__]
+    # The child's pipes close when it turns to its log, which is the signal to return.
+    answer = subprocess.run(command, input=request, capture_output=True, start_new_session=True, check=False)
+    said = answer.stderr.decode(errors="replace").strip()
+    try:
+        started, text = json.loads(answer.stdout.splitlines()[-1])
+    except (ValueError, IndexError):
+        raise BesomError(f"the controller did not start:\n{said}") from None
+    if not started:
+        raise InputError(text)
+    say(said)
+    return SweepFolder(text)
+
+
+def _reference(source: Source) -> str:
+    """Of a function that is named. The controller is yet to check it."""
+    named = source.table.get("function")
+    if not isinstance(named, str):
+        return ""
+    return str(source.root / named) if ".py:" in named else named
+
+
+def _turn_to_log(folder: SweepFolder) -> None:
+    log = os.open(folder.controller_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    print("\n" + json.dumps([True, str(folder.root)]), flush=True)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def _main() -> None:
+    request = sys.stdin.buffer
+    sys.path[:] = pickle.load(request)
+    capturing.inherit(pickle.load(request))
+    rest = request.read()
+    if os.fork():  # so that the caller has no child to wait for
+        os._exit(0)
+    source, options = pickle.loads(rest)
+    try:
+        run(source, options, _turn_to_log)
+    except InputError as error:
+        print("\n" + json.dumps([False, str(error)]))
+    except BesomError as error:
+        say(str(error))
+
+
+if __name__ == "__main__":
+    _main()

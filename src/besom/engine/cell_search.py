@@ -1,0 +1,196 @@
+"""The search of one cell: its configurations so far, its budget, and where the next comes from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from besom.common.errors import BesomError, brief
+from besom.common.hashing import digest
+from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.engine.candidate_sampler import Candidate, Drawer, region_of, searched_values
+from besom.space.cell import Cell
+from besom.spec.sweep import Spec
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Configuration
+
+if TYPE_CHECKING:
+    from besom.engine.history import HistoryTable
+    from besom.search.protocol import History, Proposal, Searcher
+    from besom.space.cube import Cube
+
+T = TypeVar("T")
+#: A generator that yields slow work, such as fitting a model, and is sent its result. Its driver chooses the thread.
+Thinking = Generator[Callable[[], Any], Any, T]
+
+_MOST_CANDIDATES = 1000
+
+
+def think_here(thinking: Thinking[T]) -> T:
+    result = None
+    try:
+        while True:
+            result = thinking.send(result)()
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+
+
+def _as_replayed(memo: Any) -> Any:
+    """The memo as the journal will give it back, so that a searcher sees the same with and without a restart."""
+    try:
+        return json.loads(json.dumps(memo, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise BesomError(f"the searcher's memo is not JSON: {error}; use lists, dicts and finite numbers") from None
+
+
+class CellSearch:
+    def __init__(self, spec: Spec, state: SweepState, cell: Cell, drawer: Drawer) -> None:
+        self.cell, self.drawer = cell, drawer
+        self.members: dict[Configuration, Tree] = {}  # with their searched values
+        self.sampled = 0  # members that are not clones
+        self.exhausted = self.finished = False
+        self.neighbours: Sequence[CellSearch] = ()  # other cells that search the same parameters
+        self._spec, self._state = spec, state
+        self._stale: dict[Configuration, None] = {}  # rows of the history
+        self._open: dict[Configuration, None] = {}  # whose steps may still grow
+        self._batch: Iterator[Any] = iter(())  # what is left of the searcher's latest
+        self._spent: dict[Configuration, float] = {}
+        self._spent_total = self._longest = 0.0
+
+    def add(self, configuration: Configuration, searched: Tree) -> None:
+        self.members[configuration] = searched
+        self.sampled += configuration.parent is None
+        self.touch(configuration)
+
+    def touch(self, configuration: Configuration) -> None:
+        if self.cell.dimensions:
+            self._stale[configuration] = self._open[configuration] = None
+
+    def point(self, configuration: Configuration) -> tuple[float, ...]:
+        return self.cell.encode(self.members[configuration])
+
+    def starts_left(self) -> int | None:
+        if self.exhausted or self.finished:
+            return 0
+        samples = self._spec.samples_in(self.cell)
+        return None if samples is None else max(samples - self.sampled, 0)
+
+    def may_start(self) -> bool:
+        steps = self.steps_left()
+        return self.starts_left() != 0 and (steps is None or steps > 1e-9)
+
+    def steps_left(self) -> float | None:
+        """Of the budget, for one rep, once the trials under way have gone as far as they may."""
+        budget = self._spec.settings.budget
+        if not (budget and budget.steps and self.cell.dimensions):
+            return None
+        return (budget.steps - sum(self.steps_spent_and_promised())) / self._spec.reps_in(self.cell)
+
+    def steps_spent_and_promised(self) -> tuple[float, float]:
+        unfinished = []
+        for configuration in list(self._open):
+            spent = [trial.steps_spent for trial in configuration.trials]
+            self._spent_total += sum(spent) - self._spent.get(configuration, 0.0)
+            self._spent[configuration], self._longest = sum(spent), max([self._longest, *spent])
+            going = [trial for trial in configuration.reps if trial.status in UNFINISHED and trial.status != "paused"]
+            unfinished += going
+            if not going:
+                del self._open[configuration]
+        end = self._spec.settings.max_step or max(self._longest, 1.0)
+        promised = sum(max((trial.configuration.until or end) - (trial.step or 0), 0) for trial in unfinished)
+        return self._spent_total, promised
+
+    def propose(
+        self, candidates: Iterable[Any] = (), history: History | None = None, batch: int = 1
+    ) -> Thinking[tuple[Candidate, Any] | None]:
+        """The next configuration, and the searcher's memo. `candidates` come before the searcher's.
+
+        With a `batch` above 1, the searcher may be asked for that many at once, and the rest serve the next calls.
+        """
+        memo, chosen = None, self.drawer.next_guess() or self._first_admitted(candidates)
+        chosen = chosen or self._first_admitted(self._batch)
+        if chosen is None and self._spec.search.learns and self.cell.dimensions:
+            if (proposal := (yield from self._ask_searcher(history, batch))) is None:
+                return None
+            memo, chosen = _as_replayed(proposal.memo), self._first_admitted(proposal.candidates)
+            if chosen is None and proposal.exhaustive:
+                self.finished = True
+                return None
+        chosen = chosen or self.drawer.next()
+        self.exhausted = chosen is None
+        return chosen and (chosen, memo)
+
+    def _ask_searcher(self, history: History | None, count: int) -> Thinking[Proposal | None]:
+        import numpy as np
+
+        from besom.search.protocol import BatchSearcher, NoProposal, Proposal
+
+        # Under a schedule, cells take turns in an order that a restart does not restore, so each keeps to itself.
+        lenders = () if self._spec.settings.schedule else self.neighbours
+        known = history or replace(self._history(), neighbours=[cell._history() for cell in lenders])
+        rng = np.random.default_rng(digest("search", self._spec.settings.seed, self.cell.label, len(self.members)))
+        if count > 1 and not self._spec.custom_searcher and isinstance(self._searcher, BatchSearcher):
+            batch = yield partial(self._searcher.propose_batch, known, rng, count)
+            self._batch = iter(batch.candidates)
+            return Proposal(self._batch, batch.memo)
+        proposal = yield lambda: self._searcher.propose(known, rng)
+        if isinstance(proposal, NoProposal):
+            self.finished = proposal is NoProposal.FINISHED or not known.pending.any()
+            return None
+        if not isinstance(proposal, Proposal):
+            raise BesomError(f"the searcher returned {brief(proposal)}; return besom.Proposal([candidate, ...])")
+        return proposal
+
+    @cached_property
+    def cube(self) -> Cube:
+        from besom.space.cube import Cube
+
+        return Cube(self.cell, region_of(self.cell, self._spec.settings.seed))
+
+    @cached_property
+    def _searcher(self) -> Searcher:
+        if self._spec.custom_searcher:
+            return self._spec.custom_searcher(self.cube, **self._spec.delivered(self._spec.search.options))  # type: ignore[no-any-return]
+        return self._spec.search.searcher(self.cube)
+
+    @cached_property
+    def _table(self) -> HistoryTable:
+        from besom.engine.history import HistoryTable
+
+        spec = self._spec
+        return HistoryTable(self.point, len(self.cell.dimensions), len(spec.objectives), spec.settings.max_step)
+
+    def _history(self) -> History:
+        for configuration in self._stale:
+            self._table.update(configuration, self._state.definition)
+        self._stale.clear()
+        memos, configurations = self._state.memos, self._state.configurations
+        latest = next((number for number in reversed(memos) if configurations[number] in self.members), None)
+        return self._table.history(None if latest is None else memos[latest])
+
+    def _first_admitted(self, candidates: Iterable[Any]) -> Candidate | None:
+        for candidate in islice(candidates, _MOST_CANDIDATES):
+            if admitted := self.drawer.admit(self._values(candidate)):
+                return admitted
+        return None
+
+    def _values(self, candidate: Any) -> Tree:
+        dimensions = self.cell.dimensions
+        if isinstance(candidate, Mapping):
+            given = dict(candidate)
+            known = all(any(is_within(path, own) for own in dimensions) for path in flatten(given))
+            values = ((lookup(given, path), law) for path, law in dimensions.items())
+            if known and all(value is MISSING or law.unit(value) is not None for value, law in values):
+                return searched_values(self.cell, given)
+        else:
+            with suppress(TypeError, ValueError):
+                return self.cell.decode([float(unit) for unit in candidate])
+        raise BesomError(
+            f"the searcher proposed {brief(candidate)}; a candidate is a mapping of values within their ranges, "
+            f"or a number from 0 to 1 for each of {', '.join(dimensions)}"
+        )

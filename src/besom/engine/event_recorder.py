@@ -1,0 +1,95 @@
+"""The one way in which the planner's parts change the state: by recording events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from besom.common.errors import InputError
+from besom.common.hashing import canonical_of_text, digest
+from besom.engine.candidate_sampler import Candidate
+from besom.engine.cell_search import CellSearch
+from besom.space.cell import Cell
+from besom.spec.sweep import Spec
+from besom.state.events import Configured, Event, TrialAdded
+from besom.state.sweep_state import SweepState
+from besom.state.trials import Configuration
+
+_BASE_32 = "abcdefghijklmnopqrstuvwxyz234567"
+_PAIRS = [first + second for first in _BASE_32 for second in _BASE_32]
+
+
+class Ledger:
+    def __init__(self, spec: Spec, state: SweepState, observe: Callable[[Event], None]) -> None:
+        self.spec, self.state = spec, state
+        self.keys: set[str] = set()
+        self.search_of: dict[Configuration, CellSearch] = {}  # of the configurations that are not set aside
+        self.target_reached = self.search_ended = False
+        self.time_left_ratio: float | None = None  # of a time budget: what is left over what has been used
+        self.batch = 1  # how many points a cell's searcher is asked for at once
+        self._observe = observe
+
+    def record(self, event: Event) -> None:
+        self.state.apply(event)
+        self._observe(event)
+
+    def enrol(self, configuration: Configuration, search: CellSearch, candidate: Candidate) -> None:
+        self.keys.add(candidate.key)
+        self.search_of[configuration] = search
+        same = candidate.searched == configuration.searched
+        search.add(configuration, configuration.searched if same else candidate.searched)
+
+    def configure(
+        self,
+        search: CellSearch,
+        candidate: Candidate,
+        memo: Any,
+        until: float | None = None,
+        group: int = 0,
+        parent: Configuration | None = None,
+        schedule_memo: Any = None,
+    ) -> None:
+        number, label = len(self.state.configurations), search.cell.label
+        parent_number = parent.number if parent else None
+        params, searched = candidate.params, candidate.searched
+        self.record(Configured(number, label, params, searched, memo, until, group, parent_number, schedule_memo))
+        configuration = self.state.configurations[number]
+        self.enrol(configuration, search, candidate)
+        self.add_missing_reps(configuration, candidate.key)
+
+    def add_missing_reps(self, configuration: Configuration, key: str) -> None:
+        spec, cell = self.spec, self.search_of[configuration].cell
+        have = {trial.rep for trial in configuration.reps}
+        for rep in (rep for rep in range(spec.reps_in(cell)) if rep not in have):
+            listed = spec.listed_seed(cell, rep)
+            seed = spec.derived_seed(key, rep) if listed is None else listed
+            event = self._trial(configuration, cell, key, rep, seed)
+            event.listed_seed = listed is not None
+            if configuration.parent and configuration.parent.reps:
+                parent = configuration.parent.reps[rep % len(configuration.parent.reps)]
+                event.parent, event.origin = parent.id, parent.resume_from
+            self.record(event)
+
+    def add_fresh_reps(self, configuration: Configuration, cell: Cell, count: int) -> None:
+        """On seeds that no search uses, and that every confirmation shares."""
+        spec, key = self.spec, self.spec.identity(configuration.params)
+        first = configuration.trials[0].rep if configuration.trials else spec.reps_in(cell)
+        for index in range(len(configuration.trials), count):
+            event = self._trial(configuration, cell, key, first + index, spec.derived_seed(key, -1 - index))
+            event.name = f"{event.name.removesuffix(f'_r{event.rep}')}_confirm{index}"
+            self.record(event)
+
+    def _trial(self, configuration: Configuration, cell: Cell, key: str, rep: int, seed: int) -> TrialAdded:
+        trial = self._new_id(key, seed)
+        try:
+            name = self.spec.trial_name(cell, configuration.params, trial, rep, seed)
+        except InputError:  # a searched value that the template's format does not take
+            name = trial
+        return TrialAdded(trial, configuration.number, rep, seed, name)
+
+    def _new_id(self, key: str, seed: int, retry: int = 0) -> str:
+        """Eight characters from the trial's identity. A letter leads, so that no spreadsheet reads a number."""
+        identity = canonical_of_text(key)  # so that a trial's id does not depend on whether 1 is written 1.0
+        bits = digest("trial", identity, seed, self.spec.settings.seed, self.spec.settings.version, retry) >> 25
+        trial = _PAIRS[bits >> 30] + _PAIRS[bits >> 20 & 1023] + _PAIRS[bits >> 10 & 1023] + _PAIRS[bits & 1023]
+        return self._new_id(key, seed, retry + 1) if trial in self.state.trials else trial

@@ -1,9 +1,0 @@
-"""The order that ends a running trial so that it can be resumed."""
-
-from besom.model.attempts import Order
-
-INTERRUPT_SECONDS = 60.0  # for a trial to reach its next report and save
-
-
-def interruption(may_save: bool) -> Order:
-    return Order("pause", within=INTERRUPT_SECONDS if may_save else 0.0)

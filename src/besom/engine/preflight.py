@@ -1,0 +1,227 @@
+"""Trying a sweep's configurations against the target before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from besom.binding.templates import as_text
+from besom.common.errors import InputError, Problems, brief, suggest
+from besom.common.late import filled
+from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.common.units import counted
+from besom.engine.candidate_sampler import MOST_MISSES, Candidate, Drawer, start_values
+from besom.engine.jobs import make_job
+from besom.engine.start_points import unused_guesses
+from besom.search.sequences import PointSequence
+from besom.space.cell import Cell
+from besom.spec.sweep import Spec
+from besom.state.trials import Configuration, Trial
+from besom.store.folder import SweepFolder
+
+PREVIEWED = 100
+MOST_DRAWN = 200_000  # over all cells; beyond that, later points of a search are checked as they are drawn
+_PROBES = 32  # for each cell whose points depend on results
+_BATCH = 1000
+_MOST_PASSED_OVER = 50_000  # points that `where` rejects, over all cells
+_MOST_ERRORS_A_CELL = 200
+
+#: Given configurations, what the target's own classes have against them: (index, path, message).
+Refusals = Callable[[list[Tree]], list[tuple[int, str, str]]]
+
+
+@dataclass
+class Findings:
+    #: The params and command of the first trials that can be known before any has run.
+    preview: list[tuple[Tree, list[str] | None]] = field(default_factory=list)
+    repeats: int = 0  # trials of cells that turn out to be the same as others
+
+
+class _Enough(Exception):
+    pass
+
+
+def check_configurations(spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems) -> Findings:
+    checker = _Checker(spec, folder, refusals, problems)
+    checker.check_guesses()
+    if not (problems or spec.partial):
+        spec.warnings += unused_guesses(spec)
+    checker.check_cells()
+    return checker.findings
+
+
+class _Checker:
+    def __init__(self, spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems) -> None:
+        self.findings = Findings()
+        self._spec, self._folder, self._refusals, self._problems = spec, folder, refusals, problems
+        self._batch: list[Tree] = []
+        self._refused: dict[tuple[str, str], int] = {}
+        self._errors = 0
+        self._all_listed = True  # whether each cell that fell short is known to hold no more
+        self._taken: set[str] = set()
+
+    def check_guesses(self) -> None:
+        spec = self._spec
+        for index, guess in enumerate(spec.search.start if spec.cells and not spec.partial else []):
+            for path in flatten(guess):
+                if not any(is_within(path, own) for own in spec.keys):
+                    self._problems.add(
+                        f"search.start[{index}]", f"unknown parameter {path!r}; {suggest(path, spec.keys)}"
+                    )
+            for path in spec.searched_paths:
+                laws, value = [c.dimensions[path] for c in spec.cells if path in c.dimensions], lookup(guess, path)
+                if value is not MISSING and laws and all(law.unit(value) is None for law in laws):
+                    message = f"{path} = {brief(value)} is not in its range ({laws[0].describe()}); change either"
+                    self._problems.add(f"search.start[{index}]", message)
+
+    def check_cells(self) -> None:
+        spec, short, empty = self._spec, [], 0
+        points = spec.search.points(spec.searched_paths, spec.settings.seed)
+        known: list[list[tuple[Cell, Candidate]]] = []
+        for cell in spec.cells:
+            self._errors = 0
+            try:
+                found, wanted = self._check_cell(cell, points, known)
+            except _Enough:
+                continue
+            empty += not found and bool(cell.dimensions) and not self._errors
+            open_ended = spec.samples_in(cell) is None and not (spec.settings.budget or spec.source.wandb)
+            if found < wanted and not (self._errors or open_ended):
+                short.append((cell, found))
+        self._ask_target()
+        if empty == len(spec.cells) > 0:
+            tried = "of the search" if self._all_listed else "that a search for one could find"
+            remedy = "loosen it"
+            if not self._all_listed and "==" in (spec.settings.where or ""):
+                remedy += (
+                    '. Ranges never meet an == exactly, so derive one value instead, as in c = { expr = "1 - a - b" }'
+                )
+            self._problems.add("where", f"it rejects every point {tried}, so nothing would run; {remedy}")
+        self._warn_of_shortfall(short)
+        rounds = ((cell, candidate) for row in known for cell, candidate in row)
+        trials = ((cell, candidate, rep) for cell, candidate in rounds for rep in range(spec.reps_in(cell)))
+        self.findings.preview = [self._render(*trial) for trial in islice(trials, PREVIEWED)]
+        if spec.source.wandb:
+            shown = self.findings.preview
+            self.findings.preview = [(params, words and filled(words, spec.settings.env)) for params, words in shown]
+
+    def _check_cell(
+        self, cell: Cell, points: PointSequence, known: list[list[tuple[Cell, Candidate]]]
+    ) -> tuple[int, int]:
+        spec, samples = self._spec, self._spec.samples_in(cell)
+        drawer = Drawer(spec, cell, points, self._taken, self._on_error)
+        fixed_order = not (spec.search.learns and cell.dimensions)
+        thorough = fixed_order and not self._takes_any_point(cell)
+        most = max(MOST_DRAWN // len(spec.cells), _PROBES) if thorough and samples else _PROBES
+        wanted, found = min(samples or PREVIEWED, max(most, PREVIEWED if fixed_order else 0)), 0
+        guesses = start_values(spec, cell)
+        if spec.search.method == "ladder":
+            guesses = [cell.decode([0.5] * len(cell.dimensions))]
+        certain = list(filter(None, map(drawer.admit, guesses)))
+        for candidate in islice(_chain(certain, drawer), wanted):
+            self._taken.add(candidate.key)
+            self._check(cell, candidate)
+            if found < (PREVIEWED if fixed_order else len(certain)):
+                known += [[]] if found == len(known) else []
+                known[found] += [(cell, candidate)] if len(known[found]) < PREVIEWED else []
+            found += 1
+            if drawer.passed_over > _MOST_PASSED_OVER / len(spec.cells) + MOST_MISSES * 2:
+                wanted = found  # the rest are checked as they are drawn
+                break
+        self._all_listed &= found == wanted or drawer.listed or not cell.dimensions
+        if not thorough:
+            for candidate in filter(None, map(drawer.admit, _extremes(cell))):
+                self._check(cell, candidate)
+        return found, wanted
+
+    def _takes_any_point(self, cell: Cell) -> bool:
+        """Whether its space has no end, and no type, template or expression could object to a point of it."""
+        spec = self._spec
+        if cell.size is not None or spec.shape.kind != "any" or spec.program.command or spec.settings.trial_name:
+            return False
+        return not (cell.scope.where or any(setting.expression or setting.when for setting in cell.varying.values()))
+
+    def _on_error(self, error: InputError) -> None:
+        for path, message in error.problems:
+            self._add(self._key_of(path), message)
+        self._errors += 1
+        if self._errors > _MOST_ERRORS_A_CELL:
+            raise _Enough
+
+    def _add(self, key: str, message: str) -> None:
+        """A range that is wrong is wrong at every point; a few of them make that plain."""
+        kind = (key, message[:20])
+        before = len(self._problems)
+        if self._refused.get(kind, 0) < 3:
+            self._problems.add(key, message)
+            self._refused[kind] = self._refused.get(kind, 0) + len(self._problems) - before
+
+    def _key_of(self, path: str) -> str:
+        keys = self._spec.keys
+        if path in keys:
+            return keys[path]
+        if inner := next((own for own in keys if is_within(own, path)), None):
+            return keys[inner]
+        outer = next((own for own in keys if is_within(path, own)), None)
+        return keys[outer] + path[len(outer) :] if outer else path
+
+    def _check(self, cell: Cell, candidate: Candidate) -> None:
+        spec = self._spec
+        if spec.program.command or spec.settings.trial_name:
+            self._render(cell, candidate, 0)
+        if self._refusals and spec.shape.is_built and not spec.partial:
+            self._batch.append(spec.seeded(candidate.params, self._seed(cell, candidate, 0)))
+            if len(self._batch) >= _BATCH:
+                self._ask_target()
+
+    def _seed(self, cell: Cell, candidate: Candidate, rep: int) -> int:
+        listed = self._spec.listed_seed(cell, rep)
+        return self._spec.derived_seed(candidate.key, rep) if listed is None else listed
+
+    def _render(self, cell: Cell, candidate: Candidate, rep: int) -> tuple[Tree, list[str] | None]:
+        spec, seed, key = self._spec, self._seed(cell, candidate, rep), "trial_name"
+        params = spec.seeded(candidate.params, seed)
+        try:
+            name = spec.trial_name(cell, candidate.params, "ID", rep, seed)
+            key = "command"
+            trial = Trial(0, "ID", name, Configuration(0, cell.label, params, {}, "", 0), rep, seed, launches=1)
+            return params, make_job(spec, self._folder, trial, params, None).command
+        except InputError as error:
+            self._add(key, error.problems[0][1])
+            return params, None
+
+    def _ask_target(self) -> None:
+        batch, self._batch = self._batch, []
+        for index, path, message in (
+            self._refusals(list(map(self._spec.tagged, batch))) if batch and self._refusals else []
+        ):
+            values = ((own, lookup(batch[index], own)) for own in self._spec.varying or self._spec.keys)
+            shown = " ".join(f"{own}={as_text(value)}" for own, value in values if value is not MISSING)[:200]
+            remedy = "change the values, or leave them out with `where`"
+            self._add(self._key_of(path) if path else "params", f"{message} (the target refuses {shown}); {remedy}")
+
+    def _warn_of_shortfall(self, short: list[tuple[Cell, int]]) -> None:
+        spec = self._spec
+        if same := [cell for cell, _ in short if not cell.dimensions]:
+            self.findings.repeats = sum(map(spec.reps_in, same))
+            spec.warnings.append(f"{counted(len(same), 'cell')} would repeat another's configuration, and will not run")
+        if small := [found for cell, found in short if cell.dimensions and spec.search.method != "ladder"]:
+            cells = counted(len(small), "cell")
+            held = counted(min(small), "configuration")
+            if self._all_listed:
+                spec.warnings.append(f"the search space of {cells} will be exhausted early: it holds only {held}")
+            else:
+                spec.warnings.append(f"the search space of {cells} seems to be exhausted early: only {held} came up")
+
+
+def _chain(first: list[Candidate], drawer: Drawer) -> Iterator[Candidate]:
+    yield from {candidate.key: candidate for candidate in first}.values()
+    yield from iter(drawer.next, None)
+
+
+def _extremes(cell: Cell) -> Iterator[Tree]:
+    """Each option and each end of each range, with the other parameters in the middle."""
+    for column, distribution in enumerate(cell.dimensions.values()):
+        for unit in (0.0, 1.0) if distribution.ordered else [each.centre for each in distribution.bins()]:
+            yield cell.decode([unit if other == column else 0.5 for other in range(len(cell.dimensions))])

@@ -1,0 +1,84 @@
+"""Where a configuration stands with its schedule, and what that means for its running trials."""
+
+from __future__ import annotations
+
+from besom.common.units import counted
+from besom.schedule.options import ScheduleOptions
+from besom.state.attempts import CUT, HURRIED, PAUSE_SECONDS, Objective, Order, reached
+from besom.state.trials import UNFINISHED, Configuration, Trial
+
+STOP_SECONDS = 30.0  # for a stopped trial to tidy up
+
+
+def _behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:
+    live = (trial for trial in configuration.reps if trial.status in UNFINISHED)
+    return [trial for trial in live if not reached(trial.scored_step(objectives), configuration.until)]
+
+
+def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
+    """Whether all its live reps have come as far as they may, and no verdict has been given there."""
+    if configuration.until is None or configuration.held or configuration.stop or configuration.aside:
+        return False
+    return any(trial.status in UNFINISHED for trial in configuration.reps) and not _behind(configuration, objectives)
+
+
+def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:
+    """Whether it waits at a rung for a rep that is still in a cluster's queue, perhaps for this one's very place."""
+    behind = _behind(trial.configuration, objectives)
+    return trial not in behind and any(other.waiting for other in behind)
+
+
+def order_for(trial: Trial, objectives: list[Objective], impatient: bool = False) -> Order:
+    """A trial that is told to run until a step that it has reached waits there."""
+    configuration = trial.configuration
+    if configuration.stop:
+        return Order("stop", within=STOP_SECONDS)
+    if not reached(trial.scored_step(objectives), configuration.until):
+        return Order("run", configuration.until)
+    if trial.aside and not trial.saves:
+        return Order("run")
+    # One that cannot save waits while that is free. But a rep with no worker may need this one's, and starting again
+    # if they are continued costs less than training to the end when most are not.
+    behind = [other for other in _behind(configuration, objectives) if trial.saves or other.status != "running"]
+    if configuration.held or trial.aside or behind or impatient:
+        return Order("pause", within=PAUSE_SECONDS)
+    return Order("run", configuration.until)
+
+
+def remarks(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
+    """What the finished trials show to be amiss between the schedule and the user's code."""
+    done, notes = [trial for trial in trials if trial.state == "done"], []
+    if (
+        done
+        and schedule.max_step
+        and not reached(furthest := max(trial.step or 0 for trial in done), schedule.max_step)
+    ):
+        notes.append(
+            f"no trial got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
+            "set it to the last step that a full training reports; if you raised it, change `version` to train anew"
+        )
+    endings = [trial.end.error for trial in done if trial.end]
+    if CUT in endings:
+        notes.append(
+            f"schedule.max_step = {schedule.max_step:g} cut {counted(endings.count(CUT), 'trial')} that would have "
+            "trained for longer, so the code after the training loop did not run; make the two lengths agree"
+        )
+    if HURRIED in endings:
+        notes.append(
+            f"{counted(endings.count(HURRIED), 'trial')} reached schedule.max_step but had to be ended before exiting, "
+            "so the code after the training loop may not have finished"
+        )
+    if done and schedule.clones and not any(trial.parent for trial in trials):
+        notes.append("pbt cloned nothing; it needs checkpoints, so pass `save` in each report of the objective")
+    if (
+        not done
+        and any(trial.state == "stopped" for trial in trials)
+        and not any(t.status in UNFINISHED for t in trials)
+    ):
+        notes.append("no trial was trained in full, since those that went on failed or diverged; raise samples")
+    ends = {trial.step for trial in done if reached(trial.step, schedule.max_step)}
+    if ends and max(end or 0 for end in ends) > 1.5 * min(end or 0 for end in ends):
+        notes.append(
+            "finished trials differ in length, as after an edit of max_step; change `version` to compare like with like"
+        )
+    return notes

@@ -1,0 +1,120 @@
+"""The template imports the user's function once, answers the controller's questions about it, then forks keepers."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NoReturn
+
+from besom.binding.builder import failing_fields
+from besom.common.errors import InputError
+from besom.runner.channel import Channel, Check, Faults, Loaded, Target
+from besom.runner.children import RUNNER, Starter, fork_worker, spawn_worker, start_command
+from besom.runner.forking import Baseline
+from besom.runner.loading import Function, load_function, one_line, users_frames
+from besom.runner.supervisor import Keeper
+from besom.runner.worker import rehearse
+
+SPAWN_VARIABLE = "BESOM_SPAWN"
+
+
+def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_arguments: list[str]) -> NoReturn:
+    baseline, home, environment = Baseline(), os.getcwd(), dict(os.environ)
+    try:
+        with baseline.watching():
+            function = load_function(target)
+    except BaseException as error:
+        channel.send(Faults([(0, "", _import_failure(error))]))
+    else:
+        loaded = Loaded(
+            shape=function.signature.shape,
+            file=_source_file(function),
+            versions=_versions(),
+            fork_hazard=baseline.hazard(),
+            warnings=function.warnings,
+        )
+        channel.send(loaded)
+        while isinstance(message := channel.receive(), Check):
+            channel.send(Faults(list(_refusals(function, message.configurations))))
+        channel.close()
+        if not baseline.hazard() and not os.environ.get(SPAWN_VARIABLE):
+            rehearse()
+            baseline.freeze()
+            _fork_keepers(requests, partial(fork_worker, function, baseline, target.reuse))
+    # Start over without the import, which also frees what it took, such as GPU memory.
+    for descriptor in filter(None, (requests.fileno(), target.payload)):
+        os.set_inheritable(descriptor, True)
+    os.chdir(home)
+    os.execve(RUNNER[0], [*RUNNER, *cold_arguments], environment)
+
+
+def serve_cold(target: Target, requests: socket.socket) -> NoReturn:
+    _fork_keepers(requests, partial(spawn_worker, target) if target.is_function else start_command)
+
+
+def _fork_keepers(requests: socket.socket, start: Starter) -> NoReturn:
+    """Each request is the socket of a new keeper."""
+    users_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers that end leave no zombies
+    requests.setblocking(True)
+    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+        os.set_inheritable(descriptors[0], False)
+        if os.fork() == 0:
+            try:
+                requests.close()
+                signal.signal(signal.SIGCHLD, users_handler or signal.SIG_DFL)
+                Keeper(Channel(socket.socket(fileno=descriptors[0])), start).serve()
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        os.close(descriptors[0])
+    os._exit(0)
+
+
+def _import_failure(error: BaseException) -> str:
+    frames = users_frames(error)
+    if isinstance(error, InputError) and not frames:
+        return str(error)
+    own = [frame for frame in frames if not frame.filename.startswith((sys.prefix, sys.base_prefix))]
+    place = f" (at {own[-1].filename}, line {own[-1].lineno})" if own else ""
+    remedy = "correct that and run again"
+    if isinstance(error, ModuleNotFoundError):
+        remedy = f"check the name, or install it for {sys.executable}"
+    elif isinstance(error, SystemExit) or "besom.Sweep" in str(error):
+        remedy = 'put what the script does under `if __name__ == "__main__":`'
+    return f"it cannot be imported: {one_line(error)}{place}; {remedy}"
+
+
+def _refusals(function: Function, configurations: list[dict[str, Any]]) -> Iterator[tuple[int, str, str]]:
+    for index, params in enumerate(configurations):
+        try:
+            function.config(params)
+        except (Exception, SystemExit) as error:
+            fields = failing_fields(error)
+            if type(error).__name__ == "ValidationError" and hasattr(error, "errors"):  # pydantic's
+                for each in error.errors():
+                    yield index, ".".join([*fields, *map(str, each["loc"])]), each["msg"]
+            else:
+                yield index, ".".join(fields), one_line(error)
+
+
+def _source_file(function: Function) -> str:
+    code = getattr(inspect.unwrap(getattr(function.call, "func", function.call)), "__code__", None)
+    return code.co_filename if code else ""
+
+
+def _versions() -> dict[str, str]:
+    """Of the libraries that the import loaded."""
+    found = {}
+    for name, module in sorted(sys.modules.items()):
+        if "." not in name and not name.startswith("_") and name not in sys.stdlib_module_names:
+            version = getattr(module, "__dict__", {}).get("__version__")
+            if isinstance(version, str):
+                found[name] = str(version)
+    return found

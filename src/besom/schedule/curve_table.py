@@ -1,0 +1,78 @@
+"""Every run's losses at the rungs, and the bounded part of them that a model is fitted to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from besom.schedule.curve_model import Indices
+from besom.schedule.protocol import Run
+from besom.schedule.rungs import Rungs
+from besom.space.cube import Floats
+
+MOST_SIGHTINGS = 256  # a fit takes time in the cube of this
+_MOST_TRAINING = 32
+
+
+class Logbook:
+    """Rows are runs, oldest first. Levels are the rungs, and then the end."""
+
+    def __init__(self, rungs: Rungs, parameters: int) -> None:
+        self.marks = np.array([*rungs.steps, rungs.end], float)
+        self.runs: list[Run] = []
+        self.rows: dict[int, int] = {}  # by the run's number
+        self.training: set[int] = set()
+        self._parameters = parameters
+        self._table = np.empty((16, parameters + len(self.marks) + 2))
+
+    @property
+    def points(self) -> Floats:
+        return self._table[: len(self.runs), : self._parameters]
+
+    @property
+    def losses(self) -> Floats:
+        """NaN where a run has not been. One that failed or diverged is infinite there, and at the end."""
+        return self._table[: len(self.runs), self._parameters : -2]
+
+    @property
+    def steps(self) -> Floats:
+        return self._table[: len(self.runs), -2]
+
+    @property
+    def waiting(self) -> Floats:
+        """1 for a run that could be continued, and else 0."""
+        return self._table[: len(self.runs), -1]
+
+    def update(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            row = self.rows.setdefault(run.number, len(self.runs))
+            if row == len(self._table):
+                self._table = np.vstack([self._table, self._table])
+            self.runs[row : row + 1] = [run]  # which appends a new one
+            self.training.discard(row)
+            if run.status == "training":
+                self.training.add(row)
+            losses = np.array([run.loss_at(mark) for mark in self.marks], float)
+            if run.broken:
+                losses[[np.isfinite(losses).argmin(), -1]] = np.inf
+            self._table[row] = [*run.point, *losses, run.step, run.status in ("due", "held")]
+
+    def telling_rows(self, wanted: Run | None) -> Indices:
+        """Runs with few enough sightings in all.
+
+        By turns they are the best at each level, the best that could be continued, the newest, and the oldest, which
+        are spread over the whole space.
+        """
+        losses, rows = self.losses, np.arange(len(self.runs))
+        seen = ~np.isnan(losses)
+        turns = np.minimum(rows, rows[::-1] / 2)
+        for column in (*losses.T, *np.where(self.waiting[:, None], losses, np.nan).T):
+            known = np.flatnonzero(np.isfinite(column))
+            known = known[column[known].argsort(kind="stable")[:MOST_SIGHTINGS]]
+            turns[known] = np.minimum(turns[known], np.arange(len(known)))
+        turns[sorted(self.training)[-_MOST_TRAINING:]] = -1
+        if wanted:
+            turns[self.rows[wanted.number]] = -2
+        order = turns.argsort(kind="stable")[:MOST_SIGHTINGS]
+        return np.sort(order[np.maximum(seen[order].sum(axis=1), 1).cumsum() <= MOST_SIGHTINGS])

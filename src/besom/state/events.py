@@ -1,0 +1,215 @@
+"""The events of the journal. They are the stored format: add fields with defaults, and never change one."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from besom.state.attempts import Cause, Objective, Step
+
+Status = Literal["queued", "running", "paused", "done", "stopped", "failed"]
+Index = Annotated[int, Meta(ge=0)]  # of a configuration
+EDITED = "+edited"  # ends the revision of an attempt whose code changed while it was queued
+
+
+class Range(Struct, omit_defaults=True):
+    low: float | int
+    high: float | int
+    log: bool = False
+    stepped: bool = False
+
+
+class Definition(Struct, omit_defaults=True):
+    """The resolved sweep, as far as readers of the folder need it."""
+
+    name: str
+    target: str = ""
+    version: str = ""
+    seed: int = 0
+    tags: list[str] = []
+    objectives: list[Objective] = []
+    score: Literal["last", "best"] = "last"
+    aggregate: Literal["mean", "median"] = "mean"
+    cells: int = 1
+    planned: int | None = None  # trials; None if open-ended
+    varying: list[str] = []
+    seed_param: str | None = None
+    columns: dict[str, str] = {}
+    search: dict[str, Any] = {}
+    schedule: dict[str, Any] = {}
+    space: dict[str, Any] = {}  # params, axes and where, as written
+    ranges: dict[str, Range] = {}  # of the searched numbers that have both ends
+
+
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    path: str  # relative to the sweep folder
+    step: Step
+    files: int = 0  # how many it was saved with, if that is known
+    sizes: tuple[tuple[str, int], ...] = ()  # each file's path in it, and its bytes, if those are known
+
+    def __post_init__(self) -> None:
+        if self.path.startswith("/") or ".." in self.path.split("/"):
+            raise ValueError("a checkpoint lies outside the sweep's folder")
+
+
+class Placement(Struct, omit_defaults=True):
+    """Where an edit of the sweep leaves a configuration: in a cell, or set aside for a reason."""
+
+    configuration: Index
+    cell: dict[str, Any]
+    aside: str = ""
+    params: dict[str, Any] | None = None  # if the target has gained defaults
+
+
+class TrialPlacement(Struct, omit_defaults=True):
+    trial: str
+    rep: int
+    aside: str = ""
+
+
+class Defined(Struct, tag="defined", omit_defaults=True):
+    """A run began. One event holds the sweep and its effect on earlier work, so neither is seen without the other."""
+
+    time: float
+    definition: Definition
+    placements: list[Placement] = []
+    trial_placements: list[TrialPlacement] = []
+
+
+class CodeSeen(Struct, tag="code", omit_defaults=True):
+    """The code that attempts launched from here on run."""
+
+    revision: str
+    versions: dict[str, str]
+    #: A hash of each of the user's code and config files, by its path from the working directory. None if unknown.
+    files: dict[str, str] | None = None
+    named_by: dict[str, list[str]] = {}  # for a file that only some trials read: the words in their values that name it
+    keeps: str | None = None  # the `version` whose results so far hold under this code
+
+    def differences(self, other: CodeSeen) -> list[str]:
+        """The files that both know, with other contents."""
+        theirs = other.files or {}
+        return [name for name, content in (self.files or {}).items() if theirs.get(name, content) != content]
+
+
+class Configured(Struct, tag="configured", omit_defaults=True):
+    configuration: Index
+    cell: dict[str, Any]
+    params: dict[str, Any]
+    searched: dict[str, Any] = {}  # as drawn, before coercion
+    memo: Any = None  # the searcher's
+    until: float | None = None
+    group: int = 0  # the schedule's, such as a bracket
+    parent: Index | None = None
+    schedule_memo: Any = None
+    confirms: Index | None = None  # the configuration that it repeats on fresh seeds
+
+
+class TrialAdded(Struct, tag="trial", omit_defaults=True):
+    trial: str
+    configuration: Index
+    rep: int
+    seed: int
+    name: str
+    listed_seed: bool = False
+    parent: str | None = None
+    origin: Checkpoint | None = None  # the parent's
+
+
+class Launched(Struct, tag="launched", omit_defaults=True):
+    """Written before the attempt starts. Reports past the checkpoint are superseded."""
+
+    trial: str
+    time: float
+    checkpoint: Checkpoint | None = None
+    waiting: bool = False  # in a cluster's queue
+
+
+class Began(Struct, tag="began", omit_defaults=True):
+    """An attempt has left a cluster's queue."""
+
+    trial: str
+    time: float
+    edited: bool = False  # its code has changed since it was launched
+
+
+class Reported(Struct, tag="reported", omit_defaults=True, gc=False):
+    trial: str
+    time: float
+    step: Step | None = None
+    metrics: dict[str, Any] = {}
+    saves: bool = False
+    returned: bool = False
+
+
+class CheckpointSaved(Struct, tag="saved"):
+    trial: str
+    checkpoint: Checkpoint
+
+
+class CheckpointDropped(Struct, tag="dropped"):
+    trial: str
+    path: str
+
+
+class Ended(Struct, tag="ended", omit_defaults=True, gc=False):
+    """An attempt is over, and `status` is what becomes of its trial."""
+
+    trial: str
+    time: float
+    cause: Cause
+    status: Status
+    error: str = ""
+    detail: str = ""
+
+
+class Requeued(Struct, tag="requeued", omit_defaults=True):
+    trial: str
+    afresh: bool = False  # with all its retries again
+    from_start: bool = False
+
+
+class Halted(Struct, tag="halted"):
+    """These trials failed alike, one after another; the next run tries them again."""
+
+    trials: list[str]
+
+
+class Allowed(Struct, tag="allowed"):
+    """A configuration may train up to a step, or with None to its end. This takes back a stop."""
+
+    configuration: Index
+    until: float | None
+
+
+class Held(Struct, tag="held"):
+    """A configuration was judged where it stands, and waits there."""
+
+    configuration: Index
+
+
+class Stopped(Struct, tag="stopped"):
+    configuration: Index
+    step: Step | None
+    value: float | None
+    reason: str
+
+
+Event = (
+    Defined
+    | CodeSeen
+    | Configured
+    | TrialAdded
+    | Launched
+    | Began
+    | Reported
+    | CheckpointSaved
+    | CheckpointDropped
+    | Ended
+    | Requeued
+    | Halted
+    | Allowed
+    | Held
+    | Stopped
+)

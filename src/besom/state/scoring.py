@@ -1,0 +1,180 @@
+"""From reports to scores: of one trial, and of a configuration over its reps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from besom.common.errors import brief, nearest
+from besom.state.attempts import Objective, reached
+from besom.state.events import Checkpoint, Definition
+from besom.state.trials import UNFINISHED, Configuration, State, Trial
+
+
+def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None = None) -> float | None:
+    """The trial's score as of the step `mark`, or of now; None if it has not reported the objective."""
+    curve = trial.curves.get(objective.name)
+    return curve.values[curve.scored(objective, rule, mark)] if curve else None
+
+
+def scored_metrics(trial: Trial, definition: Definition) -> dict[str, Any]:
+    """Its metrics as they stood at the report that counts. Under score = "best", those not known then are left out."""
+    objective = definition.objectives[0] if definition.objectives else None
+    if definition.score == "last" or objective is None or not (scored := trial.curves.get(objective.name)):
+        return trial.metrics
+    index = scored.scored(objective, definition.score)
+    step = scored.steps[index]
+    # Several reports may share a step, as all do that give none. Those are matched by their order.
+    later = sum(each == step for each in scored.steps[index + 1 :])
+    if step == (trial.step or 0) and not later:
+        return trial.metrics
+    metrics = {}
+    for name, curve in trial.curves.items():
+        known = [value for at, value in zip(curve.steps, curve.values, strict=True) if at <= step]
+        if later and curve.steps.count(step) != scored.steps.count(step):
+            continue
+        if known:
+            value = known[-1 - later]
+            metrics[name] = type(trial.metrics[name])(value) if _was_whole(trial.metrics[name], value) else value
+    return metrics
+
+
+def _was_whole(latest: Any, value: float) -> bool:
+    """Curves hold floats, whatever was reported."""
+    return isinstance(latest, int) and value.is_integer()
+
+
+def state_of(trial: Trial, definition: Definition) -> State:
+    if trial.status not in ("done", "stopped"):
+        return "queued" if trial.waiting else trial.status
+    # Under score = "best", too, a trial that was stopped at NaN has diverged.
+    rule, unscored = definition.score if trial.status == "done" else "last", False
+    for objective in definition.objectives:
+        if (value := value_of(trial, objective, rule)) is None:
+            unscored = True
+        elif not math.isfinite(value):
+            return "diverged"
+    return "failed" if unscored and trial.status == "done" else trial.status
+
+
+def error_of(trial: Trial, definition: Definition) -> str | None:
+    """Why a failed trial failed, in one line."""
+    if trial.state != "failed":
+        return None
+    if trial.status == "failed":
+        return trial.end.error if trial.end else ""
+    objective = next(objective for objective in definition.objectives if objective.name not in trial.curves)
+    key = "maximize" if objective.maximize else "minimize"
+    if objective.name in trial.metrics:
+        return f"the objective {objective.name!r} must be a number, but was {brief(trial.metrics[objective.name])}"
+    if closest := nearest(objective.name, trial.metrics, cutoff=0):
+        remedy = f"the nearest metric that was is {closest!r}. Correct `{key}`, or the name in your code"
+    else:
+        remedy = "nor was any other metric. Return it, pass it to besom.report, or print it and add a [metrics] pattern"
+    return f"the objective {objective.name!r} was never reported; {remedy}"
+
+
+def scored_checkpoint(trial: Trial, definition: Definition) -> Checkpoint | None:
+    """The checkpoint of the report that counts, if one was saved there."""
+    if not trial.checkpoints:
+        return None
+    curve = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
+    if curve is None:
+        return trial.checkpoints[-1]
+    step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
+    matching = (
+        saved for saved in reversed(trial.checkpoints) if reached(saved.step, step) and reached(step, saved.step)
+    )
+    return next(matching, None)
+
+
+class Standing(IntEnum):
+    """Configurations rank by this first, and by score within it."""
+
+    CONFIRMED = -1  # measured again on fresh seeds
+    COMPLETE = 0
+    PARTIAL = 1  # some reps are done
+    STOPPED = 2
+    UNFINISHED = 3
+    FAILED = 4
+    DIVERGED = 5
+
+
+class Score(NamedTuple):
+    standing: Standing
+    values: tuple[float, ...]  # for each objective; NaN if there is none
+    spreads: tuple[float, ...]  # standard deviations over the reps; NaN with fewer than two
+    n: int
+    settled: bool  # no rep will report again
+    survivor: bool = False  # it is unfinished, in a sweep whose schedule has stopped others
+
+    @property
+    def tier(self) -> Standing:
+        """The standing that it ranks by. A trial that was stopped for being worse must not win over a survivor."""
+        return Standing.STOPPED if self.survivor else self.standing
+
+
+def aggregate(values: Sequence[float], how: str) -> float:
+    if not values:
+        return math.nan
+    if how == "mean":
+        return math.fsum(value / 2**20 for value in values) / len(values) * 2**20  # scaled, so as not to overflow
+    ordered = sorted(values)
+    return ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2
+
+
+def spread(values: Sequence[float]) -> float:
+    if len(values) < 2:
+        return math.nan
+    centre = aggregate(values, "mean")
+    return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
+
+
+def score_of(configuration: Configuration, definition: Definition) -> Score:
+    reps = configuration.reps
+    if len(reps) == 1 and reps[0].state == "done" and len(definition.objectives) == 1:  # nearly all, in a big sweep
+        curve = reps[0].curves[definition.objectives[0].name]
+        only = curve.values[curve.scored(definition.objectives[0], definition.score)]
+        return Score(Standing.COMPLETE, (only,), (math.nan,), 1, True)
+    states = {trial.state for trial in reps}
+    settled = states.isdisjoint(UNFINISHED)
+    standing, counted = _standing(reps, states, settled)
+    # Stopped reps are compared at the step where they were judged, since one may have run ahead.
+    mark = configuration.stop.step if configuration.stop and standing is Standing.STOPPED else None
+    columns = [
+        [
+            value
+            for trial in counted
+            if (value := value_of(trial, objective, definition.score, mark)) is not None and math.isfinite(value)
+        ]
+        for objective in definition.objectives
+    ]
+    values = tuple(aggregate(column, definition.aggregate) for column in columns)
+    return Score(standing, values, tuple(map(spread, columns)), min(map(len, columns), default=len(counted)), settled)
+
+
+def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Standing, list[Trial]]:
+    if "diverged" in states:
+        return Standing.DIVERGED, []
+    if "stopped" in states:
+        return Standing.STOPPED, [trial for trial in reps if trial.state != "failed"]
+    if "done" in states:
+        done = [trial for trial in reps if trial.state == "done"]
+        return Standing.COMPLETE if len(done) == len(reps) else Standing.PARTIAL, done
+    return (Standing.FAILED, []) if settled else (Standing.UNFINISHED, reps)
+
+
+def rank_key(score: Score, definition: Definition) -> tuple[float, ...]:
+    """Sorts the best first."""
+    losses = (objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True))
+    return (score.tier, *(math.inf if math.isnan(loss) else loss for loss in losses))
+
+
+def objective_rule(definition: Definition) -> str:
+    """Such as "lowest val_loss (last report, mean of reps)"."""
+    if not definition.objectives:
+        return "none"
+    goals = " and ".join(f"{'highest' if each.maximize else 'lowest'} {each.name}" for each in definition.objectives)
+    return f"{goals} ({definition.score} report, {definition.aggregate} of reps)"

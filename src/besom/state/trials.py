@@ -1,0 +1,144 @@
+"""Configurations, their trials, and the curves that trials report."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from besom.common.hashing import digest
+from besom.state.attempts import Objective, reached
+from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
+
+State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
+UNFINISHED = ("queued", "running", "paused")
+TRIALS_A_FOLDER = 1000
+_UNFIT_FOR_A_PATH = re.compile(r"[^\w.+-]")
+
+
+def shard(number: int) -> str:
+    """The folder for a thousand trials: 000 to 999, then 1m/000 for the second million, and so on."""
+    millions, thousands = divmod(number // TRIALS_A_FOLDER, 1000)
+    return f"{millions}m/{thousands:03d}" if millions else f"{thousands:03d}"
+
+
+class Curve:
+    """The numbers reported for one metric, in order. Reports that give no step stand at step 0."""
+
+    __slots__ = ("attempt", "steps", "values")
+
+    def __init__(self) -> None:
+        self.steps, self.values = array("d"), array("d")
+        self.attempt = 0  # the one that reported last
+
+    def cut(self, step: float, keep_equal: bool) -> None:
+        while self.steps and (self.steps[-1] > step or (self.steps[-1] == step and not keep_equal)):
+            self.steps.pop()
+            self.values.pop()
+
+    def scored(self, objective: Objective, rule: str, mark: float | None = None) -> int:
+        """The index of the report that counts, among those up to the first that reaches `mark`."""
+        last = len(self.steps) - 1
+        if mark is not None:
+            last = next((index for index, step in enumerate(self.steps) if reached(step, mark)), last)
+        if rule == "last":
+            return last
+        finite = (index for index in range(last + 1) if math.isfinite(self.values[index]))
+        return min(finite, key=lambda index: objective.loss(self.values[index]), default=last)
+
+
+class Configuration(Struct, eq=False):
+    number: int
+    cell: dict[str, Any]
+    params: dict[str, Any]  # nested, with base and defaults, without the seed
+    searched: dict[str, Any]
+    version: str
+    sweep_seed: int
+    seed_param: str | None = None
+    until: float | None = None
+    group: int = 0
+    schedule_memo: Any = None
+    parent: Configuration | None = None
+    confirms: Configuration | None = None
+    held: bool = False
+    decisions: int = 0  # how many a schedule has made about it
+    stop: Stopped | None = None
+    aside: str = ""
+    trials: list[Trial] = []
+
+    @property
+    def reps(self) -> list[Trial]:
+        """The trials that count."""
+        return [trial for trial in self.trials if not trial.rep_aside]
+
+
+class Trial(Struct, eq=False):
+    number: int
+    id: str
+    name: str
+    configuration: Configuration
+    rep: int
+    seed: int
+    listed_seed: bool = False
+    parent: str | None = None
+    origin: Checkpoint | None = None
+    rep_aside: str = ""
+    status: Status = "queued"
+    state: State = "queued"  # the status, read against the current objective
+    step: float | None = None
+    metrics: dict[str, Any] = {}  # the latest value of each
+    curves: dict[str, Curve] = {}
+    checkpoints: tuple[Checkpoint, ...] = ()
+    saves: bool = False
+    returned: str = ""  # the metric that a bare number from its function stands under
+    attempts: int = 0  # those that really started
+    launches: int = 0  # numbers the files of the latest attempt
+    records: int = 0  # reports and checkpoints taken from that attempt's file
+    errors: int = 0
+    kills: int = 0
+    losses: int = 0
+    preemptions: int = 0
+    waiting: bool = False  # launched, and still in a cluster's queue
+    steps_spent: float = 0.0
+    code: CodeSeen | None = None
+    made_by: tuple[CodeSeen, ...] = ()  # all the code that its results rest on, or that they were said to hold under
+    started: float | None = None
+    launched: float | None = None
+    seconds: float = 0.0
+    spans: tuple[tuple[float, float], ...] = ()  # when its attempts began and ended
+    end: Ended | None = None
+
+    @property
+    def aside(self) -> str:
+        return self.configuration.aside or self.rep_aside
+
+    @property
+    def run_id(self) -> str:
+        """For a tracker, once it has been launched. Its id alone recurs in any sweep with the same parameters."""
+        return f"{self.id}-{digest(self.started) >> 40:06x}"
+
+    @property
+    def shard(self) -> str:
+        return shard(self.number)
+
+    @property
+    def path(self) -> str:
+        """Its folder, relative to the sweep's."""
+        return f"trials/{self.shard}/{self.folder_name}"
+
+    @property
+    def folder_name(self) -> str:
+        readable = _UNFIT_FOR_A_PATH.sub("_", self.name).lstrip(".-").encode()[:120].decode(errors="ignore")
+        return f"{readable or 'trial'}-{self.id}"
+
+    def scored_step(self, objectives: list[Objective]) -> float | None:
+        """The step up to which a schedule can judge it: that of its latest report of the objective."""
+        curve = self.curves.get(objectives[0].name) if objectives else None
+        return curve.steps[-1] if curve else None
+
+    @property
+    def resume_from(self) -> Checkpoint | None:
+        return self.checkpoints[-1] if self.checkpoints else self.origin

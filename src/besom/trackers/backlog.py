@@ -1,0 +1,79 @@
+"""What a tracker has yet to be given, worked out from the journal."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, deque
+from pathlib import Path
+
+from besom.common.trees import flatten
+from besom.state import events as e
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Trial
+from besom.trackers.protocol import Ending, Point, Run
+
+
+class Backlog:
+    """The journal gives each trial the same items whenever it is replayed, so a count says which have been sent."""
+
+    def __init__(self, file: Path) -> None:
+        self.pending: dict[Trial, deque[Point | Ending]] = {}
+        self.sent: Counter[str] = Counter()
+        self._state = SweepState()
+        self._made: Counter[str] = Counter()
+        self._earlier: dict[str, set[tuple[str, float, str]]] = {}
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        for line in file.read_text(errors="replace").splitlines():
+            trial, _, count = line.partition(" ")
+            if count.isdecimal():
+                self.sent[trial] = max(self.sent[trial], int(count))
+
+    def take(self, event: e.Event) -> None:
+        state = self._state
+        if isinstance(event, e.Launched | e.Requeued):
+            self._remember(state.trials[event.trial])
+        stopped = state.configurations[event.configuration].trials if isinstance(event, e.Stopped) else []
+        idle = [trial for trial in stopped if trial.attempts and trial.status in ("queued", "paused")]
+        state.apply(event)
+        if isinstance(event, e.Reported):
+            step, earlier = event.step or 0, self._earlier.get(event.trial, ())
+            new = {name: value for name, value in event.metrics.items() if _key(name, step, value) not in earlier}
+            if new:
+                self._add(state.trials[event.trial], Point(event.time, step, new))
+        elif isinstance(event, e.Ended) and state.trials[event.trial].attempts:
+            self._end(state.trials[event.trial])
+        for trial in idle:  # which get no `Ended`
+            self._end(trial)
+
+    def run_of(self, trial: Trial) -> Run:
+        definition, configuration = self._state.definition, trial.configuration
+        params = flatten(configuration.params)
+        if configuration.seed_param:
+            params[configuration.seed_param] = trial.seed
+        began = trial.started or 0.0
+        return Run(trial.run_id, trial.id, trial.shard, trial.name, definition.name, params, definition.tags, began)
+
+    def record(self, trial: Trial) -> None:
+        # The leading newline parts it from a line that a killed writer left half done.
+        os.write(self._descriptor, f"\n{trial.id} {self.sent[trial.id]}".encode())
+
+    def _remember(self, trial: Trial) -> None:
+        """A resumed trial repeats the steps since its checkpoint, and a tracker has those that come out the same."""
+        for name, curve in trial.curves.items():
+            points = zip(curve.steps, curve.values, strict=True)
+            self._earlier.setdefault(trial.id, set()).update(_key(name, step, value) for step, value in points)
+
+    def _end(self, trial: Trial) -> None:
+        self._add(trial, Ending(trial.end.time if trial.end else 0.0, trial.state, dict(trial.metrics)))
+        if trial.status not in UNFINISHED:
+            self._earlier.pop(trial.id, None)
+
+    def _add(self, trial: Trial, item: Point | Ending) -> None:
+        self._made[trial.id] += 1
+        if self._made[trial.id] > self.sent[trial.id]:
+            self.pending.setdefault(trial, deque()).append(item)
+
+
+def _key(name: str, step: float, value: object) -> tuple[str, float, str]:
+    return name, step, repr(float(value)) if isinstance(value, int | float) else ""  # as text, for NaN's sake
