@@ -21,7 +21,7 @@ from throughput import timed
 
 import besom
 from besom.driver.run import Finished, conclude
-from besom.engine.controller import Ending
+from besom.engine.controller import RunOutcome
 from besom.state import events as e
 from besom.state.attempts import Objective
 from besom.state.sweep_state import SweepState
@@ -179,7 +179,7 @@ def conclusion(trials: int, parameters: int) -> tuple[float, float]:
     state = finished_search(trials, parameters)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         began = time.process_time()
-        conclude(Finished(state, SweepFolder(folder), Ending()))
+        conclude(Finished(state, SweepFolder(folder), RunOutcome()))
         return time.process_time() - began, Path(folder, "report.html").stat().st_size / 1e6
 
 

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from support import Project
 
+pytest_plugins = ["cluster_fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-FIXTURE = Path(__file__).parent / "keeping" / "formats" / "queued-1"
+FIXTURE = Path(__file__).parent / "store" / "formats" / "queued-1"
 PREFIX = "besom-queued-"
 
 

@@ -29,7 +29,7 @@ SWEEPS = {
     "asha": (_RANGE + f"samples = 9\nschedule = {{ method = 'asha', eta = 2, max_step = {STEPS} }}", 9, 14),
     "auto": (_RANGE + f"samples = 9\nschedule = {{ method = 'auto', eta = 2, max_step = {STEPS} }}", 9, 12),
     "pbt": (_RANGE + f"samples = 4\nschedule = {{ method = 'pbt', interval = 1, max_step = {STEPS} }}", 4, 16),
-    "brief": (_RANGE + "samples = 150\nsearch = 'random'", 150, 150),  # so that keepers are sent jobs ahead
+    "brief": (_RANGE + "samples = 150\nsearch = 'random'", 150, 150),  # so that supervisors are sent jobs ahead
 }
 TARGETS = {
     "function": "function = 'training.py:train'",

@@ -16,7 +16,7 @@ from faults import training
 from faults.cases import WORKERS, expect, wait_until
 
 DAY = 86_400
-MOST_MEGABYTES = 300  # of a controller or keeper
+MOST_MEGABYTES = 300  # of a controller or supervisor
 
 
 def _after_a_crash(case, run):
@@ -104,7 +104,7 @@ def kill_template(case):
     return _kill_a_descendant(case, 1)
 
 
-def kill_keeper(case):
+def kill_supervisor(case):
     case.casualties += 1
     return _kill_a_descendant(case, 2)
 
@@ -277,7 +277,7 @@ def flood(case, megabytes):
     case.plan["flood"] = [megabytes, case.random.choice([0, 64])]
     run = case.start()
     wait_until(lambda: case.testimony("flooded") or run.is_over(), "the flood does not end", seconds=600)
-    for pid in (run.pid, *(entry["keeper"] for entry in case.testimony("flooded"))):
+    for pid in (run.pid, *(entry["supervisor"] for entry in case.testimony("flooded"))):
         used = psutil.Process(pid).memory_info().rss / 2**20
         expect(used < MOST_MEGABYTES, f"a process that watches the flood uses {used:.0f} MB")
     (case.root / "measured").touch()

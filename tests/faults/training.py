@@ -44,7 +44,7 @@ def flood(megabytes, line_bytes):
     for _ in range(megabytes):
         sys.stdout.buffer.write(block)
     sys.stdout.flush()
-    testify("flooded", keeper=os.getppid())
+    testify("flooded", supervisor=os.getppid())
     while not os.path.exists("measured"):
         time.sleep(0.01)
 

@@ -16,7 +16,7 @@ from fuzz.caps import examples
 from fuzz.mutations import changed_bytes, changed_trees, places
 from support import REPOSITORY, Project
 
-SOUND = REPOSITORY / "tests/keeping/formats/1/folder"
+SOUND = REPOSITORY / "tests/store/formats/1/folder"
 FIRST, SECOND = "journal/000001.events", "journal/000002.events"
 LINES = [line for name in (FIRST, SECOND) for line in (SOUND / name).read_bytes().splitlines()]
 EVENTS = [json.loads(line.split(b" ", 2)[2]) for line in LINES]

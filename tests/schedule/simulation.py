@@ -12,15 +12,15 @@ from typing import Any
 
 from besom.binding.shapes import Shape
 from besom.common.errors import Problems
-from besom.engine.controller import Controller, Ending
-from besom.executors.protocol import News
+from besom.engine.controller import Controller, RunOutcome
+from besom.executors.protocol import PollResult
 from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.spec.targets import Program
 from besom.state import events as e
-from besom.state.attempts import Cause, Job, Order, Outcome, Report, Saved, reached
+from besom.state.attempts import Cause, ControlMessage, Job, Outcome, Report, Saved, reached
 from besom.state.sweep_state import SweepState
 from besom.store import codec
 from besom.store.folder import SweepFolder
@@ -48,7 +48,7 @@ class Training:
 @dataclass
 class _Attempt:
     job: Job
-    order: Order
+    order: ControlMessage
     wakes: float  # infinite while it waits for a verdict
     life: Iterator[float] = field(init=False)
     records: list[Report | Saved] = field(default_factory=list)
@@ -84,25 +84,27 @@ class SimulatedExecutor:
     def start(self, job: Job) -> None:
         assert self.free_slots and job.file not in self._by_file
         assert job.checkpoint is None or Path(job.checkpoint) in self.checkpoints
-        attempt = self._by_file[job.file] = self._watched[job.trial] = _Attempt(job, Order("run", job.until), self._now)
+        attempt = self._by_file[job.file] = self._watched[job.trial] = _Attempt(
+            job, ControlMessage("run", job.until), self._now
+        )
         attempt.life, attempt.number = self._live(attempt), len(self.jobs)
         self.jobs.append(job)
         self._wake_at(attempt, self.now())
 
     def adopt(self, trial: str, file: str, records_seen: int) -> None:
         if file not in self._by_file:
-            self._by_file[file] = _Attempt(self.jobs[0] if self.jobs else None, Order("stop"), math.inf)
+            self._by_file[file] = _Attempt(self.jobs[0] if self.jobs else None, ControlMessage("stop"), math.inf)
             self._end(self._by_file[file], "unstarted")
         self._watched[trial] = self._by_file[file]
         self._watched[trial].seen = records_seen
 
-    def order(self, trial: str, order: Order) -> None:
+    def order(self, trial: str, order: ControlMessage) -> None:
         attempt = self._watched[trial]
         attempt.order = order
         if attempt.wakes == math.inf and not attempt.outcome:
             self._wake_at(attempt, self.now())
 
-    def poll(self, seconds: float) -> list[News]:
+    def poll(self, seconds: float) -> list[PollResult]:
         self._polls += 1
         assert self._polls < self.most_polls, "the sweep does not end"
         agenda = self._agenda
@@ -122,7 +124,7 @@ class SimulatedExecutor:
                 self._wake_at(attempt, time + next(attempt.life, math.inf))
         return [self._news(trial) for trial in woken if trial in self._watched]
 
-    def catch_up(self) -> list[News]:
+    def catch_up(self) -> list[PollResult]:
         return [self._news(trial) for trial in list(self._watched)]
 
     def wake(self) -> None:
@@ -147,10 +149,10 @@ class SimulatedExecutor:
         if time < math.inf:
             heappush(self._agenda, (time, attempt.number, attempt.job.file))
 
-    def _news(self, trial: str) -> News:
+    def _news(self, trial: str) -> PollResult:
         attempt = self._watched.pop(trial) if self._watched[trial].outcome else self._watched[trial]
         fresh, attempt.seen = attempt.records[attempt.seen :], len(attempt.records)
-        return News(trial, fresh, attempt.outcome)
+        return PollResult(trial, fresh, attempt.outcome)
 
     def _end(self, attempt: _Attempt, cause: Cause, error: str = "") -> None:
         attempt.outcome, attempt.wakes = attempt.outcome or Outcome(self._now, cause, error), math.inf
@@ -204,7 +206,7 @@ class Simulation:
     def __init__(self, training: Training | None = None, workers: int = 1, thinking_seconds: float = 0.0) -> None:
         self.executor = SimulatedExecutor(training or Training(), workers, thinking_seconds)
         self.events: list[e.Event] = []
-        self.state, self.ending = SweepState(), Ending()
+        self.state, self.ending = SweepState(), RunOutcome()
         self._unwritten: list[e.Event] = []
         self._crash_at = (math.inf, object)
 
@@ -217,7 +219,7 @@ class Simulation:
         try:
             self.ending = controller.run()
         except Crash:
-            self.ending = Ending("interrupted")
+            self.ending = RunOutcome("interrupted")
         self.executor.close()
         return self
 

@@ -6,9 +6,9 @@ from schedule.simulation import Training, bowl, simulate
 from scipy.optimize import approx_fprime
 
 import besom
-from besom.schedule.acquisition import log_promise
-from besom.schedule.curve_model import CurveModel, Outlook, Sightings
-from besom.schedule.curve_table import MOST_SIGHTINGS, Logbook
+from besom.schedule.acquisition import log_ei_per_cost
+from besom.schedule.curve_model import CurveModel, Observations, Posterior
+from besom.schedule.curve_table import MOST_SIGHTINGS, CurveTable
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 from besom.search.features import Features
@@ -86,7 +86,7 @@ def test_it_takes_its_points_from_a_searcher_that_the_user_names():
 
 
 def test_the_model_sees_a_bounded_part_of_a_long_history_and_in_it_the_best():
-    rng, book = np.random.default_rng(0), Logbook(Rungs((1, 3, 9), 27), 1)
+    rng, book = np.random.default_rng(0), CurveTable(Rungs((1, 3, 9), 27), 1)
     runs = []
     for number, x in enumerate(rng.random(3000)):
         steps = [1, 3, 9, 27][: rng.integers(1, 5)]
@@ -102,15 +102,15 @@ def test_the_model_sees_a_bounded_part_of_a_long_history_and_in_it_the_best():
 def test_the_models_gradient_is_that_of_its_likelihood():
     rng, steps = np.random.default_rng(0), np.array([1.0, 3.0, 9.0])
     features = Features(rng.random((8, 3)), np.array([0, 1, 1]), rng.normal(size=(8, 4)))
-    seen = Sightings(features, np.r_[:8, :4, :2], np.repeat([0, 1, 2], [8, 4, 2]), rng.normal(size=14))
+    seen = Observations(features, np.r_[:8, :4, :2], np.repeat([0, 1, 2], [8, 4, 2]), rng.normal(size=14))
     settings = CurveModel.prior_settings(steps, features) / 2
-    expected = approx_fprime(settings, lambda at: CurveModel(steps, seen, at).surprise()[0], 1e-6)
-    assert CurveModel(steps, seen, settings).surprise()[1] == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    expected = approx_fprime(settings, lambda at: CurveModel(steps, seen, at).negative_log_likelihood()[0], 1e-6)
+    assert CurveModel(steps, seen, settings).negative_log_likelihood()[1] == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 def test_a_run_promises_more_if_it_is_better_cheaper_or_sooner_found_out():
     def promise(mean=0.5, revealed=0.3, to_end=20.0):
-        outlook = Outlook(np.array([mean]), np.array([0.5]), np.array([revealed]))
-        return log_promise(outlook, 0.0, np.array([2.0]), np.array([to_end]))[0]
+        outlook = Posterior(np.array([mean]), np.array([0.5]), np.array([revealed]))
+        return log_ei_per_cost(outlook, 0.0, np.array([2.0]), np.array([to_end]))[0]
 
     assert min(promise(mean=0.4), promise(revealed=0.4), promise(to_end=15.0)) > promise()

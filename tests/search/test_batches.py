@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from schedule.simulation import Training, simulate
 
-from besom.engine.batch_sizer import Hurry
+from besom.engine.batch_sizer import BatchSizer
 from besom.search import bayes, tpe
 
 PARAMS = {name: {"min": 0.0, "max": 1.0} for name in "abcd"}
@@ -15,7 +15,7 @@ BOWL = Training(lambda job, step: sum((value - 0.3) ** 2 for value in job.params
 
 
 def batch_after(seconds, idle_workers, cells=1):
-    hurry = Hurry(cells)
+    hurry = BatchSizer(cells)
     hurry.see(SimpleNamespace(seconds=seconds))
     return hurry.batch(idle_workers)
 
@@ -23,7 +23,7 @@ def batch_after(seconds, idle_workers, cells=1):
 def test_points_come_one_at_a_time_unless_workers_would_wait():
     assert batch_after(seconds=1, idle_workers=8) == 1
     assert batch_after(seconds=3600, idle_workers=1000) == 1
-    assert Hurry(1).batch(1000) == 1
+    assert BatchSizer(1).batch(1000) == 1
     assert batch_after(seconds=60, idle_workers=100) == 100
     assert batch_after(seconds=60, idle_workers=100, cells=4) == 25
 

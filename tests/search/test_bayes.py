@@ -10,7 +10,7 @@ import besom
 from besom.search.bayes import Bayes
 from besom.search.features import Encoder
 from besom.search.gp import GaussianProcess
-from besom.search.training_data import MOST_ROWS, Evidence
+from besom.search.training_data import MOST_ROWS, TrainingData
 
 LINE = cube_of(unit_params("x"))
 
@@ -58,7 +58,7 @@ def test_a_lead_that_the_reps_disagree_on_counts_for_little():
     losses, lucky = (points - 0.3) ** 2 - dip, dip > 0.02
 
     def believed_best(variance):
-        evidence = Evidence(history_of(points, losses, np.where(lucky, variance, 1e-6)), Encoder(LINE))
+        evidence = TrainingData(history_of(points, losses, np.where(lucky, variance, 1e-6)), Encoder(LINE))
         return evidence.ranked[GaussianProcess.fit(evidence.features, *evidence.columns[0]).fitted.argmin(), 0]
 
     assert believed_best(variance=1e-6) == pytest.approx(0.8, abs=0.06)
@@ -78,7 +78,7 @@ def test_stopped_trials_show_the_way_though_their_losses_are_high():
     short, full = np.linspace(0, 1, 11), np.array([0.7, 0.8, 0.9, 1.0])
     points, progress = np.append(short, full), np.append(np.full(11, 0.1), np.ones(4))
     losses = (points - 0.25) ** 2 + (progress < 1)
-    evidence = Evidence(history_of(points, losses, progress=progress), Encoder(LINE))
+    evidence = TrainingData(history_of(points, losses, progress=progress), Encoder(LINE))
     model = GaussianProcess.fit(evidence.features, *evidence.columns[0])
     untried, best_so_far = model.predict(evidence.at(np.array([[0.3], [0.7]])))[0]
     assert untried < best_so_far
@@ -88,7 +88,7 @@ def test_a_long_history_is_cut_down_to_its_best_and_latest():
     cube, points = cube_of(unit_params("xyz")), np.random.default_rng(0).random((10_000, 3))
     losses = ((points - 0.3) ** 2).sum(axis=1)
     history = history_of(points, losses)
-    kept = {tuple(point) for point in Evidence(history, Encoder(cube)).ranked}
+    kept = {tuple(point) for point in TrainingData(history, Encoder(cube)).ranked}
     assert len(kept) == MOST_ROWS
     assert kept >= {tuple(point) for point in [*points[losses.argsort()[:50]], *points[-50:]]}
     assert first_choice(Bayes(cube), history) == pytest.approx([0.3] * 3, abs=0.05)
@@ -153,7 +153,7 @@ def test_a_region_with_one_result_at_an_end_of_the_front_is_left_alone():
 def test_the_better_half_has_a_scale_of_its_own_and_only_full_trainings():
     points = np.linspace(0, 1, 10)
     history = history_of(points, [0, 1.002, 1.001, 1, 1.003, 5, 6, 7, np.inf, -1], progress=[0.5, *[1] * 8, 0.5])
-    half = Evidence(history, Encoder(LINE)).better_half()
+    half = TrainingData(history, Encoder(LINE)).better_half()
     assert half.ranked[:, 0] == pytest.approx(points[[3, 2, 1, 4]])
     assert half.columns[0][0] == pytest.approx([-1.34, -0.45, 0.45, 1.34], abs=0.01)
 

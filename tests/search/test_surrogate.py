@@ -8,7 +8,7 @@ from search.driving import cube_of, unit_params
 
 import besom
 from besom.search.acquisition import HypervolumeGain, log_expected_improvement
-from besom.search.acquisition_optimizer import climb
+from besom.search.acquisition_optimizer import optimize_acquisition
 from besom.search.features import Encoder
 from besom.search.gp import GaussianProcess, count_settings
 from besom.search.ranking import best_first
@@ -39,11 +39,11 @@ def test_the_gradient_of_the_likelihood_matches_its_differences():
     features, targets = Encoder(CUBE)(CUBE.snap(rng.random((15, 3)))), rng.standard_normal(15)
     settings = rng.normal(-0.5, 0.5, count_settings(features))
 
-    def surprise(at):
-        return GaussianProcess(features, targets, np.full(15, 0.01), at).surprise()
+    def negative_log_likelihood(at):
+        return GaussianProcess(features, targets, np.full(15, 0.01), at).negative_log_likelihood()
 
-    differences = approx_fprime(settings, lambda at: surprise(at)[0], 1e-6)
-    np.testing.assert_allclose(surprise(settings)[1], differences, atol=1e-4)
+    differences = approx_fprime(settings, lambda at: negative_log_likelihood(at)[0], 1e-6)
+    np.testing.assert_allclose(negative_log_likelihood(settings)[1], differences, atol=1e-4)
 
 
 def test_the_process_predicts_and_knows_how_well():
@@ -96,6 +96,6 @@ def test_climbing_gets_closer_than_as_many_random_points():
     def score(points):
         return -((points - 0.3) ** 2).sum(axis=1)
 
-    found = climb(score, cube, rng.random((5, 6)), rng)
+    found = optimize_acquisition(score, cube, rng.random((5, 6)), rng)
     assert (np.diff(score(found)) < 0).all()
     assert score(found)[0] > score(rng.random((len(found), 6))).max() / 3

@@ -55,7 +55,7 @@ class Findings:
     importance: Importance | None
 
 
-class Study:
+class SweepAnalysis:
     """A sweep's state, and what is derived from it, each piece once."""
 
     def __init__(self, state: SweepState) -> None:

@@ -16,7 +16,7 @@ from besom.store.checkpoints import whole_path
 from besom.store.files import publish, read_from
 from besom.store.folder import SweepFolder
 
-Score = float | dict[str, float | None] | None
+ScoreValue = float | dict[str, float | None] | None
 
 _RULES = 2  # raise it when the same journal comes to give other records, so that stored ones are passed over
 _READ_BYTES = 1 << 20
@@ -26,7 +26,7 @@ _FIELDS = (
 )
 
 
-class Heading(Struct):
+class ListingHeader(Struct):
     """What the trials of a list share."""
 
     seed_param: str | None
@@ -49,7 +49,7 @@ class TrialResult(Struct, array_like=True, gc=False):
     attempts: int
     parent: str | None
     cell: dict[str, Any]
-    score: Score
+    score: ScoreValue
     seconds: float
     error: str | None
     stop: dict[str, Any] | None  # step, value and reason
@@ -100,7 +100,7 @@ def plain_row(trial: TrialResult) -> dict[str, Any]:
 
 
 class Listing(Struct):
-    heading: Heading
+    heading: ListingHeader
     trials: list[TrialResult]
 
     def __post_init__(self) -> None:
@@ -131,7 +131,7 @@ def _checksum_of(file: Path) -> int:
         return _checksum(iter(lambda: stream.read(_READ_BYTES), b""))
 
 
-def pack(heading: Heading, batches: Iterable[list[TrialResult]], segments: list[Path]) -> bytes | None:
+def pack(heading: ListingHeader, batches: Iterable[list[TrialResult]], segments: list[Path]) -> bytes | None:
     """None if some value cannot be stored, such as an integer beyond 64 bits."""
     try:
         parts = [*map(msgspec.msgpack.encode, batches), msgspec.msgpack.encode(heading)]
@@ -145,7 +145,7 @@ def store(folder: SweepFolder, packed: bytes) -> None:
     publish(folder.listing, packed, durable=False)
 
 
-def _is_sound(heading: Heading, trials: list[TrialResult]) -> bool:
+def _is_sound(heading: ListingHeader, trials: list[TrialResult]) -> bool:
     """Whoever sent the folder can have made the checksums fit, so it is held to what replay would allow."""
     paths = "\0".join([trial._dir for trial in trials])  # a Checkpoint checks its own
     parts = f"\0{paths}\0".replace("/", "\0")  # an absolute path begins with an empty one
@@ -161,7 +161,7 @@ def stored(folder: SweepFolder, segments: Mapping[Path, bytes]) -> Listing | Non
         if (found.release, found.journal, found.checksum) != (_release(), journal, _checksum(found.parts)):
             return None
         heading, decoder = (
-            msgspec.msgpack.decode(found.parts[-1], type=Heading),
+            msgspec.msgpack.decode(found.parts[-1], type=ListingHeader),
             msgspec.msgpack.Decoder(list[TrialResult]),
         )
         trials = [trial for part in found.parts[:-1] for trial in decoder.decode(part)]

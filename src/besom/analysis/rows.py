@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from besom.analysis.listing import Heading, Listing, Score, TrialResult, pack
+from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, pack
 from besom.analysis.ranking import Ranked, best_rep, is_tied, mixed_revisions
 from besom.analysis.uncertainty import Interval, interval
 from besom.common.garbage import uncollected
@@ -28,9 +28,9 @@ _BATCH = 1000
 class ConfigurationResult:
     cell: dict[str, Any]
     params: dict[str, Any]
-    score: Score
+    score: ScoreValue
     n: int
-    spread: Score
+    spread: ScoreValue
     interval: Interval | None  # 95%, of the first objective
     tied: bool | None  # whether it cannot be told from the best
     state: str  # confirmed, complete, partial, stopped, unfinished, failed or diverged
@@ -40,7 +40,7 @@ class ConfigurationResult:
     schedule: list[dict[str, Any]] | None  # for a clone: the params that held from each step on
 
 
-def _score(values: Iterable[float | None], definition: Definition) -> Score:
+def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue:
     known = [None if value is None or math.isnan(value) else value for value in values]
     if len(known) > 1:
         return {objective.name: value for objective, value in zip(definition.objectives, known, strict=True)}
@@ -53,7 +53,7 @@ def flat_params(trial: Trial) -> dict[str, Any]:
     return flatten(with_value(params, seed_param, trial.seed) if seed_param else params)
 
 
-def trial_score(trial: Trial, definition: Definition) -> Score:
+def trial_score(trial: Trial, definition: Definition) -> ScoreValue:
     return _score([value_of(trial, each, definition.score) for each in definition.objectives], definition)
 
 
@@ -61,7 +61,7 @@ class _Lister:
     def __init__(self, state: SweepState, root: Path | None) -> None:
         definition = self._definition = state.definition
         warning, place = mixed_revisions(state) or "", str(root) if root else None
-        self.heading = Heading(definition.seed_param, state.began, warning, definition.tags, [(None, {})], place)
+        self.heading = ListingHeader(definition.seed_param, state.began, warning, definition.tags, [(None, {})], place)
         self._codes = {id(None): 0}
 
     def __call__(self, trial: Trial) -> TrialResult:

@@ -15,7 +15,7 @@ from besom.common.errors import InputError, Problems, suggest
 from besom.common.garbage import uncollected
 from besom.common.units import tidy
 from besom.driver.custom_searcher import load_custom_searcher
-from besom.engine.cell_search import think_here
+from besom.engine.cell_search import run_coroutine
 from besom.engine.planner import Planner
 from besom.engine.preflight import check_configurations
 from besom.runner.metrics import checked_step, plain_metrics
@@ -26,7 +26,7 @@ from besom.spec.source import Source
 from besom.spec.targets import Program
 from besom.state import events as e
 from besom.state.attempts import Cause, Outcome, reached
-from besom.state.endings import ending
+from besom.state.endings import ended_event
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 from besom.store.folder import SweepFolder
@@ -88,7 +88,7 @@ class Optimizer:
     def ask(self) -> Job | None:
         """The next job. None if there is none: for good, once every job has been told."""
         planner = self._planner
-        think_here(planner.deliberate(work_wanted=True))
+        run_coroutine(planner.deliberate(work_wanted=True))
         if (trial := planner.pop_ready()) is None:
             return None
         checkpoint, schedule = trial.resume_from, self._spec.settings.schedule
@@ -142,5 +142,5 @@ class Optimizer:
 
     def _end(self, trial: Trial, cause: Cause) -> None:
         del self._out[trial.id]
-        self._planner.record(ending(trial, Outcome(time.time(), cause), self._state.definition, 0, watched=True))
-        self._planner.judge_quickly()
+        self._planner.record(ended_event(trial, Outcome(time.time(), cause), self._state.definition, 0, watched=True))
+        self._planner.decide_without_model()

@@ -15,7 +15,7 @@ from besom.common.paths import typed_path
 from besom.store.folder import SweepFolder
 
 if TYPE_CHECKING:
-    from besom.analysis.findings import Findings, Study
+    from besom.analysis.findings import Findings, SweepAnalysis
     from besom.analysis.ranking import Ranked
     from besom.analysis.rows import ConfigurationResult
     from besom.state.sweep_state import SweepState
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Results:
     """A sweep's results at one moment. Get one from `Sweep.run` or `besom.load`."""
 
-    def __init__(self, state: SweepState | _Shelved | Callable[[], SweepState], dir: Path | None) -> None:
+    def __init__(self, state: SweepState | CachedResults | Callable[[], SweepState], dir: Path | None) -> None:
         self._source = state
         self.dir = dir
 
@@ -112,23 +112,23 @@ class Results:
 
     @cached_property
     def _state(self) -> SweepState:
-        if isinstance(self._source, _Shelved):
+        if isinstance(self._source, CachedResults):
             return self._source.state()
         return self._source() if callable(self._source) else self._source
 
     @cached_property
     def _listing(self) -> Listing:
-        if isinstance(self._source, _Shelved):
+        if isinstance(self._source, CachedResults):
             return self._source.listing
         from besom.analysis.rows import listing_of
 
         return listing_of(self._state, self.dir)
 
     @cached_property
-    def _study(self) -> Study:
-        from besom.analysis.findings import Study
+    def _study(self) -> SweepAnalysis:
+        from besom.analysis.findings import SweepAnalysis
 
-        return Study(self._state)
+        return SweepAnalysis(self._state)
 
     def _results(self, ranked: list[Ranked]) -> list[ConfigurationResult]:
         from besom.analysis.rows import configuration_result
@@ -138,7 +138,7 @@ class Results:
         ]
 
 
-class _Shelved:
+class CachedResults:
     """A sweep that has not changed since a run ended. Its trials are known, and its journal is replayed if need be."""
 
     def __init__(self, folder: SweepFolder, segments: dict[Path, bytes], listing: Listing) -> None:
@@ -150,13 +150,13 @@ class _Shelved:
         return replay(self._folder, self._segments)[0]
 
 
-def shelved(folder: SweepFolder) -> _Shelved | None:
+def cached_results(folder: SweepFolder) -> CachedResults | None:
     if not folder.listing.is_file():
         return None
     segments = {segment: segment.read_bytes() for segment in folder.segments()}
     with uncollected():
         listing = stored(folder, segments)
-    return _Shelved(folder, segments, listing) if listing else None
+    return CachedResults(folder, segments, listing) if listing else None
 
 
 def find_folder(place: str | os.PathLike[str]) -> SweepFolder:
@@ -174,7 +174,7 @@ def find_folder(place: str | os.PathLike[str]) -> SweepFolder:
 def load(dir: str | os.PathLike[str]) -> Results:
     """The results in a sweep's folder, or in that of a sweep file, while it runs or after."""
     folder = find_folder(dir)
-    if found := shelved(folder):
+    if found := cached_results(folder):
         return Results(found, folder.root)
     from besom.store.reading import read_state
 

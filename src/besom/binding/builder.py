@@ -8,7 +8,7 @@ from typing import Any
 
 from besom.binding import records
 from besom.binding.coercion import pick_member, rebind
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.shapes import Shape, Signature
 from besom.binding.tags import TYPE_KEY, decode, has_tags, kind_of, parts_of, plain_of, recorded
 from besom.common.errors import InputError, brief
@@ -102,7 +102,7 @@ class _Builder:
             if type(default) is cls:
                 # The enclosing record's default may hold objects that only it can supply.
                 inherited = records.field_values(default)[name]
-                unchanged = _same(Plainer(lenient=True)(inherited), item)
+                unchanged = _same(ValueEncoder(lenient=True)(inherited), item)
                 arguments[name] = inherited if unchanged else self._field(written, field.shape, item, inherited)
             elif not (field.default and _same(field.default[0], item)):
                 has_parts = field.default and isinstance(item, dict)

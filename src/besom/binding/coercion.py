@@ -12,7 +12,7 @@ from besom.binding.shapes import Shape
 from besom.binding.tags import TYPE_KEY
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.hashing import canonical, exact_text
-from besom.common.trees import MISSING, Tree, Whole, indexed, is_number, join
+from besom.common.trees import MISSING, LiteralTable, Tree, indexed, is_number, join
 
 _LABEL = re.compile(r"<.+>|\{.+: .+\}", re.DOTALL)
 _WORDS = {"none": "None", "bool": "true or false", "int": "an integer", "float": "a number", "str": "text"}
@@ -82,7 +82,7 @@ def kinds_at(shape: Shape, path: str) -> set[str]:
 def _merge(below: Any, value: Any, path: str = "") -> Any:
     if not isinstance(value, dict):
         return value
-    if value and not isinstance(value, Whole) and below is not MISSING and not isinstance(below, dict | None):
+    if value and not isinstance(value, LiteralTable) and below is not MISSING and not isinstance(below, dict | None):
         if isinstance(below, list) and value.keys() <= (items := indexed(below)).keys():
             return list(_merge(items, value, path).values())
         raise InputError(
@@ -90,7 +90,7 @@ def _merge(below: Any, value: Any, path: str = "") -> Any:
             f"to replace it whole, write {path} = {{ value = ... }}",
             path,
         )
-    merged = dict(below) if isinstance(below, dict) and not isinstance(value, Whole) else {}
+    merged = dict(below) if isinstance(below, dict) and not isinstance(value, LiteralTable) else {}
     for name, item in value.items():
         if name != TYPE_KEY:
             merged[name] = _merge(merged.get(name), item, join(path, name))
@@ -132,7 +132,7 @@ class _Binder:
         self._may_be_none = may_be_none
 
     def apply(self, shape: Shape, below: Any, value: Any, path: str) -> Any:
-        if isinstance(value, Whole) or not isinstance(below, dict):
+        if isinstance(value, LiteralTable) or not isinstance(below, dict):
             below = MISSING
         result = self._convert(shape, below, value, path)
         if result is not MISSING:

@@ -17,7 +17,7 @@ from typing import Any, Literal, get_args, get_origin
 from besom.binding.records import declares_fields, field_values, is_dataclass_or_model, is_mapping_class, is_namespace
 from besom.binding.tags import KIND, TYPE_KEY, key_text, kind_of, parts_of, recorded, tag
 from besom.common.errors import InputError, brief
-from besom.common.trees import Whole
+from besom.common.trees import LiteralTable
 
 MOST_DEPTH = 50
 MOST_VALUES = 2_000_000
@@ -39,7 +39,7 @@ def _has_literal_field(cls: Any) -> bool:
     return any(get_origin(hint) is Literal and len(get_args(hint)) == 1 for hint in hints)
 
 
-class Plainer:
+class ValueEncoder:
     """Encodes values. One that neither JSON nor a tag can hold is kept in `objects`, and recorded by a label.
 
     Args:
@@ -72,7 +72,7 @@ class Plainer:
             return self._object(value, value.value if isinstance(value.value, str | int | float) else value.name)
         if is_dataclass_or_model(type(value)):
             name = {} if _has_literal_field(type(value)) else {TYPE_KEY: type(value).__name__}
-            fields = Whole(name | parts_of(self.encode(field_values(value), key, depth)))
+            fields = LiteralTable(name | parts_of(self.encode(field_values(value), key, depth)))
             return self._object(value, recorded(fields), parts=fields)
         if isinstance(value, Mapping):
             return self._table(value, key, depth)
@@ -98,7 +98,7 @@ class Plainer:
         if hasattr(value, "items"):
             return self.encode(dict(value.items()), key)
         if declares_fields(type(value)) or (hasattr(value, "__dict__") and not callable(value)):
-            return Whole(parts_of(self.encode(field_values(value), key)))
+            return LiteralTable(parts_of(self.encode(field_values(value), key)))
         return self.encode(value, key)
 
     def _check(self, value: Any, key: str, depth: int) -> None:
@@ -120,7 +120,7 @@ class Plainer:
             return items
         if not isinstance(value, tuple):
             return self._object(value, recorded(items), parts=items)
-        plain = Sealed(recorded(items))
+        plain = LiteralList(recorded(items))
         if type(value) is tuple:
             return tag("tuple", plain, parts=items)
         names = getattr(value, "_fields", None)
@@ -142,7 +142,7 @@ class Plainer:
         if not all(isinstance(name, str) for name in items):  # such as class weights: JSON would make text of its keys
             plain = repr(plain)
             self.objects[plain] = dict(table)
-        names = Plainer(lenient=True, objects=self.objects)
+        names = ValueEncoder(lenient=True, objects=self.objects)
         return tag("table", plain, pairs=[[names.encode(name, key), item] for name, item in items.items()])
 
     def _scalar(self, value: Any, key: str, depth: int) -> Any:
@@ -185,7 +185,7 @@ class Plainer:
         else:
             return {}
         with suppress(InputError):  # then it can only be passed whole
-            return {"parts": parts_of(Plainer(lenient=True, objects=self.objects).encode(content, key, depth))}
+            return {"parts": parts_of(ValueEncoder(lenient=True, objects=self.objects).encode(content, key, depth))}
         return {}
 
     def _object(self, value: Any, plain: Any, **more: Any) -> Any:
@@ -203,7 +203,7 @@ def size_of(value: Any) -> int:
     return 1 + (len(value) // CHARACTERS_A_VALUE if isinstance(value, str) else 0)
 
 
-class Sealed(list[Any]):
+class LiteralList(list[Any]):
     """A list that is one value and makes no cells, as a Python tuple is."""
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.tags import parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.hashing import exact_text
-from besom.common.trees import Tree, Whole, is_within, join
+from besom.common.trees import LiteralTable, Tree, is_within, join
 
 
 def _is_dict_config(value: Any) -> bool:
@@ -91,7 +91,7 @@ class Interpolations:
                 if not any(is_within(path, swept) for swept in own):
                     value = _value_at(config, path)
                     if exact_text(value) != self._text_in_base(path):
-                        changes[join(self.prefix, path)] = Whole(value) if isinstance(value, dict) else value
+                        changes[join(self.prefix, path)] = LiteralTable(value) if isinstance(value, dict) else value
         except OmegaConfBaseException as error:
             cause = str(error).partition("\n")[0]
             remedy = "set what it refers to in base or in the sweep"
@@ -113,4 +113,4 @@ def _value_at(config: Any, path: str) -> Any:
     value = OmegaConf.select(config, path, throw_on_missing=True)
     if OmegaConf.is_config(value):
         value = OmegaConf.to_container(value, resolve=True)
-    return recorded(parts_of(Plainer(lenient=True).encode(value)))
+    return recorded(parts_of(ValueEncoder(lenient=True).encode(value)))

@@ -18,7 +18,7 @@ from typing import Any, Literal, get_args, get_origin
 from msgspec import Struct
 
 from besom.binding import records
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.tags import parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.trees import MISSING, is_number
@@ -150,7 +150,7 @@ class _Describer:
         if hasattr(hint, "__supertype__") or type(hint).__name__ == "TypeAliasType":
             return self._guarded(hint, lambda: self.shape(getattr(hint, "__supertype__", None) or hint.__value__))
         if origin is Literal:
-            return Shape("literal", options=Plainer(lenient=True)(list(arguments)), cls=self._index(arguments))
+            return Shape("literal", options=ValueEncoder(lenient=True)(list(arguments)), cls=self._index(arguments))
         if origin is typing.Union or origin is types.UnionType:
             return Shape("union", parts=[self.shape(member) for member in arguments])
         if origin is not None and not isinstance(origin, type):
@@ -174,7 +174,7 @@ class _Describer:
 
     def _class(self, cls: Any) -> Shape:
         if issubclass(cls, enum.Enum):
-            options, names = Plainer()(list(cls)), [member.name for member in cls]
+            options, names = ValueEncoder()(list(cls)), [member.name for member in cls]
             return Shape("enum", cls.__name__, self._index(list(cls)), options=options, option_names=names)
         if issubclass(cls, PurePath):
             return Shape("path", cls=self._index(cls))
@@ -215,7 +215,7 @@ class _Describer:
             return described
         first = field.make_default()
         second = field.make_default()
-        encoder = Plainer(lenient=True)
+        encoder = ValueEncoder(lenient=True)
         if first is not MISSING and (first is second or encoder(first) == encoder(second)):
             tagged = encoder.encode(first)
             described.default = [recorded(tagged)]

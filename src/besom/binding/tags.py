@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.records import construct, declares_fields, is_mapping_class, is_namespace
-from besom.common.trees import MISSING, Whole, indexed
+from besom.common.trees import MISSING, LiteralTable, indexed
 
 TYPE_KEY = "_type_"  # names the class of a table, where no Literal field does
 KIND = "\x01kind"
@@ -72,7 +72,7 @@ def recorded(value: Any) -> Any:
         return value["plain"]
     if isinstance(value, dict):
         table = {name: recorded(item) for name, item in value.items()}
-        return Whole(table) if isinstance(value, Whole) else table
+        return LiteralTable(table) if isinstance(value, LiteralTable) else table
     if isinstance(value, list):
         return [recorded(item) for item in value]
     return value

@@ -14,7 +14,7 @@ from besom.common.errors import InputError, reading
 from besom.common.paths import typed_path
 from besom.common.trees import Tree, nest
 from besom.driver.plan import plan
-from besom.executors.fork_server import Template
+from besom.executors.fork_server import ForkServer
 from besom.runner.channel import Target
 from besom.spec.schema import SCHEMA_FILE, schema_text
 from besom.spec.source import Source
@@ -31,7 +31,10 @@ def init(function: str, name: str) -> None:
     _check_place(file)
     root = file.absolute().parent
     reference, written = _references(function, root)
-    with reading(function), closing(Template(Target(reference, paths=[str(root)]), str(root), os.environ)) as template:
+    with (
+        reading(function),
+        closing(ForkServer(Target(reference, paths=[str(root)]), str(root), os.environ)) as template,
+    ):
         loaded = template.loaded()
         skimmed, typed = skim(loaded.file, reference.replace(":", ".").rpartition(".")[2]), loaded.shape.kind != "any"
         blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused, template, loaded.shape))
@@ -75,7 +78,7 @@ def _references(function: str, root: Path) -> tuple[str, str]:
     return reference, f"{os.path.relpath(file, root)}:{reference.rpartition(':')[2]}"
 
 
-def _refused(template: Template, shape: Shape, values: Tree) -> list[str]:
+def _refused(template: ForkServer, shape: Shape, values: Tree) -> list[str]:
     try:
         return [path for _, path, _ in template.refusals([bind(shape, {}, nest(values))])]
     except InputError as error:

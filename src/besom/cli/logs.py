@@ -86,7 +86,7 @@ def _show(
         while True:
             if follow:
                 reader.read()
-            more_may_come = follow and reader.is_tended()
+            more_may_come = follow and reader.is_supervised()
             while data := file.read(1 << 20):
                 yield _tame(decoder.decode(data))
             if not more_may_come:

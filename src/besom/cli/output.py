@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from besom.analysis.listing import Listing, plain_row
 from besom.analysis.tabular import flat_table, strict_json, write_csv
-from besom.api.results import Results, find_folder, shelved
+from besom.api.results import Results, cached_results, find_folder
 from besom.common.errors import InputError, suggest
 from besom.common.trees import flatten
 from besom.store.folder import SweepFolder
@@ -116,7 +116,7 @@ def show_results(
     where: str | None,
     sort: str | None,
 ) -> None:
-    if form != "table" and not (curves or where or sort or columns) and (found := shelved(find_folder(place))):
+    if form != "table" and not (curves or where or sort or columns) and (found := cached_results(find_folder(place))):
         _warn(place, found.listing.heading.began, found.listing.heading.warning)
         _print_trials(found.listing, form, everything)
         return
@@ -179,13 +179,13 @@ def show_report(place: str, serve: bool, port: int) -> None:
             print(f"The report is live at http://localhost:{server.server_port}/ until Ctrl-C", flush=True)
             server.serve_forever()
         return
-    from besom.analysis.findings import Study
+    from besom.analysis.findings import SweepAnalysis
     from besom.dashboard.page import write_report
     from besom.store.lease import live_holder
 
     state, folder = _open(place)
     try:
-        written = write_report(Study(state), folder.root, running=live_holder(folder.journal) is not None)
+        written = write_report(SweepAnalysis(state), folder.root, running=live_holder(folder.journal) is not None)
     except OSError as error:
         raise InputError(f"the report cannot be written ({error.strerror}); use --serve", source=place) from None
     print(printable(f"Wrote {shown_path(written)}"))

@@ -18,7 +18,7 @@ class _Missing:
 MISSING: Final[Any] = _Missing()
 
 
-class Whole(dict[str, Any]):
+class LiteralTable(dict[str, Any]):
     """A table that replaces what lies beneath it, where a plain dict would merge into it."""
 
 

@@ -10,7 +10,7 @@ from itertools import accumulate
 from operator import itemgetter
 
 from besom.analysis.axes import value_at
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep, has_result
 from besom.common.trees import MISSING
 from besom.dashboard import style
@@ -37,7 +37,7 @@ def _time_unit(seconds: float) -> tuple[str, int]:
     return next((unit for unit in _UNITS if seconds >= 3 * unit[1]), _UNITS[-1])
 
 
-def progress(study: Study) -> Iterator[Figure]:
+def progress(study: SweepAnalysis) -> Iterator[Figure]:
     if len(study.complete) < 3:
         return
     objective, (ends, spent) = study.definition.objectives[0], _compute_spent(study.trials)
@@ -94,7 +94,7 @@ def _ended(configuration: Configuration) -> float:
     return latest
 
 
-def curves(study: Study) -> Iterator[Figure]:
+def curves(study: SweepAnalysis) -> Iterator[Figure]:
     if not study.curved:
         return
     trials = [trial for each in study.ranked for trial in each.configuration.reps]
@@ -112,7 +112,7 @@ def _has_line(trial: Trial, name: str) -> bool:
     return name in trial.curves and (len(trial.curves[name].steps) > 1 or bool(trial.parent))
 
 
-def _points(study: Study, trial: Trial, name: str) -> Line:
+def _points(study: SweepAnalysis, trial: Trial, name: str) -> Line:
     curve = trial.curves[name]
     indices = thinned(range(len(curve.steps)), _MOST_POINTS)
     points = [(curve.steps[index], curve.values[index]) for index in indices]
@@ -123,7 +123,7 @@ def _points(study: Study, trial: Trial, name: str) -> Line:
     return rounded(x for x, _ in points), rounded(y for _, y in points)
 
 
-def _curves(study: Study, name: str, trials: list[Trial], leaders: list[Trial]) -> Figure:
+def _curves(study: SweepAnalysis, name: str, trials: list[Trial], leaders: list[Trial]) -> Figure:
     lines = {trial: _points(study, trial, name) for trial in [*thinned(trials, _MOST_CURVES, head=50), *leaders]}
     faint = {"color": style.GREY if leaders else style.COLOURS[0], "width": 1}
     rest = (line for trial, line in lines.items() if trial not in leaders)
@@ -170,7 +170,7 @@ def _endings(lines: dict[Trial, Line]) -> Iterator[Trace]:
             }
 
 
-def lineage(study: Study) -> Iterator[Figure]:
+def lineage(study: SweepAnalysis) -> Iterator[Figure]:
     if not (study.best and any(trial.parent for trial in study.trials)):
         return
     ancestry = [study.best.configuration.trials[0]]
@@ -214,7 +214,7 @@ def _first(count: int, total: int, noun: str) -> str:
     return f"The first {count:,} of {total:,} {noun}." if count < total else ""
 
 
-def _winners_schedules(study: Study, ancestry: list[Trial]) -> Iterator[Figure]:
+def _winners_schedules(study: SweepAnalysis, ancestry: list[Trial]) -> Iterator[Figure]:
     for axis in [axis for axis in study.axes if axis.searched][:_MOST_SCHEDULES]:
         stages = [
             (_start(trial), value)
@@ -254,7 +254,7 @@ def _family_rows(trials: list[Trial]) -> dict[str, int]:
     return rows
 
 
-def timeline(study: Study) -> Iterator[Figure]:
+def timeline(study: SweepAnalysis) -> Iterator[Figure]:
     spans = [(start, end, trial.state) for trial in study.trials for start, end in trial.spans]
     if len(spans) < 2:
         return

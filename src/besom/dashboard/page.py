@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.common.garbage import uncollected
 from besom.dashboard import history, parameters, sections, tables
 from besom.dashboard.markup import Html, joined, tag
@@ -32,7 +32,7 @@ _REMARKS = {
 }
 
 
-def figures(study: Study) -> dict[str, list[Figure]]:
+def figures(study: SweepAnalysis) -> dict[str, list[Figure]]:
     """By section; only those that apply."""
     drawn = {title: [figure for draw in makers for figure in draw(study)] for title, makers in _SECTIONS.items()}
     return {title: some for title, some in drawn.items() if some}
@@ -44,7 +44,7 @@ def _script_data(value: Any) -> Html:
 
 
 @uncollected()
-def content(study: Study, root: Path | None, running: bool) -> bytes:
+def content(study: SweepAnalysis, root: Path | None, running: bool) -> bytes:
     """All of the page that changes as the sweep goes on."""
     drawn, trials = figures(study), tables.trial_data(study, root)
     drawings = [{"data": figure.data, "layout": figure.layout} for some in drawn.values() for figure in some]
@@ -78,10 +78,10 @@ def _plotly() -> bytes:
     return (Path(package.origin).with_name("package_data") / "plotly.min.js").read_bytes()
 
 
-def write_report(study: Study, root: Path, running: bool = False) -> Path:
+def write_report(study: SweepAnalysis, root: Path, running: bool = False) -> Path:
     publish(root / NAME, page(study.definition.name, content(study, root, running)), durable=False)
     return root / NAME
 
 
-def notebook_table(study: Study) -> str:
+def notebook_table(study: SweepAnalysis) -> str:
     return sections.table(tables.ranking_table(study, study.ranked, sections.WINNERS_SHOWN))

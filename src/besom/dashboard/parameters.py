@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from besom.analysis.axes import FEW_LEVELS, HUGE, Axis, label, level_of, value_at, values_at
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, has_result
 from besom.common.trees import MISSING
 from besom.dashboard import style
@@ -23,12 +23,12 @@ _WINDOWS, _MOST_WINDOWS = 8, 30  # into which a range is cut; and of a list, whi
 Point = tuple[Any, float]
 
 
-def _leading_axes(study: Study) -> list[Axis]:
+def _leading_axes(study: SweepAnalysis) -> list[Axis]:
     shares = study.findings.importance.shares if study.findings.importance else {}
     return sorted(study.axes, key=lambda axis: -shares.get(axis.path, 0))[:_MOST_AXES]
 
 
-def parallel(study: Study) -> Iterator[Figure]:
+def parallel(study: SweepAnalysis) -> Iterator[Figure]:
     """Drawn as plain lines: plotly's own needs WebGL, which a mailed page cannot count on."""
     axes, results = _leading_axes(study), study.complete
     if len(axes) < 2 or len(results) < 3:
@@ -96,7 +96,7 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
     return [(axis.unit(value), style.tick(value)) for value in style.round_values(axis.low, axis.high, axis.log)]
 
 
-def slices(study: Study) -> Iterator[Figure]:
+def slices(study: SweepAnalysis) -> Iterator[Figure]:
     if len(study.scored) < 2:
         return
     objective, drawn = study.definition.objectives[0], thinned(study.scored, _MOST_MARKERS, head=100)
@@ -117,7 +117,7 @@ def slices(study: Study) -> Iterator[Figure]:
         yield Figure(f"parameter:{axis.path}", f"{objective.name} against {axis.path}", data, layout, note)
 
 
-def _series(study: Study, axis: Axis, index: int, name: str, members: list[Ranked]) -> Iterator[Trace]:
+def _series(study: SweepAnalysis, axis: Axis, index: int, name: str, members: list[Ranked]) -> Iterator[Trace]:
     """Its points, hollow if they were stopped early, and a line along the best of them."""
     objective, by_level = study.definition.objectives[0], 0 < len(axis.levels) <= _MOST_WINDOWS
     stopped: list[Point] = []
@@ -144,7 +144,7 @@ def _series(study: Study, axis: Axis, index: int, name: str, members: list[Ranke
             yield {"x": [x for x, _ in points], "y": rounded(y for _, y in points), **shared, **look}
 
 
-def importance(study: Study) -> Iterator[Figure]:
+def importance(study: SweepAnalysis) -> Iterator[Figure]:
     if (found := study.findings.importance) is None:
         return
     paths, name = list(found.shares)[:_MOST_AXES], study.definition.objectives[0].name
@@ -196,7 +196,7 @@ def importance(study: Study) -> Iterator[Figure]:
     yield Figure("dependence", "Partial dependence", data, {"xaxis": across, "yaxis": style.scale(name)}, note)
 
 
-def pareto(study: Study) -> Iterator[Figure]:
+def pareto(study: SweepAnalysis) -> Iterator[Figure]:
     objectives = study.definition.objectives
     if len(objectives) < 2 or not study.best:
         return

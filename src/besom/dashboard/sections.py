@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from besom.analysis.advice import Advice
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.common.units import counted, show_seconds
 from besom.dashboard.markup import Html, joined, tag
 from besom.dashboard.style import Figure
-from besom.dashboard.tables import Table, ranking_table
+from besom.dashboard.tables import HtmlTable, ranking_table
 from besom.state.scoring import objective_rule
 
 WINNERS_SHOWN = 15
@@ -28,13 +28,13 @@ def note(*parts: str) -> Html:
     return tag("p", *parts, class_="note")
 
 
-def table(ranking: Table) -> Html:
+def table(ranking: HtmlTable) -> Html:
     head = tag("thead", tag("tr", *(tag("th", header) for header in ranking.header)))
     body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in ranking.rows))
     return joined(tag("table", head, body), note(f"And {ranking.more:,} more.") if ranking.more else "")
 
 
-def header(study: Study, running: bool) -> Html:
+def header(study: SweepAnalysis, running: bool) -> Html:
     state, definition = study.state, study.definition
     facts = [
         f"{counted(state.counts.total(), 'trial')} in {counted(definition.cells, 'cell')}",
@@ -54,13 +54,13 @@ def header(study: Study, running: bool) -> Html:
     )
 
 
-def winners(study: Study) -> Html:
+def winners(study: SweepAnalysis) -> Html:
     leaders = _leaders(study) if study.best else tag("p", _why_no_winner(study), class_="card empty")
     sentences = [tag("li", sentence) for sentence in study.findings.summary]
     return tag("section", leaders, tag("ul", *sentences, class_="summary") if sentences else "", id="winners")
 
 
-def _leaders(study: Study) -> Html:
+def _leaders(study: SweepAnalysis) -> Html:
     classes = "card scroll leaders ranked"
     if len(study.definition.objectives) > 1:
         title, ranking, classes = (
@@ -75,7 +75,7 @@ def _leaders(study: Study) -> Html:
     return joined(tag("h2", title), tag("div", table(ranking), class_=classes))
 
 
-def _why_no_winner(study: Study) -> str:
+def _why_no_winner(study: SweepAnalysis) -> str:
     counts = study.state.counts
     if not counts.total():
         return "No trial has run yet."

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from besom.analysis.axes import label
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, by_cell
 from besom.dashboard.style import COLOURS
 
 
-def series_by_cell(study: Study, ranked: list[Ranked], without: str = "") -> dict[str, list[Ranked]]:
+def series_by_cell(study: SweepAnalysis, ranked: list[Ranked], without: str = "") -> dict[str, list[Ranked]]:
     """One for each cell, or one for all if there are too many to tell apart. `without` is a path to ignore."""
     paths = [axis.path for axis in study.axes if not axis.searched and axis.path != without]
     if not paths:

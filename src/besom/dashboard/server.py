@@ -9,7 +9,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.common.errors import BesomError, InputError
 from besom.dashboard.page import content, page
 from besom.store.folder import SweepFolder
@@ -29,7 +29,7 @@ class _Latest:
     def content(self) -> bytes:
         with self._lock:
             if (began := time.monotonic()) >= self._due:
-                study = Study(read_state(self._folder))
+                study = SweepAnalysis(read_state(self._folder))
                 self._content = content(study, self._folder.root, live_holder(self._folder.journal) is not None)
                 now, self.name = time.monotonic(), study.definition.name
                 self._due = now + max(_LEAST_PAUSE_SECONDS, (now - began) / _MOST_SHARE_OF_TIME)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from besom.analysis.axes import HUGE, label, value_at, values_at
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import STANDING_NOTES, Ranked, is_tied
 from besom.analysis.uncertainty import digits_for, interval, show_interval
 from besom.common.trees import MISSING, flatten
@@ -29,13 +29,13 @@ _MOST_LOGS, _LOG_LINES, _LOG_BYTES = 600, 20, 2000
 _LONGEST_TEXT = 200
 
 
-class Table(NamedTuple):
+class HtmlTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     more: int  # rows that are left out
 
 
-def ranking_table(study: Study, ranked: list[Ranked], most: int) -> Table:
+def ranking_table(study: SweepAnalysis, ranked: list[Ranked], most: int) -> HtmlTable:
     definition, ranked, more = study.definition, ranked[:most], max(len(ranked) - most, 0)
     columns = [("#", [str(rank) for rank in range(1, len(ranked) + 1)])]
     for index, objective in enumerate(definition.objectives):
@@ -53,10 +53,12 @@ def ranking_table(study: Study, ranked: list[Ranked], most: int) -> Table:
         columns.append((path, ["" if value is MISSING else label(value)[:_LONGEST_TEXT] for value in values]))
     columns.append(("", [_remark(study, each) for each in ranked]))
     kept = [(header, cells) for header, cells in columns if any(cells)]
-    return Table([header for header, _ in kept], list(map(list, zip(*(cells for _, cells in kept), strict=True))), more)
+    return HtmlTable(
+        [header for header, _ in kept], list(map(list, zip(*(cells for _, cells in kept), strict=True))), more
+    )
 
 
-def _remark(study: Study, ranked: Ranked) -> str:
+def _remark(study: SweepAnalysis, ranked: Ranked) -> str:
     standing = STANDING_NOTES[ranked.score.standing]
     tied = study.best and ranked is not study.best and is_tied(ranked, study.best, study.definition)
     return ", ".join(filter(None, (standing, "cannot be told from the best" if tied else "")))
@@ -72,7 +74,7 @@ def _cell(value: Any) -> Any:
     return value if type(value) is int and abs(value) < HUGE else label(value)[:_LONGEST_TEXT]
 
 
-def trial_data(study: Study, root: Path | None) -> dict[str, Any]:
+def trial_data(study: SweepAnalysis, root: Path | None) -> dict[str, Any]:
     """Best first. Parameters that do not vary are given once."""
     definition, trials = study.definition, _shown_trials(study)
     configurations = [trial.configuration for trial in trials]
@@ -116,7 +118,7 @@ def _metric_columns(trials: list[Trial], names: list[str], definition: Definitio
             yield name, [own.get(name) for own in scored]
 
 
-def _shown_trials(study: Study) -> list[Trial]:
+def _shown_trials(study: SweepAnalysis) -> list[Trial]:
     """All of a small sweep. Of a large one the best, an even sample of the rest, and some that fail or still run."""
     sample = thinned(study.ranked, _MOST_TRIALS, head=_BEST_TRIALS)
     trials = [trial for each in sample for trial in each.configuration.reps]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from besom.common.units import counted
 from besom.driver.prepare import Prepared
-from besom.engine.provenance import CodeWatch
+from besom.engine.provenance import CodeTracker
 from besom.engine.sources.functions import fingerprint
 from besom.engine.sources.survey import survey
 from besom.executors.protocol import Executor
@@ -23,7 +23,7 @@ Note = Callable[[str], None]
 
 
 @dataclass
-class Venue:
+class Backend:
     size: str  # for the run's first line
     code: Callable[[], CodeSeen]
     executor: Callable[[FolderWriter, Note], AbstractContextManager[Executor]]
@@ -35,12 +35,12 @@ def code_files(prepared: Prepared) -> list[Path]:
     return list(prepared.spec.program.files) or defined_in
 
 
-def code_watch(prepared: Prepared, frozen: bool) -> CodeWatch:
+def code_watch(prepared: Prepared, frozen: bool) -> CodeTracker:
     versions = prepared.loaded.versions if prepared.loaded else {}
     files = code_files(prepared)
     function = fingerprint(prepared.spec.source.function, prepared.spec.workdir)
     look = partial(survey, prepared.spec, files, prepared.folder.root, function)
-    return CodeWatch(prepared.spec.workdir, files, versions, frozen, look)
+    return CodeTracker(prepared.spec.workdir, files, versions, frozen, look)
 
 
 def payload_of(prepared: Prepared) -> bytes | None:
@@ -53,25 +53,25 @@ def payload_of(prepared: Prepared) -> bytes | None:
 
 
 @contextmanager
-def open_venue(prepared: Prepared, on: str, workers: int | None) -> Iterator[Venue]:
+def open_backend(prepared: Prepared, on: str, workers: int | None) -> Iterator[Backend]:
     """Refuses what cannot run there, before the folder is touched."""
     if on == "local":
         code = code_watch(prepared, frozen=prepared.loaded is not None and not prepared.loaded.fork_hazard)
-        yield Venue(
+        yield Backend(
             counted(len(prepared.slots.devices), "worker"), code.current, lambda *_: nullcontext(prepared.executor)
         )
         return
-    prepared.executor.first_template().close()
+    prepared.executor.first_fork_server().close()
     if on == "slurm":
         from besom.driver.on_slurm import SlurmRun
 
         run = SlurmRun.checked(prepared, workers)
-        yield Venue(run.size, lambda: run.code, lambda writer, note: closing(run.executor(writer, note)))
+        yield Backend(run.size, lambda: run.code, lambda writer, note: closing(run.executor(writer, note)))
     else:
-        from besom.driver.on_ray import ray_venue
+        from besom.driver.on_ray import ray_backend
 
-        with ray_venue(prepared, workers) as venue:
-            yield venue
+        with ray_backend(prepared, workers) as backend:
+            yield backend
 
 
 def take_over_from_slurm(folder: SweepFolder) -> None:

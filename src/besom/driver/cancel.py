@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 from besom.engine.interruption import INTERRUPT_SECONDS, interruption
 from besom.executors.slurm import commands, job_files
-from besom.runner.descendants import end_strays
+from besom.runner.descendants import kill_orphans
 from besom.state.attempts import Report
-from besom.store.attempt_files import AttemptReader, forbid, next_file, send_order
+from besom.store.attempt_files import AttemptReader, forbid, next_file, send_control
 from besom.store.folder import SweepFolder
 from besom.store.lease import live_holder, request_cancel
 from besom.store.reading import replay
@@ -39,7 +39,7 @@ def cancel(folder: SweepFolder) -> tuple[bool, bool]:
     def all_gone() -> bool:
         for reader in orphans:
             reader.read()
-        return not any(reader.is_tended() for reader in orphans)
+        return not any(reader.is_supervised() for reader in orphans)
 
     stopped = _wait_until(all_gone)
     commands.cancel(job_files.jobs_of(folder.root))
@@ -53,12 +53,12 @@ def _recall_orphans(folder: SweepFolder) -> Iterator[AttemptReader]:
         while trial.status == "running" and not forbid(file):
             reader = AttemptReader(file)
             saves = any(isinstance(record, Report) and record.saves for record in reader.read())
-            if reader.is_tended():
-                send_order(file, interruption(saves or trial.saves))
+            if reader.is_supervised():
+                send_control(file, interruption(saves or trial.saves))
                 yield reader
                 break
             if reader.claim and not reader.closed and not reader.is_copy():
-                end_strays(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
+                kill_orphans(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
             if not (reader.again or (reader.claim and reader.claim.job.allocation and not reader.closed)):
                 break
             file = next_file(file)

@@ -12,8 +12,8 @@ from besom.analysis import listing
 from besom.analysis.database import Database
 from besom.analysis.rows import packed_listing
 from besom.common.errors import BesomError
-from besom.driver.backends import Note, Venue
-from besom.engine.controller import Controller, Ending, Listener
+from besom.driver.backends import Backend, Note
+from besom.engine.controller import Controller, Listener, RunOutcome
 from besom.spec.sweep import Spec
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 def control(
     spec: Spec,
     writer: FolderWriter,
-    venue: Venue,
+    backend: Backend,
     retry_failed: bool = False,
     may_leave: Callable[[], bool] | None = None,
     since: float | None = None,
-) -> Ending:
+) -> RunOutcome:
     """A caller that gives `may_leave` sees to signals itself."""
     seconds = spec.settings.time_budget
     if is_terminal():
@@ -41,10 +41,10 @@ def control(
         closing(progress),
         closing(Database(writer.folder, progress.note)) as database,
         _trackers(spec, writer.folder, progress.note) as trackers,
-        venue.executor(writer, progress.note) as executor,
+        backend.executor(writer, progress.note) as executor,
     ):
         listeners: list[Listener] = [progress, database, *filter(None, [trackers])]
-        controller = Controller(spec, writer, executor, venue.code, listeners, since)
+        controller = Controller(spec, writer, executor, backend.code, listeners, since)
         with nullcontext() if may_leave else _interrupting(controller):
             try:
                 ending = controller.run(retry_failed, may_leave or bool)

@@ -13,15 +13,16 @@ from contextlib import closing
 from pathlib import Path
 
 from besom.common.errors import BesomError, InputError, reading
+from besom.common.legacy_pickle import Unpickler
 from besom.driver import pickling, slurm_requests
 from besom.driver import run as running
-from besom.driver.backends import Venue
+from besom.driver.backends import Backend
 from besom.driver.control import control
 from besom.driver.on_slurm import SlurmRun
 from besom.driver.prepare import prepare
 from besom.engine.controller import Controller
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.sbatch import NotNow
+from besom.executors.slurm.sbatch import TransientSubmitError
 from besom.spec.source import Source
 from besom.state.events import Definition
 from besom.state.sweep_state import SweepState
@@ -78,7 +79,7 @@ def _submit_controller(run: SlurmRun, since: float) -> None:
         try:
             job = request.submit(submission, _MODULE, {})
             break
-        except NotNow as refusal:
+        except TransientSubmitError as refusal:
             if not told:
                 say(f"Waiting for Slurm to take the controller's job ({refusal})")
             told = True
@@ -96,7 +97,7 @@ def _steer(submission: Path) -> None:
         signal.signal(number, lambda number, _: warned.append(number))
     with (submission / job_files.SWEEP).open("rb") as file:
         sys.path[:] = pickle.load(file)
-        run, names, since = pickle.load(file)
+        run, names, since = Unpickler(file).load()
     run.options = run.options.model_copy(
         update={"env": {name: os.environ[name] for name in names if name in os.environ}}
     )
@@ -112,9 +113,9 @@ def _steer(submission: Path) -> None:
     deadline = time.monotonic() + 2 * STALE_SECONDS  # its last life may have died with its node, lease in hand
     while live_holder(run.folder.journal) and time.monotonic() < deadline:
         time.sleep(1)
-    venue = Venue(run.size, lambda: run.code, lambda writer, note: closing(run.executor(writer, note)))
+    backend = Backend(run.size, lambda: run.code, lambda writer, note: closing(run.executor(writer, note)))
     with FolderWriter(run.folder, check) as writer:
-        ending = control(run.spec, writer, venue, may_leave=lambda: bool(warned), since=since)
+        ending = control(run.spec, writer, backend, may_leave=lambda: bool(warned), since=since)
     if ending.kind == "left":
         commands.requeue_self()
     else:
@@ -122,7 +123,7 @@ def _steer(submission: Path) -> None:
         running.conclude(running.Finished(writer.state, run.folder, ending))
 
 
-def _main(submission: str, failed_line: str = "") -> None:
+def main(submission: str, failed_line: str = "") -> None:
     log = SweepFolder(job_files.run_of(Path(submission)).parent.parent).controller_log
     try:
         if failed_line:
@@ -137,4 +138,4 @@ def _main(submission: str, failed_line: str = "") -> None:
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -16,7 +16,7 @@ from besom.binding.shapes import Shape, Signature
 from besom.driver.prepare import Prepared, prepare
 from besom.driver.run import RunOptions
 from besom.driver.script.statements import is_notebook
-from besom.engine.cell_search import think_here
+from besom.engine.cell_search import run_coroutine
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.runner import context
@@ -26,7 +26,7 @@ from besom.runner.ranks import with_rendezvous
 from besom.runner.reporter import Reporter
 from besom.runner.worker import run_function
 from besom.spec.source import Source
-from besom.state.attempts import Gang, Job
+from besom.state.attempts import Job, ProcessGroup
 from besom.state.sweep_state import SweepState
 from besom.store.attempt_files import AttemptReader, claim
 from besom.store.processes import this_process
@@ -37,7 +37,7 @@ from besom.terminal.text import assignments, say
 def debug(source: Source, options: RunOptions) -> bool:
     """Run the first trial that failed, or else the next that would run. Returns whether it succeeded."""
     with prepare(source, options.dir, 1, "local") as prepared:
-        prepared.executor.first_template().close()
+        prepared.executor.first_fork_server().close()
         job = _job(prepared)
         os.makedirs(job.dir)
         for name, text in job.files.items():
@@ -61,7 +61,7 @@ def _job(prepared: Prepared) -> Job:
         planner.begin(0.0)
         failed = next((trial for trial in state.active_trials() if trial.state == "failed"), None)
         planner.trust()
-        think_here(planner.deliberate(work_wanted=failed is None))
+        run_coroutine(planner.deliberate(work_wanted=failed is None))
         if trial := failed or planner.pop_ready():
             break
     assert trial
@@ -71,8 +71,8 @@ def _job(prepared: Prepared) -> Job:
         shutil.rmtree(scratch, ignore_errors=True)
     job = make_job(spec, folder, trial, planner.params_for(trial), None, str(scratch / "trial"))
     job.file, job.until = str(scratch / "reports.jsonl"), None
-    if job.gang:  # as the only rank
-        job = with_rendezvous(replace(job, gang=Gang(1, 1)))
+    if job.process_group:  # as the only rank
+        job = with_rendezvous(replace(job, process_group=ProcessGroup(1, 1)))
     return job
 
 

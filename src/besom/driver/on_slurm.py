@@ -83,7 +83,7 @@ class SlurmRun:
         if self.watched is None:
             self.watched = self._copy_code(note)
         delay = slurm_requests.signal_delay(options, slurm_requests.minutes(self.spec, options))
-        setting = job_files.Setting(
+        setting = job_files.RunSettings(
             target=self.target,
             cwd=str(self.spec.workdir),
             sweep_dir=str(self.folder.root),

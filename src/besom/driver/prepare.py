@@ -17,14 +17,14 @@ from besom.common.errors import InputError, Problems, brief, reading, suggest
 from besom.driver import pickling
 from besom.driver.custom_searcher import load_custom_searcher
 from besom.driver.script.capturing import capture
-from besom.engine.preflight import Findings, check_configurations
+from besom.engine.preflight import PreflightResult, check_configurations
 from besom.executors.local import LocalExecutor
-from besom.executors.machine import DEVICES_VARIABLE, MOST_WORKERS, Slots, divide
+from besom.executors.machine import DEVICES_VARIABLE, MOST_WORKERS, Slots, divide_into_slots
 from besom.runner.channel import Loaded, Target
 from besom.runner.loading import is_loading
 from besom.spec.clusters import RayOptions, SlurmOptions, read_ray, read_slurm
 from besom.spec.resolve import resolve
-from besom.spec.settings import Settings, read_settings
+from besom.spec.settings import Settings, misplaced_key, read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.spec.targets import Program, read_program
@@ -38,7 +38,7 @@ _LONGEST_VARIABLE = 128_000  # Linux allows 128 KiB, with the name
 class Prepared:
     spec: Spec
     folder: SweepFolder
-    findings: Findings
+    findings: PreflightResult
     slots: Slots
     target: Target
     executor: LocalExecutor
@@ -92,9 +92,9 @@ def _prepare(
     workdir = str(source.workdir or source.root)
     _check_variables(settings.env)
     executor = stack.enter_context(closing(LocalExecutor(target, slots, workdir, str(folder.root), settings.env)))
-    template, loaded = executor.first_template(), None
-    slurm = read_slurm(settings.slurm if on == "slurm" else {}, problems)
-    ray = read_ray(settings.ray if on == "ray" else {}, problems)
+    template, loaded = executor.first_fork_server(), None
+    slurm = read_slurm(settings.slurm if on == "slurm" else {}, problems, misplaced_key)
+    ray = read_ray(settings.ray if on == "ray" else {}, problems, misplaced_key)
     if target.is_function:
         for module in takewhile(lambda _: not template.has_answered(), preload):
             import_module(module)
@@ -154,7 +154,7 @@ def _slots(settings: Settings, workers: int | None, to_run: bool, problems: Prob
     resources = settings.resources
     listed = settings.env.get(DEVICES_VARIABLE, os.environ.get(DEVICES_VARIABLE))
     try:
-        return divide(workers, resources.cpus, resources.gpus, resources.memory, listed, resources.ranks)
+        return divide_into_slots(workers, resources.cpus, resources.gpus, resources.memory, listed, resources.ranks)
     except InputError as error:
         if to_run:
             problems.add(*error.problems[0])

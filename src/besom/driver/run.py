@@ -26,7 +26,7 @@ from besom.terminal.progress import may_end_sooner
 from besom.terminal.text import open_end, say, shown_path
 
 if TYPE_CHECKING:
-    from besom.engine.controller import Ending
+    from besom.engine.controller import RunOutcome
 
 _NEEDED_LATER = ("besom.driver.control", "besom.terminal.summaries", "besom.dashboard.page")
 _WINNERS_SHOWN = 20
@@ -45,7 +45,7 @@ class RunOptions:
 class Finished(NamedTuple):
     state: SweepState
     folder: SweepFolder
-    ending: Ending
+    ending: RunOutcome
 
     @property
     def exit_code(self) -> int:
@@ -57,20 +57,20 @@ class Finished(NamedTuple):
 def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], object] = id) -> Finished:
     with ExitStack() as stack:
         prepared = stack.enter_context(prepare(source, options.dir, options.workers, options.on, preload=_NEEDED_LATER))
-        from besom.driver.backends import open_venue, take_over_from_slurm
+        from besom.driver.backends import open_backend, take_over_from_slurm
         from besom.driver.control import control
 
         with reading(source.label):
-            venue = stack.enter_context(open_venue(prepared, options.on, options.workers))
-        with open_folder(prepared, options, venue.code()) as writer:
-            introduce(prepared, venue.size)
+            backend = stack.enter_context(open_backend(prepared, options.on, options.workers))
+        with open_folder(prepared, options, backend.code()) as writer:
+            introduce(prepared, backend.size)
             if options.on == "local" and prepared.loaded and prepared.loaded.fork_hazard:
                 say(f"Each trial imports anew, since {prepared.loaded.fork_hazard}")
             on_start(prepared.folder)
             if options.on != "slurm":
                 take_over_from_slurm(prepared.folder)
             since = search_began(prepared.spec, writer.state, options)
-            ending = control(prepared.spec, writer, venue, options.retry_failed, since=since)
+            ending = control(prepared.spec, writer, backend, options.retry_failed, since=since)
     finished = Finished(writer.state, prepared.folder, ending)
     conclude(finished)
     return finished

@@ -22,6 +22,7 @@ from besom.common.paths import typed_path
 from besom.common.units import show_seconds
 from besom.driver.pickling import import_paths
 from besom.runner.descendants import signal_group
+from besom.spec.settings import misplaced_key
 from besom.spec.sweep import Spec
 from besom.state.events import Event
 from besom.state.sweep_state import SweepState
@@ -36,7 +37,7 @@ _USER = re.compile(r"(?<=//)[^/\s]*@")
 
 
 def check_trackers(spec: Spec, to_run: bool, problems: Problems) -> None:
-    track = read_track(spec.settings.track, problems)
+    track = read_track(spec.settings.track, problems, misplaced_key)
     for name in track.chosen:
         # A folder of runs called wandb, beside the script, would pass for the package.
         if (found := find_spec(name)) is None or found.origin is None:

@@ -10,7 +10,7 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 12, 512
 _MEMORY = 100  # attempts
 
 
-class Hurry:
+class BatchSizer:
     """Points of a batch are chosen with less care, so there is none while the searcher keeps up or trials are long."""
 
     def __init__(self, cells: int) -> None:

@@ -65,7 +65,7 @@ def start_values(spec: Spec, cell: Cell) -> list[Tree]:
     return [searched_values(cell, guess) for guess in spec.search.start if cell.dimensions and is_for_cell(guess, cell)]
 
 
-class Drawer:
+class CandidateSampler:
     """Draws a cell's configurations in a fixed order, passing over those whose keys are taken."""
 
     __slots__ = ("_cell", "_drawn", "_guesses", "_on_error", "_points", "_spec", "_taken", "listed", "passed_over")

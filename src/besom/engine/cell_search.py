@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from besom.common.errors import BesomError, brief
 from besom.common.hashing import digest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
-from besom.engine.candidate_sampler import Candidate, Drawer, region_of, searched_values
+from besom.engine.candidate_sampler import Candidate, CandidateSampler, region_of, searched_values
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
 from besom.state.sweep_state import SweepState
@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 #: A generator that yields slow work, such as fitting a model, and is sent its result. Its driver chooses the thread.
-Thinking = Generator[Callable[[], Any], Any, T]
+Coroutine = Generator[Callable[[], Any], Any, T]
 
 _MOST_CANDIDATES = 1000
 
 
-def think_here(thinking: Thinking[T]) -> T:
+def run_coroutine(thinking: Coroutine[T]) -> T:
     result = None
     try:
         while True:
@@ -49,8 +49,8 @@ def _as_replayed(memo: Any) -> Any:
 
 
 class CellSearch:
-    def __init__(self, spec: Spec, state: SweepState, cell: Cell, drawer: Drawer) -> None:
-        self.cell, self.drawer = cell, drawer
+    def __init__(self, spec: Spec, state: SweepState, cell: Cell, sampler: CandidateSampler) -> None:
+        self.cell, self.sampler = cell, sampler
         self.members: dict[Configuration, Tree] = {}  # with their searched values
         self.sampled = 0  # members that are not clones
         self.exhausted = self.finished = False
@@ -107,12 +107,12 @@ class CellSearch:
 
     def propose(
         self, candidates: Iterable[Any] = (), history: History | None = None, batch: int = 1
-    ) -> Thinking[tuple[Candidate, Any] | None]:
+    ) -> Coroutine[tuple[Candidate, Any] | None]:
         """The next configuration, and the searcher's memo. `candidates` come before the searcher's.
 
         With a `batch` above 1, the searcher may be asked for that many at once, and the rest serve the next calls.
         """
-        memo, chosen = None, self.drawer.next_guess() or self._first_admitted(candidates)
+        memo, chosen = None, self.sampler.next_guess() or self._first_admitted(candidates)
         chosen = chosen or self._first_admitted(self._batch)
         if chosen is None and self._spec.search.learns and self.cell.dimensions:
             if (proposal := (yield from self._ask_searcher(history, batch))) is None:
@@ -121,11 +121,11 @@ class CellSearch:
             if chosen is None and proposal.exhaustive:
                 self.finished = True
                 return None
-        chosen = chosen or self.drawer.next()
+        chosen = chosen or self.sampler.next()
         self.exhausted = chosen is None
         return chosen and (chosen, memo)
 
-    def _ask_searcher(self, history: History | None, count: int) -> Thinking[Proposal | None]:
+    def _ask_searcher(self, history: History | None, count: int) -> Coroutine[Proposal | None]:
         import numpy as np
 
         from besom.search.protocol import BatchSearcher, NoProposal, Proposal
@@ -175,7 +175,7 @@ class CellSearch:
 
     def _first_admitted(self, candidates: Iterable[Any]) -> Candidate | None:
         for candidate in islice(candidates, _MOST_CANDIDATES):
-            if admitted := self.drawer.admit(self._values(candidate)):
+            if admitted := self.sampler.admit(self._values(candidate)):
                 return admitted
         return None
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from besom.engine.cell_search import CellSearch
-from besom.engine.event_recorder import Ledger
+from besom.engine.event_recorder import EventRecorder
 from besom.state.events import Configured
 from besom.state.scoring import Standing, rank_key, score_of
 
 
-def confirm_leaders(ledger: Ledger, searches: list[CellSearch]) -> None:
+def confirm_leaders(recorder: EventRecorder, searches: list[CellSearch]) -> None:
     """Leaders are picked by the search's scores alone, so a second call picks the same, and adds nothing."""
-    wanted, state = ledger.spec.settings.confirm, ledger.state
+    wanted, state = recorder.spec.settings.confirm, recorder.state
     assert wanted
     repeats = {each.confirms: each for each in state.configurations if each.confirms}
     for search in searches:
@@ -19,6 +19,6 @@ def confirm_leaders(ledger: Ledger, searches: list[CellSearch]) -> None:
         for leader in sorted(hopeful, key=lambda each: rank_key(scores[each], state.definition))[: wanted.top]:
             if leader not in repeats:
                 number = len(state.configurations)
-                ledger.record(Configured(number, leader.cell, leader.params, leader.searched, confirms=leader.number))
+                recorder.record(Configured(number, leader.cell, leader.params, leader.searched, confirms=leader.number))
                 repeats[leader] = state.configurations[number]
-            ledger.add_fresh_reps(repeats[leader], search.cell, wanted.reps)
+            recorder.add_fresh_reps(repeats[leader], search.cell, wanted.reps)

@@ -12,19 +12,19 @@ from msgspec.structs import replace
 
 from besom.common.errors import InputError
 from besom.common.units import show_seconds
-from besom.engine.batch_sizer import Hurry
-from besom.engine.cell_search import Thinking
+from besom.engine.batch_sizer import BatchSizer
+from besom.engine.cell_search import Coroutine
 from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
 from besom.engine.interruption import interruption
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.engine.retention import Retention
-from besom.engine.rung_control import awaits_queued_rep, order_for
-from besom.executors.protocol import Executor, News
+from besom.engine.rung_control import awaits_queued_rep, control_message_for
+from besom.executors.protocol import Executor, PollResult
 from besom.spec.sweep import Spec
 from besom.state import events as e
-from besom.state.attempts import Job, Order, Outcome
-from besom.state.endings import ending
+from besom.state.attempts import ControlMessage, Job, Outcome
+from besom.state.endings import ended_event
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import damage, remove_checkpoint
@@ -44,7 +44,7 @@ class Listener(Protocol):
 
 
 @dataclass
-class Ending:
+class RunOutcome:
     kind: Literal["finished", "interrupted", "halted", "out of time", "left"] = "finished"
     notes: list[str] = field(default_factory=list)
     culprit: Trial | None = None
@@ -66,19 +66,19 @@ class Controller:
         self._planner = Planner(spec, self._state, self._on_event)
         self._failures = FirstFailures(self._state)
         self._streak = FailureStreak(self._state, code)
-        self._hurry = Hurry(len(spec.cells))
+        self._batch_sizer = BatchSizer(len(spec.cells))
         self._retention = Retention(self._state, spec.settings.checkpoints.keep)
-        self._running: dict[Trial, Order | None] = {}  # with the order that it last had
+        self._running: dict[Trial, ControlMessage | None] = {}  # with the order that it last had
         self._patient_until: dict[Trial, float] = {}  # of those that wait for a queued rep
         self._adopted: set[Trial] = set()
         self._events: list[e.Event] = []
         self._unstarted: list[Job] = []
         self._touched: dict[Configuration, None] = {}
-        self._thought: tuple[Thinking[None], Future[Any]] | None = None
-        self._ending = Ending()
+        self._thought: tuple[Coroutine[None], Future[Any]] | None = None
+        self._ending = RunOutcome()
         self._interrupts = self._interrupts_seen = 0
         self._looked = -math.inf  # for a request to cancel
-        self._recall: Callable[[Trial], Order] | None = None  # set once running trials are to end
+        self._recall: Callable[[Trial], ControlMessage] | None = None  # set once running trials are to end
         self._began = executor.now() if since is None else since
         self._deadline = self._began + (spec.settings.time_budget or math.inf)
 
@@ -87,7 +87,7 @@ class Controller:
         self._interrupts += 1
         self._executor.wake()
 
-    def run(self, retry_failed: bool = False, may_leave: Callable[[], bool] = bool) -> Ending:
+    def run(self, retry_failed: bool = False, may_leave: Callable[[], bool] = bool) -> RunOutcome:
         """Once `may_leave` is true it returns, and the attempts go on without it."""
         self._adopt()
         for note in self._planner.begin(self._began, retry_failed):
@@ -100,7 +100,7 @@ class Controller:
             if not self._running and (self._thought is None or self._ending.kind != "finished"):
                 break
             if self._ending.kind == "finished" and may_leave():
-                self._ending = Ending("left")
+                self._ending = RunOutcome("left")
                 break
             self._take(self._executor.poll(min(_TICK_SECONDS, max(self._deadline - self._executor.now(), 0.02))))
         if self._ending.kind == "finished":
@@ -114,10 +114,10 @@ class Controller:
         if self._first_are_alarming():
             trials = self._failures.trials
             note = f"the first {len(trials)} trials failed in the same way" if trials[1:] else "the first trial failed"
-            self._ending = Ending("halted", [note], trials[0])
+            self._ending = RunOutcome("halted", [note], trials[0])
         elif self._streak.alarming:
             trials = self._streak.trials
-            self._ending = Ending(
+            self._ending = RunOutcome(
                 "halted", [f"{len(trials)} trials in a row failed at once, in the same way"], trials[0]
             )
         elif trials := self._streak.doubtful():
@@ -149,7 +149,7 @@ class Controller:
             self._adopted.add(trial)
             self._executor.adopt(trial.id, self._folder.attempt_file(trial), trial.records)
 
-    def _take(self, news: list[News]) -> None:
+    def _take(self, news: list[PollResult]) -> None:
         for item in news:
             trial = self._state.trials[item.trial]
             if trial.waiting and item.claim:
@@ -171,8 +171,8 @@ class Controller:
 
     def _end(self, trial: Trial, outcome: Outcome) -> None:
         watched, retries = trial not in self._adopted, self._spec.settings.retries
-        self._planner.record(ending(trial, outcome, self._state.definition, retries, watched))
-        self._hurry.see(trial)
+        self._planner.record(ended_event(trial, outcome, self._state.definition, retries, watched))
+        self._batch_sizer.see(trial)
         self._adopted.discard(trial)
         self._patient_until.pop(trial, None)
         del self._running[trial]
@@ -183,7 +183,7 @@ class Controller:
         if self._failures.cleared:
             self._planner.trust()
         if trial.state == "failed" and self._spec.settings.fail_fast and self._ending.kind == "finished":
-            self._wind_down(Ending("halted", ["a trial failed, and fail_fast is set"], trial))
+            self._wind_down(RunOutcome("halted", ["a trial failed, and fail_fast is set"], trial))
 
     def _look_at_limits(self) -> None:
         now = self._executor.now()
@@ -194,7 +194,7 @@ class Controller:
         if self._interrupts > self._interrupts_seen:
             self._interrupts_seen = self._interrupts
             self._take(self._executor.catch_up())
-            self._wind_down(Ending("interrupted"), patient=self._interrupts == 1)
+            self._wind_down(RunOutcome("interrupted"), patient=self._interrupts == 1)
         elif now >= self._deadline and self._spec.settings.confirm:
             self._ending.notes.append(
                 f"the search ended at its time budget of {show_seconds(self._deadline - self._began)}"
@@ -202,7 +202,7 @@ class Controller:
             self._deadline = math.inf
             self._planner.end_search()
         elif now >= self._deadline and self._ending.kind == "finished":
-            self._ending = Ending(
+            self._ending = RunOutcome(
                 "out of time", [f"the time budget of {show_seconds(self._deadline - self._began)} is used up"]
             )
         elif now >= self._deadline + OVERTIME_SECONDS and self._recall is None:
@@ -211,12 +211,12 @@ class Controller:
             self._touched.update({trial.configuration: None for trial in self._running if trial.waiting})
         self._touched.update({trial.configuration: None for trial in self._patient_until})
         if self._deadline < math.inf:
-            self._planner.ledger.time_left_ratio = max(self._deadline - now, 0) / max(now - self._began, 1e-3)
+            self._planner.recorder.time_left_ratio = max(self._deadline - now, 0) / max(now - self._began, 1e-3)
 
     def _wants_work(self) -> bool:
         return self._ending.kind == "finished" and not (self._streak.alarming or self._first_are_alarming())
 
-    def _wind_down(self, reason: Ending, patient: bool = True) -> None:
+    def _wind_down(self, reason: RunOutcome, patient: bool = True) -> None:
         self._ending = reason
         self._recall = lambda trial: interruption(patient and trial.saves)
         self._touched.update({trial.configuration: None for trial in self._running})
@@ -226,7 +226,7 @@ class Controller:
     def _fill_slots(self) -> None:
         planner, slots = self._planner, self._executor.free_slots
         while self._recall is None:
-            planner.judge_quickly()
+            planner.decide_without_model()
             room = slots - len(self._unstarted)
             wanted = room > 0 and self._wants_work()
             if wanted and (trial := planner.pop_ready()):
@@ -236,14 +236,14 @@ class Controller:
                 if not future.done():
                     return
                 self._think(thinking, future.result())
-            elif planner.has_questions(wanted):
-                planner.ledger.batch = self._hurry.batch(room)
+            elif planner.has_decisions(wanted):
+                planner.recorder.batch = self._batch_sizer.batch(room)
                 # Drawing many and then launching many is faster than taking turns.
                 self._think(planner.deliberate(wanted, room if self._spec.is_fixed else 1), None)
             else:
                 return
 
-    def _think(self, thinking: Thinking[None], result: Any) -> None:
+    def _think(self, thinking: Coroutine[None], result: Any) -> None:
         """Go on to the next piece of slow work, and leave that to a thread so that trials are served meanwhile."""
         self._thought = None
         try:
@@ -257,7 +257,7 @@ class Controller:
             self._planner.record(code)
         checkpoint = self._resumes_from(trial)
         self._planner.record(e.Launched(trial.id, self._executor.now(), checkpoint, self._executor.queues))
-        self._running[trial] = Order("run", trial.configuration.until)
+        self._running[trial] = ControlMessage("run", trial.configuration.until)
         self._touched[trial.configuration] = None
         try:
             params = self._planner.params_for(trial)
@@ -324,17 +324,19 @@ class Controller:
         for listener in self._listeners:
             listener.update(self._state, events)
 
-    def _order_for(self, trial: Trial) -> Order:
+    def _order_for(self, trial: Trial) -> ControlMessage:
         if self._recall:
             return self._recall(trial)
         if trial.waiting and (trial.aside or not self._wants_work()):
             return interruption(may_save=False)
         if not (self._executor.queues and awaits_queued_rep(trial, self._spec.objectives)):
             self._patient_until.pop(trial, None)
-            return order_for(trial, self._spec.objectives)
+            return control_message_for(trial, self._spec.objectives)
         now = self._executor.now()
         patience = max(now - (trial.launched or now), QUEUE_PATIENCE_SECONDS)  # what starting again would cost
-        return order_for(trial, self._spec.objectives, now > self._patient_until.setdefault(trial, now + patience))
+        return control_message_for(
+            trial, self._spec.objectives, now > self._patient_until.setdefault(trial, now + patience)
+        )
 
     def _drop_checkpoints(self, trials: list[Trial]) -> list[str]:
         parents = [self._state.trials[trial.parent] for trial in trials if trial.parent]

@@ -19,7 +19,7 @@ _BASE_32 = "abcdefghijklmnopqrstuvwxyz234567"
 _PAIRS = [first + second for first in _BASE_32 for second in _BASE_32]
 
 
-class Ledger:
+class EventRecorder:
     def __init__(self, spec: Spec, state: SweepState, observe: Callable[[Event], None]) -> None:
         self.spec, self.state = spec, state
         self.keys: set[str] = set()

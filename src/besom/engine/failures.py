@@ -21,7 +21,7 @@ _QUICK_SECONDS = 60.0
 _SUCCEEDED = ("done", "stopped", "paused", "diverged")
 
 
-def likeness(trial: Trial, state: SweepState) -> str:
+def failure_signature(trial: Trial, state: SweepState) -> str:
     """Equal for failures that differ only in their numbers and paths."""
     error = error_of(trial, state.definition) or ""
     if trial.id in error:
@@ -42,7 +42,7 @@ class FirstFailures:
         if self.cleared or trial.status == "queued":
             return
         if trial.state == "failed" and all(
-            likeness(trial, self._state) == likeness(t, self._state) for t in self.trials[:1]
+            failure_signature(trial, self._state) == failure_signature(t, self._state) for t in self.trials[:1]
         ):
             self.trials.append(trial)
         else:
@@ -84,7 +84,7 @@ class FailureStreak:
     def see(self, trial: Trial) -> None:
         """After an attempt of the trial has ended."""
         if trial.state == "failed" and self._was_quick(trial):
-            if (kind := likeness(trial, self._state)) != self._likeness:
+            if (kind := failure_signature(trial, self._state)) != self._likeness:
                 self._restart(kind)
             self.trials.append(trial)
             self.alarming = self._is_alarming()
@@ -120,9 +120,9 @@ class FailureStreak:
         for trial in trials:
             if trial.state == "failed" and _is_same_code(trial.code, last.code):
                 if _began(trial) < _began(last):
-                    self._regions[likeness(trial, state)] += 1
+                    self._regions[failure_signature(trial, state)] += 1
                 elif trial.id in self._retried:
-                    self._halted_by.add(likeness(trial, state))
+                    self._halted_by.add(failure_signature(trial, state))
 
     def _count_success(self, trial: Trial) -> None:
         self._successes += 1

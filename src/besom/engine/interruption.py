@@ -1,9 +1,9 @@
 """The order that ends a running trial so that it can be resumed."""
 
-from besom.state.attempts import Order
+from besom.state.attempts import ControlMessage
 
 INTERRUPT_SECONDS = 60.0  # for a trial to reach its next report and save
 
 
-def interruption(may_save: bool) -> Order:
-    return Order("pause", within=INTERRUPT_SECONDS if may_save else 0.0)
+def interruption(may_save: bool) -> ControlMessage:
+    return ControlMessage("pause", within=INTERRUPT_SECONDS if may_save else 0.0)

@@ -9,7 +9,7 @@ from besom.binding.spelling import portable
 from besom.binding.tags import has_tags
 from besom.common.trees import MISSING, Tree, is_number
 from besom.spec.sweep import Spec
-from besom.state.attempts import SOME_CHECKPOINT, Gang, Job
+from besom.state.attempts import SOME_CHECKPOINT, Job, ProcessGroup
 from besom.state.events import Checkpoint
 from besom.state.scoring import value_of
 from besom.state.trials import Trial
@@ -44,7 +44,7 @@ def make_job(
     if (tagged := spec.tagged(params)) is not params and has_tags(tagged):
         job.tagged = tagged
     if (ranks := settings.resources.ranks) > 1:
-        job.gang = Gang(ranks, ranks // settings.resources.nodes)
+        job.process_group = ProcessGroup(ranks, ranks // settings.resources.nodes)
     if checkpoint:
         job.checkpoint, job.step = f"{folder.root}/{checkpoint.path}", checkpoint.step
     if settings.schedule:

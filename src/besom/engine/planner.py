@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from besom.common.errors import InputError
 from besom.common.trees import Tree
 from besom.common.units import counted
-from besom.engine.candidate_sampler import Drawer, make_candidate, searched_values
-from besom.engine.cell_search import CellSearch, Thinking, think_here
+from besom.engine.candidate_sampler import CandidateSampler, make_candidate, searched_values
+from besom.engine.cell_search import CellSearch, Coroutine, run_coroutine
 from besom.engine.confirmation import confirm_leaders
-from besom.engine.event_recorder import Ledger
+from besom.engine.event_recorder import EventRecorder
 from besom.engine.reconciliation import reconcile, target_changed
 from besom.engine.respelling import respelling_warnings
-from besom.engine.rung_control import is_due, remarks
+from besom.engine.rung_control import is_due, schedule_notes
 from besom.spec.sweep import Spec
 from besom.state import events as e
 from besom.state.endings import was_killed
@@ -24,7 +24,7 @@ from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
 if TYPE_CHECKING:
-    from besom.engine.schedule_runner import Referee
+    from besom.engine.schedule_runner import ScheduleRunner
 
 _NEIGHBOURS = 8
 _ELSEWHERE = (1.0, 0.5, 0.75, 0.25, 0.875, 0.625, 0.375)  # places in the work that is left, as shares of it
@@ -45,20 +45,22 @@ def _introduce(searches: list[CellSearch]) -> None:
 class Planner:
     def __init__(self, spec: Spec, state: SweepState, sink: Callable[[e.Event], object]) -> None:
         self.spec, self.state, self._sink = spec, state, sink
-        self.ledger = Ledger(spec, state, self._observe)
-        self.record = self.ledger.record
+        self.recorder = EventRecorder(spec, state, self._observe)
+        self.record = self.recorder.record
         points = spec.search.points(spec.searched_paths, spec.settings.seed)
-        self._searches = [CellSearch(spec, state, c, Drawer(spec, c, points, self.ledger.keys)) for c in spec.cells]
+        self._searches = [
+            CellSearch(spec, state, c, CandidateSampler(spec, c, points, self.recorder.keys)) for c in spec.cells
+        ]
         if spec.search.learns:
             _introduce(self._searches)
-        self._referees = self._appoint_referees()
+        self._schedule_runners = self._appoint_schedule_runners()
         self._ready: OrderedDict[Trial, None] = OrderedDict()
         self._last_resort: list[Trial] = []
         self._confirmation_due = spec.settings.confirm is not None
         self._due: OrderedDict[Configuration, None] = OrderedDict()
         # Those that may have work, in the order of their turns. One that has none returns when its trials change.
-        self._open: OrderedDict[CellSearch | Referee, None] = OrderedDict.fromkeys(
-            self._referees.get(search, search) for search in self._searches
+        self._open: OrderedDict[CellSearch | ScheduleRunner, None] = OrderedDict.fromkeys(
+            self._schedule_runners.get(search, search) for search in self._searches
         )
 
     def begin(self, now: float, retry_failed: bool = False) -> list[str]:
@@ -72,16 +74,16 @@ class Planner:
         halted, retry_failed = set(state.halted), retry_failed or self._only_failures_of_another_target()
         self.record(e.Defined(now, self.spec.definition(), found.placements, found.trial_placements))
         for configuration, index, candidate in found.members:
-            self.ledger.enrol(configuration, self._searches[index], candidate)
+            self.recorder.enrol(configuration, self._searches[index], candidate)
         for configuration, _, candidate in found.members:
             if configuration.stop is None:
-                self.ledger.add_missing_reps(configuration, candidate.key)
+                self.recorder.add_missing_reps(configuration, candidate.key)
                 self._resume(configuration, halted, retry_failed)
             self._touch(configuration)
         for repeat in state.configurations:
             if repeat.confirms and not repeat.aside:
                 self._resume(repeat, halted, retry_failed)
-        if self.spec.search.learns and not self._referees:
+        if self.spec.search.learns and not self._schedule_runners:
             # Cells learn from one another, so a round of turns has to go on where it broke off.
             self._open = OrderedDict.fromkeys(sorted(self._searches, key=lambda search: search.sampled))
         return notes
@@ -89,7 +91,7 @@ class Planner:
     def pop_ready(self) -> Trial | None:
         return self._ready.popitem(last=False)[0] if self._has_ready() else None
 
-    def deliberate(self, work_wanted: bool, enough: int = 1) -> Thinking[None]:
+    def deliberate(self, work_wanted: bool, enough: int = 1) -> Coroutine[None]:
         """Give the verdicts that are due and, if work is wanted, go on until `enough` trials are ready, if they can."""
         yield from self._judge()
         while work_wanted and self._open and not (self._has_ready() and len(self._ready) >= enough):
@@ -102,19 +104,19 @@ class Planner:
             self.trust()
         if work_wanted and self._confirmation_due and not self._open and self._is_idle():
             self._confirmation_due = False
-            confirm_leaders(self.ledger, self._searches)
+            confirm_leaders(self.recorder, self._searches)
 
     def end_search(self) -> None:
         """Start no more configurations, so that the leaders can be confirmed."""
-        self.ledger.search_ended = True
-        self._open.update(dict.fromkeys(self._referees.values()))
+        self.recorder.search_ended = True
+        self._open.update(dict.fromkeys(self._schedule_runners.values()))
 
-    def judge_quickly(self) -> None:
+    def decide_without_model(self) -> None:
         """Give the verdicts that need no model. It is safe while `deliberate` waits for slow work."""
-        if self._due and not next(iter(self._referees.values())).slow:
-            think_here(self._judge())
+        if self._due and not next(iter(self._schedule_runners.values())).slow:
+            run_coroutine(self._judge())
 
-    def has_questions(self, work_wanted: bool) -> bool:
+    def has_decisions(self, work_wanted: bool) -> bool:
         return bool(
             self._due
             or (work_wanted and (self._open or self._last_resort or (self._confirmation_due and self._is_idle())))
@@ -138,7 +140,7 @@ class Planner:
     def params_for(self, trial: Trial) -> Tree:
         """With its seed, and with the present values of the parameters that `ignore` lists."""
         configuration = trial.configuration.confirms or trial.configuration
-        search = self.ledger.search_of.get(configuration)
+        search = self.recorder.search_of.get(configuration)
         params = configuration.params
         if self.spec.settings.ignore and search:
             try:
@@ -152,26 +154,30 @@ class Planner:
 
     def notes(self) -> list[str]:
         """Why the sweep has fewer trials than it planned, or its schedule could not do its work."""
-        notes = [f"stop_at = {self.spec.settings.stop_at:g} was reached"] if self.ledger.target_reached else []
+        notes = [f"stop_at = {self.spec.settings.stop_at:g} was reached"] if self.recorder.target_reached else []
         if exhausted := [search for search in self._searches if search.exhausted and search.cell.dimensions]:
             where = f" in {counted(len(exhausted), 'cell')}" if len(self._searches) > 1 else ""
             tried = counted(sum(search.sampled for search in exhausted), "configuration")
-            certain = all(search.drawer.listed for search in exhausted)
+            certain = all(search.sampler.listed for search in exhausted)
             notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
-        if any(not search.may_start() and search.drawer.has_unused_guess() for search in self._searches):
+        if any(not search.may_start() and search.sampler.has_unused_guess() for search in self._searches):
             notes.append("not every entry of search.start was used, since the search had ended; raise samples")
         if schedule := self.spec.settings.schedule:
-            notes += remarks(self.state.active_trials(), schedule)
+            notes += schedule_notes(self.state.active_trials(), schedule)
         return notes
 
-    def _appoint_referees(self) -> dict[CellSearch, Referee]:
+    def _appoint_schedule_runners(self) -> dict[CellSearch, ScheduleRunner]:
         if (schedule := self.spec.settings.schedule) is None:
             return {}
-        from besom.engine.schedule_runner import Referee
+        from besom.engine.schedule_runner import ScheduleRunner
 
         if not any(search.cell.dimensions for search in self._searches):
-            return dict.fromkeys(self._searches, Referee(self.ledger, schedule, self._searches))
-        return {search: Referee(self.ledger, schedule, [search]) for search in self._searches if search.cell.dimensions}
+            return dict.fromkeys(self._searches, ScheduleRunner(self.recorder, schedule, self._searches))
+        return {
+            search: ScheduleRunner(self.recorder, schedule, [search])
+            for search in self._searches
+            if search.cell.dimensions
+        }
 
     def _only_failures_of_another_target(self) -> bool:
         return target_changed(self.spec, self.state) and not self.state.counts["done"]
@@ -186,7 +192,9 @@ class Planner:
                     self._last_resort.append(trial)
             elif trial.status == "queued":
                 self._ready[trial] = None
-        unjudged = self.ledger.search_of.get(configuration) not in self._referees and configuration.until is not None
+        unjudged = (
+            self.recorder.search_of.get(configuration) not in self._schedule_runners and configuration.until is not None
+        )
         if unjudged and any(trial.status in UNFINISHED for trial in configuration.reps):
             self.record(e.Allowed(configuration.number, None))  # its schedule has been removed
 
@@ -198,27 +206,27 @@ class Planner:
             del self._ready[first]
         return bool(self._ready)
 
-    def _start_in(self, search: CellSearch) -> Thinking[bool]:
+    def _start_in(self, search: CellSearch) -> Coroutine[bool]:
         if (
-            self.ledger.search_ended
+            self.recorder.search_ended
             or not search.may_start()
-            or not (proposed := (yield from search.propose(batch=self.ledger.batch)))
+            or not (proposed := (yield from search.propose(batch=self.recorder.batch)))
         ):
             return False
-        self.ledger.configure(search, *proposed)
+        self.recorder.configure(search, *proposed)
         return True
 
-    def _judge(self) -> Thinking[None]:
+    def _judge(self) -> Coroutine[None]:
         while self._due:
             configuration = self._due.popitem(last=False)[0]
             if is_due(configuration, self.spec.objectives):
-                yield from self._referees[self.ledger.search_of[configuration]].judge(configuration)
+                yield from self._schedule_runners[self.recorder.search_of[configuration]].judge(configuration)
 
     def _observe(self, event: e.Event) -> None:
         self._sink(event)
         match event:
             case e.Reported() | e.Launched() | e.CheckpointSaved():
-                if self._referees:
+                if self._schedule_runners:
                     self._touch(self.state.trials[event.trial].configuration, reopen=False)
             case e.TrialAdded() | e.Ended() | e.Requeued():
                 trial = self.state.trials[event.trial]
@@ -231,19 +239,19 @@ class Planner:
                 self._touch(configuration)
 
     def _touch(self, configuration: Configuration, reopen: bool = True) -> None:
-        if (search := self.ledger.search_of.get(configuration)) is None:
+        if (search := self.recorder.search_of.get(configuration)) is None:
             return
         search.touch(configuration)
-        if referee := self._referees.get(search):
-            referee.touch(configuration)
+        if schedule_runner := self._schedule_runners.get(search):
+            schedule_runner.touch(configuration)
             if is_due(configuration, self.spec.objectives):
                 self._due[configuration] = None
         if reopen:
-            self._open[referee or search] = None
+            self._open[schedule_runner or search] = None
             self._check_target(configuration)
 
     def _check_target(self, configuration: Configuration) -> None:
         if (target := self.spec.settings.stop_at) is not None:
             score, objective = score_of(configuration, self.state.definition), self.spec.objectives[0]
             if score.standing is Standing.COMPLETE and objective.loss(score.values[0]) <= objective.loss(target):
-                self.ledger.target_reached = self.ledger.search_ended = True
+                self.recorder.target_reached = self.recorder.search_ended = True

@@ -11,9 +11,9 @@ from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.late import filled
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.common.units import counted
-from besom.engine.candidate_sampler import MOST_MISSES, Candidate, Drawer, start_values
+from besom.engine.candidate_sampler import MOST_MISSES, Candidate, CandidateSampler, start_values
 from besom.engine.jobs import make_job
-from besom.engine.start_points import unused_guesses
+from besom.engine.start_points import unused_start_points
 from besom.search.sequences import PointSequence
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
@@ -32,7 +32,7 @@ Refusals = Callable[[list[Tree]], list[tuple[int, str, str]]]
 
 
 @dataclass
-class Findings:
+class PreflightResult:
     #: The params and command of the first trials that can be known before any has run.
     preview: list[tuple[Tree, list[str] | None]] = field(default_factory=list)
     repeats: int = 0  # trials of cells that turn out to be the same as others
@@ -42,18 +42,20 @@ class _Enough(Exception):
     pass
 
 
-def check_configurations(spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems) -> Findings:
+def check_configurations(
+    spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems
+) -> PreflightResult:
     checker = _Checker(spec, folder, refusals, problems)
     checker.check_guesses()
     if not (problems or spec.partial):
-        spec.warnings += unused_guesses(spec)
+        spec.warnings += unused_start_points(spec)
     checker.check_cells()
     return checker.findings
 
 
 class _Checker:
     def __init__(self, spec: Spec, folder: SweepFolder, refusals: Refusals | None, problems: Problems) -> None:
-        self.findings = Findings()
+        self.findings = PreflightResult()
         self._spec, self._folder, self._refusals, self._problems = spec, folder, refusals, problems
         self._batch: list[Tree] = []
         self._refused: dict[tuple[str, str], int] = {}
@@ -110,7 +112,7 @@ class _Checker:
         self, cell: Cell, points: PointSequence, known: list[list[tuple[Cell, Candidate]]]
     ) -> tuple[int, int]:
         spec, samples = self._spec, self._spec.samples_in(cell)
-        drawer = Drawer(spec, cell, points, self._taken, self._on_error)
+        sampler = CandidateSampler(spec, cell, points, self._taken, self._on_error)
         fixed_order = not (spec.search.learns and cell.dimensions)
         thorough = fixed_order and not self._takes_any_point(cell)
         most = max(MOST_DRAWN // len(spec.cells), _PROBES) if thorough and samples else _PROBES
@@ -118,20 +120,20 @@ class _Checker:
         guesses = start_values(spec, cell)
         if spec.search.method == "ladder":
             guesses = [cell.decode([0.5] * len(cell.dimensions))]
-        certain = list(filter(None, map(drawer.admit, guesses)))
-        for candidate in islice(_chain(certain, drawer), wanted):
+        certain = list(filter(None, map(sampler.admit, guesses)))
+        for candidate in islice(_chain(certain, sampler), wanted):
             self._taken.add(candidate.key)
             self._check(cell, candidate)
             if found < (PREVIEWED if fixed_order else len(certain)):
                 known += [[]] if found == len(known) else []
                 known[found] += [(cell, candidate)] if len(known[found]) < PREVIEWED else []
             found += 1
-            if drawer.passed_over > _MOST_PASSED_OVER / len(spec.cells) + MOST_MISSES * 2:
+            if sampler.passed_over > _MOST_PASSED_OVER / len(spec.cells) + MOST_MISSES * 2:
                 wanted = found  # the rest are checked as they are drawn
                 break
-        self._all_listed &= found == wanted or drawer.listed or not cell.dimensions
+        self._all_listed &= found == wanted or sampler.listed or not cell.dimensions
         if not thorough:
-            for candidate in filter(None, map(drawer.admit, _extremes(cell))):
+            for candidate in filter(None, map(sampler.admit, _extremes(cell))):
                 self._check(cell, candidate)
         return found, wanted
 
@@ -215,9 +217,9 @@ class _Checker:
                 spec.warnings.append(f"the search space of {cells} seems to be exhausted early: only {held} came up")
 
 
-def _chain(first: list[Candidate], drawer: Drawer) -> Iterator[Candidate]:
+def _chain(first: list[Candidate], sampler: CandidateSampler) -> Iterator[Candidate]:
     yield from {candidate.key: candidate for candidate in first}.values()
-    yield from iter(drawer.next, None)
+    yield from iter(sampler.next, None)
 
 
 def _extremes(cell: Cell) -> Iterator[Tree]:

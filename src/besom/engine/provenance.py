@@ -18,7 +18,7 @@ _SOURCES = ("*.py", "*.pyx", "*.sh", "*.R", "*.jl", "*.c", "*.cc", "*.cpp", "*.h
 _SECONDS_A_FILE = 0.002
 
 
-class CodeWatch:
+class CodeTracker:
     """The revision is the git commit, if there is one, and a hash of the target's files and of uncommitted edits."""
 
     def __init__(

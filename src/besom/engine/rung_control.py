@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from besom.common.units import counted
 from besom.schedule.options import ScheduleOptions
-from besom.state.attempts import CUT, HURRIED, PAUSE_SECONDS, Objective, Order, reached
+from besom.state.attempts import CUT, HURRIED, PAUSE_SECONDS, ControlMessage, Objective, reached
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
 STOP_SECONDS = 30.0  # for a stopped trial to tidy up
@@ -28,24 +28,24 @@ def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:
     return trial not in behind and any(other.waiting for other in behind)
 
 
-def order_for(trial: Trial, objectives: list[Objective], impatient: bool = False) -> Order:
+def control_message_for(trial: Trial, objectives: list[Objective], impatient: bool = False) -> ControlMessage:
     """A trial that is told to run until a step that it has reached waits there."""
     configuration = trial.configuration
     if configuration.stop:
-        return Order("stop", within=STOP_SECONDS)
+        return ControlMessage("stop", within=STOP_SECONDS)
     if not reached(trial.scored_step(objectives), configuration.until):
-        return Order("run", configuration.until)
+        return ControlMessage("run", configuration.until)
     if trial.aside and not trial.saves:
-        return Order("run")
+        return ControlMessage("run")
     # One that cannot save waits while that is free. But a rep with no worker may need this one's, and starting again
     # if they are continued costs less than training to the end when most are not.
     behind = [other for other in _behind(configuration, objectives) if trial.saves or other.status != "running"]
     if configuration.held or trial.aside or behind or impatient:
-        return Order("pause", within=PAUSE_SECONDS)
-    return Order("run", configuration.until)
+        return ControlMessage("pause", within=PAUSE_SECONDS)
+    return ControlMessage("run", configuration.until)
 
 
-def remarks(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
+def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
     """What the finished trials show to be amiss between the schedule and the user's code."""
     done, notes = [trial for trial in trials if trial.state == "done"], []
     if (

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from besom.common.hashing import digest
 from besom.common.units import tidy
 from besom.engine.candidate_sampler import searched_values
-from besom.engine.cell_search import CellSearch, Thinking
-from besom.engine.event_recorder import Ledger
+from besom.engine.cell_search import CellSearch, Coroutine
+from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
 from besom.engine.runs import history_at, run_of
 from besom.schedule.options import ScheduleOptions
-from besom.schedule.protocol import Clone, Continue, Decision, Field, Hold, Run, Setting, Start, Stop
+from besom.schedule.protocol import Clone, Continue, Decision, Hold, Population, Run, ScheduleContext, Start, StopRun
 from besom.state.attempts import reached
 from besom.state.events import Allowed, Held, Stopped
 from besom.state.trials import UNFINISHED, Configuration
@@ -25,18 +25,18 @@ from besom.state.trials import UNFINISHED, Configuration
 _SLOW_RUN = 1.25  # the best run may well be slower than the average
 
 
-class Referee:
+class ScheduleRunner:
     """For one field: the search of one cell, or every cell of a plain grid."""
 
-    def __init__(self, ledger: Ledger, options: ScheduleOptions, searches: list[CellSearch]) -> None:
-        self._ledger, self._max_step = ledger, options.max_step or math.inf
+    def __init__(self, recorder: EventRecorder, options: ScheduleOptions, searches: list[CellSearch]) -> None:
+        self._recorder, self._max_step = recorder, options.max_step or math.inf
         self._as_logged = options.judges_as_logged
         self._first, self._waiting = searches[0], deque(searches)
         self._is_grid = not self._first.cell.dimensions
-        objective = ledger.spec.objectives[0]
+        objective = recorder.spec.objectives[0]
         cube = None if self._is_grid else self._first.cube
-        own_points = ledger.spec.search.method in ("bayes", options.default_search) and not self._is_grid
-        setting = Setting(cube, own_points, objective.name, objective.loss(1.0), self._first.cell.dimensions)
+        own_points = recorder.spec.search.method in ("bayes", options.default_search) and not self._is_grid
+        setting = ScheduleContext(cube, own_points, objective.name, objective.loss(1.0), self._first.cell.dimensions)
         self._schedule = options.build(setting)
         self._runs: list[Run] = []
         self._rows: dict[Configuration, int] = {}
@@ -55,7 +55,7 @@ class Referee:
     def touch(self, configuration: Configuration) -> None:
         self._stale[configuration] = None
 
-    def judge(self, configuration: Configuration) -> Thinking[None]:
+    def judge(self, configuration: Configuration) -> Coroutine[None]:
         self._stop_the_diverged()
         run = self._runs[self._rows[configuration]]
         if run.status != "due":
@@ -65,7 +65,7 @@ class Referee:
         if configuration.decisions == before:
             yield from self._apply(Hold(run))
 
-    def advance(self) -> Thinking[bool]:
+    def advance(self) -> Coroutine[bool]:
         """Find work for a free worker. False if there is none until something changes."""
         could_start = self._may_start()
         if (yield from self._ask(self._schedule.advance)) or could_start != self._may_start():
@@ -79,7 +79,7 @@ class Referee:
         """Before any question, since a schedule may decide about other due runs than the one it is asked about."""
         self._refresh()
         for run in [run for run in self._changed.values() if run.status == "due"]:
-            reps = self._ledger.state.configurations[run.number].reps
+            reps = self._recorder.state.configurations[run.number].reps
             if run.loss_at(run.until or 0.0) in (None, math.inf) or any(trial.state == "diverged" for trial in reps):
                 self._stop(run, "it diverged")
         self._refresh()
@@ -89,7 +89,7 @@ class Referee:
         held = [run for run in self._runs if run.status == "held"]
         if not self._statuses["done"] and (hopes := held or self._stopped_but_sound()):
             best = min(hopes, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
-            self._ledger.record(Allowed(best.number, None))
+            self._recorder.record(Allowed(best.number, None))
             return True
         for run in held:
             self._stop(run, self._schedule.why_left(run))
@@ -100,7 +100,7 @@ class Referee:
         sound = []
         for run in self._runs:
             if run.status == "stopped" and run.losses and not run.broken:
-                states = {trial.state for trial in self._ledger.state.configurations[run.number].reps}
+                states = {trial.state for trial in self._recorder.state.configurations[run.number].reps}
                 if "diverged" not in states and not states.isdisjoint(("stopped", "running")):
                     sound.append(run)
         return sound
@@ -117,13 +117,13 @@ class Referee:
     def _may_start(self) -> bool:
         while self._is_grid and self._waiting and not self._waiting[0].may_start():
             self._waiting.popleft()
-        return bool(self._waiting) and self._waiting[0].may_start() and not self._ledger.search_ended
+        return bool(self._waiting) and self._waiting[0].may_start() and not self._recorder.search_ended
 
     def _steps_left(self) -> tuple[float | None, float]:
         """In all, and for one run."""
-        if self._ledger.search_ended:
+        if self._recorder.search_ended:
             return 0.0, 0.0
-        left, ratio = self._first.steps_left(), self._ledger.time_left_ratio
+        left, ratio = self._first.steps_left(), self._recorder.time_left_ratio
         self._spent_before = self._spent if self._spent_before is None else self._spent_before
         self._abreast = max(self._abreast, self._statuses["training"] + self._statuses["due"])
         if ratio is None or self._spent <= self._spent_before + 1e-9:
@@ -135,11 +135,11 @@ class Referee:
 
     def _refresh(self) -> None:
         for configuration in self._stale:
-            search = self._ledger.search_of[configuration]
+            search = self._recorder.search_of[configuration]
             row = self._rows.setdefault(configuration, len(self._runs))
             old = self._runs[row] if row < len(self._runs) else None
             point = old.point if old else search.point(configuration)
-            sweep = self._ledger.state.definition
+            sweep = self._recorder.state.definition
             sweep = replace(sweep, score="last") if self._as_logged else sweep
             run = run_of(configuration, point, search.members[configuration], sweep)
             if old:
@@ -160,15 +160,15 @@ class Referee:
         self._spent += spent - old_spent
         self._promised += promised - old_promised
 
-    def _ask(self, question: Callable[[Field], Sequence[Decision]]) -> Thinking[bool]:
+    def _ask(self, question: Callable[[Population], Sequence[Decision]]) -> Coroutine[bool]:
         self._stop_the_diverged()
         may_start = self._may_start()
         starts_left = len(self._waiting) if self._is_grid else self._first.starts_left()
         # Not the number of decisions, which counts holds and so varies with the order in which runs arrive.
-        seed = digest("schedule", self._ledger.spec.settings.seed, self._first.cell.label, len(self._runs))
+        seed = digest("schedule", self._recorder.spec.settings.seed, self._first.cell.label, len(self._runs))
         changed, self._changed = list(self._changed.values()), {}
         steps_left, reach = self._steps_left()
-        field = Field(self._runs, changed, may_start, starts_left, steps_left, seed, reach)
+        field = Population(self._runs, changed, may_start, starts_left, steps_left, seed, reach)
         decisions = (yield lambda: question(field)) if self.slow else question(field)
         if any(isinstance(decision, Clone) for decision in decisions):
             self._retire_the_failed()
@@ -177,15 +177,15 @@ class Referee:
             acted |= yield from self._apply(decision)
         return acted
 
-    def _apply(self, decision: Decision) -> Thinking[bool]:
+    def _apply(self, decision: Decision) -> Coroutine[bool]:
         if isinstance(decision, Start):
             return (yield from self._start(decision))
         if isinstance(decision, Clone):
             self._clone(decision)
             return True
-        ledger = self._ledger
-        configuration = ledger.state.configurations[decision.run.number]
-        due = is_due(configuration, ledger.spec.objectives)
+        recorder = self._recorder
+        configuration = recorder.state.configurations[decision.run.number]
+        due = is_due(configuration, recorder.spec.objectives)
         if not (due or (configuration.held and not isinstance(decision, Hold))):
             return False  # it ended while the schedule thought
         match decision:
@@ -193,47 +193,49 @@ class Referee:
                 self._stop(run, "the budget of steps was spent")
             case Continue(run, until):
                 assert until is None or run.until is None or until > run.until, "a run must be continued further"
-                ledger.record(Allowed(run.number, self._short_of_the_end(until)))
+                recorder.record(Allowed(run.number, self._short_of_the_end(until)))
             case Hold(run):
-                ledger.record(Held(run.number))
-            case Stop(run) if self._is_last_hope():
-                ledger.record(Allowed(run.number, None))
-            case Stop(run, reason):
+                recorder.record(Held(run.number))
+            case StopRun(run) if self._is_last_hope():
+                recorder.record(Allowed(run.number, None))
+            case StopRun(run, reason):
                 self._stop(run, reason)
         return True
 
-    def _start(self, start: Start) -> Thinking[bool]:
+    def _start(self, start: Start) -> Coroutine[bool]:
         if not self._may_start():
             return False
         search, history = self._waiting[0], None
         if start.learn_at is not None:
             history = history_at(self._runs, start.learn_at, len(search.cell.dimensions))
-        if proposed := (yield from search.propose(start.candidates, history, self._ledger.batch)):
+        if proposed := (yield from search.propose(start.candidates, history, self._recorder.batch)):
             until = self._short_of_the_end(start.until)
-            self._ledger.configure(search, *proposed, until=until, group=start.group, schedule_memo=start.memo)
+            self._recorder.configure(search, *proposed, until=until, group=start.group, schedule_memo=start.memo)
         return proposed is not None or self._is_grid
 
     def _clone(self, clone: Clone) -> None:
-        parent = self._ledger.state.configurations[clone.parent.number]
-        search = self._ledger.search_of[parent]
+        parent = self._recorder.state.configurations[clone.parent.number]
+        search = self._recorder.search_of[parent]
         options = (searched_values(search.cell, values) for values in chain(clone.candidates, [clone.parent.values]))
-        if candidate := next(filter(None, (search.drawer.admit(values, repeat=True) for values in options)), None):
+        if candidate := next(filter(None, (search.sampler.admit(values, repeat=True) for values in options)), None):
             until = self._short_of_the_end(clone.until)
-            self._ledger.configure(search, candidate, None, until=until, group=parent.group, parent=parent)
+            self._recorder.configure(search, candidate, None, until=until, group=parent.group, parent=parent)
 
     def _retire_the_failed(self) -> None:
         """Clones are about to take their places. Tried again later, they would make the population too large."""
         self._refresh()
         for run in self._runs if self._statuses["failed"] else ():
-            reps = self._ledger.state.configurations[run.number].reps
+            reps = self._recorder.state.configurations[run.number].reps
             if run.status == "failed" and any(trial.state == "failed" for trial in reps):
-                self._ledger.record(Stopped(run.number, tidy(run.step), None, "it failed, and a clone took its place"))
+                self._recorder.record(
+                    Stopped(run.number, tidy(run.step), None, "it failed, and a clone took its place")
+                )
 
     def _stop(self, run: Run, reason: str) -> None:
         step = run.judged_step
         loss = run.loss_at(step)
-        value = None if loss is None or math.isinf(loss) else self._ledger.spec.objectives[0].loss(loss)
-        self._ledger.record(Stopped(run.number, tidy(step), value, reason))
+        value = None if loss is None or math.isinf(loss) else self._recorder.spec.objectives[0].loss(loss)
+        self._recorder.record(Stopped(run.number, tidy(step), value, reason))
 
     def _short_of_the_end(self, until: float | None) -> float | None:
         return None if until is None or reached(until, self._max_step) else until

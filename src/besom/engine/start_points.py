@@ -13,7 +13,7 @@ from besom.spec.sweep import Spec
 _MOST_CELLS = 100  # that each guess is tried in
 
 
-def unused_guesses(spec: Spec) -> Iterator[str]:
+def unused_start_points(spec: Spec) -> Iterator[str]:
     searching = [cell for cell in spec.cells if cell.dimensions]
     if spec.search.start and not searching:
         yield "search.start is not used, since no parameter is searched; add its values to the lists"

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from besom.executors.protocol import News
-from besom.runner.descendants import end_strays
+from besom.executors.protocol import PollResult
+from besom.runner.descendants import kill_orphans
 from besom.state.attempts import Outcome
 from besom.state.events import Checkpoint
 from besom.store.attempt_files import AttemptReader
@@ -72,12 +72,12 @@ class FileExecutor:
         return [data for data in ready if data is not None]
 
 
-def last_news(trial: str, reader: AttemptReader, records: list[Any], detail: Callable[[], str] = str) -> News:
+def final_result(trial: str, reader: AttemptReader, records: list[Any], detail: Callable[[], str] = str) -> PollResult:
     """Of an attempt that no one tends any more, once nothing of it is left on this machine."""
     if not reader.closed:
         if reader.claim and not reader.is_copy():
-            end_strays(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
+            kill_orphans(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
         records = records + reader.read()
     if reader.outcome is None:  # if the disk is why, every further attempt would be lost too, until the trial failed
         require_room(Path(reader.path).parents[2])
-    return News(trial, records, reader.outcome or Outcome(time.time(), "lost", detail=detail()), reader.claim)
+    return PollResult(trial, records, reader.outcome or Outcome(time.time(), "lost", detail=detail()), reader.claim)

@@ -19,8 +19,8 @@ from besom.runner.descendants import signal_group
 from besom.store import codec
 
 
-class Template:
-    """Starts importing at once. `loaded` and `refusals` may be asked until the first keeper is."""
+class ForkServer:
+    """Starts importing at once. `loaded` and `refusals` may be asked until the first supervisor is."""
 
     def __init__(self, target: Target, cwd: str, environment: Mapping[str, str]) -> None:
         warm = target.is_function
@@ -60,23 +60,23 @@ class Template:
         assert isinstance(answer, Faults)
         return answer.faults
 
-    def new_keeper(self) -> Channel:
-        """Returns at once; the keeper reads its first job when the import is done."""
+    def new_supervisor(self) -> Channel:
+        """Returns at once; the supervisor reads its first job when the import is done."""
         self._questions.close()
         ours, theirs = socket.socketpair()
-        with theirs, suppress(OSError):  # if the template is gone, so is the keeper, which the caller will see
+        with theirs, suppress(OSError):  # if the template is gone, so is the supervisor, which the caller will see
             socket.send_fds(self._requests, [b"k"], [theirs.fileno()])
         return Channel(ours)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         size = os.fstat(self._output.fileno()).st_size
         return os.pread(self._output.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace").strip()
 
     def close(self) -> None:
-        """Keepers have sessions of their own, and go on."""
+        """Supervisors have sessions of their own, and go on."""
         if self._process.returncode is None:
             signal_group(self._process.pid, signal.SIGKILL)
             self._process.wait()
@@ -85,7 +85,7 @@ class Template:
 
     def _answer(self) -> Message:
         if (answer := self._questions.receive()) is None:
-            last_line = self.last_words().rpartition("\n")[2]
+            last_line = self.log_tail().rpartition("\n")[2]
             said = f" after printing {last_line!r}" if last_line else ""
             message = f"Python died while importing it (exit code {self._process.wait()}){said}; try the import by hand"
             raise InputError(message, "function")

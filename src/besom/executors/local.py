@@ -9,25 +9,25 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from besom.executors.file_executor import FileExecutor, last_news
-from besom.executors.fork_server import Template
+from besom.executors.file_executor import FileExecutor, final_result
+from besom.executors.fork_server import ForkServer
 from besom.executors.launchers import is_batch_script
 from besom.executors.machine import DEVICES_VARIABLE, Slots, trial_environment
-from besom.executors.protocol import News
-from besom.runner.channel import Channel, Free, Look, Returned, Run, Target
-from besom.state.attempts import Gang, Job, Order
-from besom.store.attempt_files import AttemptReader, forbid, read_claim, send_order
+from besom.executors.protocol import PollResult
+from besom.runner.channel import Channel, Free, Returned, RunJob, Target, Wakeup
+from besom.state.attempts import ControlMessage, Job, ProcessGroup
+from besom.store.attempt_files import AttemptReader, forbid, read_claim, send_control
 
 _READ_ALL_SECONDS = 0.25  # reports that need no decision are collected this often
 # Passing one job at a time between processes costs more than a brief trial does. So after so many brief ones in a
-# row, each keeper is sent some jobs ahead.
+# row, each supervisor is sent some jobs ahead.
 _BRIEF_SECONDS, _BRIEF_IN_A_ROW, _JOBS_AHEAD = 0.03, 40, 32
 
 
 @dataclass(eq=False)
 class _Slot:
     devices: str | None
-    keeper: Channel | None = None
+    supervisor: Channel | None = None
     attempts: deque[_Attempt] = field(default_factory=deque)  # in the order in which they run
 
 
@@ -35,7 +35,7 @@ class _Slot:
 class _Attempt:
     trial: str
     reader: AttemptReader
-    job: Job | None = None  # None if a keeper of an earlier run has it
+    job: Job | None = None  # None if a supervisor of an earlier run has it
     slot: _Slot | None = None
     ahead: bool = False  # whether it was started before there was room for it
     called_off: bool = False
@@ -50,7 +50,7 @@ class LocalExecutor(FileExecutor):
         self._target, self._division, self._cwd = target, slots, cwd
         self._sweep_dir, self._variables = sweep_dir, variables
         self._slots = [_Slot(devices) for devices in slots.devices]
-        self._templates: dict[str | None, Template] = {}
+        self._templates: dict[str | None, ForkServer] = {}
         self._attempts: dict[str, _Attempt] = {}
         self._unsent: deque[_Attempt] = deque()
         self._brief = 0
@@ -73,12 +73,14 @@ class LocalExecutor(FileExecutor):
         may_call_srun = not self._target.is_function and is_batch_script(os.environ)
         return trial_environment(self._sweep_dir, self._division.threads, variables, keeps_task=may_call_srun)
 
-    def first_template(self) -> Template:
+    def first_fork_server(self) -> ForkServer:
         return self._template(self._slots[0].devices)
 
     def start(self, job: Job) -> None:
-        if job.gang:  # all its ranks are on this machine
-            job.gang = Gang(job.gang.size, job.gang.size, forks=job.gang.size - 1)
+        if job.process_group:  # all its ranks are on this machine
+            job.process_group = ProcessGroup(
+                job.process_group.size, job.process_group.size, forks=job.process_group.size - 1
+            )
         attempt = self._attempts[job.trial] = _Attempt(job.trial, AttemptReader(job.file), job, ahead=self.queues)
         self._unsent.append(attempt)
         if not attempt.ahead:
@@ -93,15 +95,15 @@ class LocalExecutor(FileExecutor):
         if slot := next(iter(sharing or free), None):
             _place(attempt, slot)
 
-    def order(self, trial: str, order: Order) -> None:
+    def order(self, trial: str, order: ControlMessage) -> None:
         attempt = self._attempts[trial]
         if order.action != "run" and _call_off(attempt):
             return
-        send_order(attempt.reader.path, order)
-        if attempt.job and attempt.slot and attempt.slot.keeper:
-            attempt.slot.keeper.send(Look())
+        send_control(attempt.reader.path, order)
+        if attempt.job and attempt.slot and attempt.slot.supervisor:
+            attempt.slot.supervisor.send(Wakeup())
 
-    def poll(self, seconds: float) -> list[News]:
+    def poll(self, seconds: float) -> list[PollResult]:
         self._send()
         if self._attempts:
             seconds = min(seconds, max(self._read_all_at - time.monotonic(), 0.0))
@@ -110,50 +112,50 @@ class LocalExecutor(FileExecutor):
             news += self.catch_up()
         return news
 
-    def catch_up(self) -> list[News]:
+    def catch_up(self) -> list[PollResult]:
         self._read_all_at = time.monotonic() + _READ_ALL_SECONDS
         return [self._read(attempt) for attempt in list(self._attempts.values())]
 
     def close(self) -> None:
         for slot in self._slots:
-            self._drop_keeper(slot)
+            self._drop_supervisor(slot)
         for template in self._templates.values():
             template.close()
         super().close()
 
-    def _template(self, devices: str | None) -> Template:
+    def _template(self, devices: str | None) -> ForkServer:
         if devices in self._templates and not self._templates[devices].is_alive():
             self._templates.pop(devices).close()
         if devices not in self._templates:
-            self._templates[devices] = Template(self._target, self._cwd, self.environment(devices))
+            self._templates[devices] = ForkServer(self._target, self._cwd, self.environment(devices))
         return self._templates[devices]
 
     def _send(self) -> None:
         """Hand the waiting attempts to the slots that have room, the emptiest first."""
-        runs: dict[_Slot, list[Run]] = {}
+        runs: dict[_Slot, list[RunJob]] = {}
         for load in range(self._depth if self._unsent else 0):
             for slot in self._slots:
                 if self._unsent and len(slot.attempts) == load and (not load or slot.attempts[0].job):
                     attempt = self._unsent.popleft()
                     assert attempt.job
                     _place(attempt, slot)
-                    runs.setdefault(slot, []).append(Run(attempt.job))
+                    runs.setdefault(slot, []).append(RunJob(attempt.job))
         for slot, messages in runs.items():
-            if slot.keeper is None:
-                slot.keeper = self._template(slot.devices).new_keeper()
-                self._selector.register(slot.keeper, selectors.EVENT_READ, slot)
-            slot.keeper.send(*messages)
+            if slot.supervisor is None:
+                slot.supervisor = self._template(slot.devices).new_supervisor()
+                self._selector.register(slot.supervisor, selectors.EVENT_READ, slot)
+            slot.supervisor.send(*messages)
 
-    def _drop_keeper(self, slot: _Slot) -> None:
-        if slot.keeper:
-            self._selector.unregister(slot.keeper)
-            slot.keeper.close()
-            slot.keeper = None
+    def _drop_supervisor(self, slot: _Slot) -> None:
+        if slot.supervisor:
+            self._selector.unregister(slot.supervisor)
+            slot.supervisor.close()
+            slot.supervisor = None
 
-    def _hear(self, slot: _Slot) -> list[News]:
-        assert slot.keeper
+    def _hear(self, slot: _Slot) -> list[PollResult]:
+        assert slot.supervisor
         news, rung = [], False
-        for message in slot.keeper.drain():
+        for message in slot.supervisor.drain():
             if isinstance(message, Free):
                 attempt = next(each for each in slot.attempts if each.job)
                 if not message.ran:  # forbidden, or claimed by an attempt that a power cut took from the journal
@@ -163,8 +165,8 @@ class LocalExecutor(FileExecutor):
                 self._take_back([self._attempts[trial] for trial in message.trials])
             else:
                 rung = True
-        if not slot.keeper.open:
-            self._drop_keeper(slot)
+        if not slot.supervisor.open:
+            self._drop_supervisor(slot)
             if (kept := _kept(slot))[1:]:
                 self._take_back([each for each in kept[1:] if not os.path.exists(each.reader.path)])
             return news + [self._read(attempt, over=True) for attempt in _kept(slot)]
@@ -176,17 +178,17 @@ class LocalExecutor(FileExecutor):
             _place(attempt, None)
         self._unsent.extendleft(reversed(attempts))
 
-    def _read(self, attempt: _Attempt, over: bool = False) -> News:
+    def _read(self, attempt: _Attempt, over: bool = False) -> PollResult:
         trial, reader = attempt.trial, attempt.reader
         records = reader.read()
-        if not over and (attempt.job or reader.is_tended()):
-            return News(trial, records, claim=reader.claim)
+        if not over and (attempt.job or reader.is_supervised()):
+            return PollResult(trial, records, claim=reader.claim)
         del self._attempts[trial]
         template = self._templates.get(attempt.slot.devices) if attempt.slot else None
         _place(attempt, None)
         brief = reader.claim and reader.outcome and reader.outcome.time - reader.claim.time < _BRIEF_SECONDS
         self._brief = min(self._brief + 1, 4 * _BRIEF_IN_A_ROW) if brief else self._brief // 2
-        return last_news(trial, reader, records, template.last_words if template else str)
+        return final_result(trial, reader, records, template.log_tail if template else str)
 
 
 def _place(attempt: _Attempt, slot: _Slot | None) -> None:
@@ -198,7 +200,7 @@ def _place(attempt: _Attempt, slot: _Slot | None) -> None:
 
 
 def _call_off(attempt: _Attempt) -> bool:
-    """Returns false if it has begun. Those behind it go first, or its keeper would start the next as it ends."""
+    """Returns false if it has begun. Those behind it go first, or its supervisor would start the next as it ends."""
     for each in reversed(attempt.slot.attempts if attempt.slot else [attempt]):
         each.called_off = each.called_off or (each.ahead and forbid(each.reader.path))
         if each is attempt:
@@ -207,5 +209,5 @@ def _call_off(attempt: _Attempt) -> bool:
 
 
 def _kept(slot: _Slot) -> list[_Attempt]:
-    """Those that its own keeper has yet to answer for."""
+    """Those that its own supervisor has yet to answer for."""
     return [attempt for attempt in slot.attempts if attempt.job]

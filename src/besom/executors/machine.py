@@ -115,7 +115,7 @@ def _device_sets(gpus: float, listed: str | None) -> list[str]:
     return sets
 
 
-def divide(
+def divide_into_slots(
     workers: int | None,
     cpus: float | None,
     gpus: float | None,

@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from besom.state.attempts import Claim, Job, Order, Outcome, Report, Saved
+from besom.state.attempts import Claim, ControlMessage, Job, Outcome, Report, Saved
 from besom.state.events import Checkpoint
 
 
-class News(NamedTuple):
+class PollResult(NamedTuple):
     """What an attempt has written since the last poll. With an outcome, it is over and its slot is free."""
 
     trial: str
@@ -41,12 +41,12 @@ class Executor(Protocol):
     def forgo(self, trial: str) -> None:
         """Keep a trial whose news said `again` from going on."""
 
-    def order(self, trial: str, order: Order) -> None: ...
+    def order(self, trial: str, order: ControlMessage) -> None: ...
 
-    def poll(self, seconds: float) -> list[News]:
+    def poll(self, seconds: float) -> list[PollResult]:
         """Wait up to so long for news, or for `wake`."""
 
-    def catch_up(self) -> list[News]:
+    def catch_up(self) -> list[PollResult]:
         """The news of every attempt, now."""
 
     def wake(self) -> None:

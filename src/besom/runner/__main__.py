@@ -10,7 +10,7 @@ import sys
 from functools import cache
 
 from besom.runner import fork_server, worker
-from besom.runner.channel import Channel, Run, Target
+from besom.runner.channel import Channel, RunJob, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import load_function
@@ -38,7 +38,7 @@ def main(role: str, encoded_target: str, descriptor: str, parent: str, questions
     connection = _inherited(descriptor)
     if role == "worker":
         channel = Channel(connection)
-        if not isinstance(first := channel.receive(), Run):
+        if not isinstance(first := channel.receive(), RunJob):
             return
         worker.serve(first.job, channel if target.reuse else None, cache(lambda: load_function(target)), Baseline())
     if role == "cold":

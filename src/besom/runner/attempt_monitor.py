@@ -16,10 +16,10 @@ from besom.runner.descendants import memory_over, signal_group
 from besom.runner.output import Lines, OutputReader
 from besom.runner.ranks import Followers, Lead
 from besom.state.attempts import CUT, HURRIED, Cause, Job, Outcome, reached
-from besom.store.attempt_files import AttemptReader, OrderReader, RecordWriter
+from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter
 from besom.store.files import tail, write_all
 from besom.store.lease import HEARTBEAT_SECONDS
-from besom.store.outages import is_folders_fault, patiently
+from besom.store.outages import is_folders_fault, retry_io
 
 TERM_SECONDS = 3.0  # from SIGTERM to SIGKILL
 _TICK_SECONDS = 0.25
@@ -34,7 +34,7 @@ _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-class Watch:
+class AttemptMonitor:
     def __init__(
         self, job: Job, child: Child, writer: RecordWriter, ring: Callable[[], None], peers: Followers | Lead | None
     ) -> None:
@@ -44,12 +44,12 @@ class Watch:
         self._began = time.monotonic()
         self._next_tick = self._began + _TICK_SECONDS
         self._next_beat = self._began + HEARTBEAT_SECONDS
-        self._orders = OrderReader(job)
+        self._orders = ControlReader(job)
         self._exit_code: int | None = None
         self._terminating = self._reached_max_step = False
         self._give_up_at = self._obey_by = self._finish_by = math.inf
         self._asked_at: float | None = None
-        self._log = patiently(os.open, job.log, _APPEND, 0o666) if child.pipes else None
+        self._log = retry_io(os.open, job.log, _APPEND, 0o666) if child.pipes else None
         self._last_output = b""  # which a full disk keeps from the log
         self._streams = {pipe: Lines(self._take_line) for pipe in child.pipes} if child.pipes else {}
 

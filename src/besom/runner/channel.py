@@ -1,4 +1,4 @@
-"""The messages between controller, template, keeper and worker, and the socket that carries them."""
+"""The messages between controller, template, supervisor and worker, and the socket that carries them."""
 
 from __future__ import annotations
 
@@ -49,27 +49,27 @@ class Faults(Struct, tag=True):
     faults: list[tuple[int, str, str]]
 
 
-class Run(Struct, tag=True):
+class RunJob(Struct, tag="Run"):
     job: Job
 
 
-class Look(Struct, tag=True):
+class Wakeup(Struct, tag="Look"):
     """There is something new in the attempt's files."""
 
 
 class Free(Struct, tag=True):
-    """Ready for the next job. `ran` is false if another keeper had claimed this one."""
+    """Ready for the next job. `ran` is false if another supervisor had claimed this one."""
 
     ran: bool = True
 
 
 class Returned(Struct, tag=True):
-    """The keeper will not run these trials' jobs, which it had been sent ahead of time."""
+    """The supervisor will not run these trials' jobs, which it had been sent ahead of time."""
 
     trials: list[str]
 
 
-Message = Loaded | Check | Faults | Run | Look | Free | Returned
+Message = Loaded | Check | Faults | RunJob | Wakeup | Free | Returned
 _decode = codec.Decoder(Message).decode
 
 

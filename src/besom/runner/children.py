@@ -1,4 +1,4 @@
-"""The ways a keeper starts the process of an attempt."""
+"""The ways a supervisor starts the process of an attempt."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from besom.runner import context, worker
-from besom.runner.channel import Channel, Run, Target
+from besom.runner.channel import Channel, RunJob, Target
 from besom.runner.descendants import die_with
 from besom.runner.forking import Baseline
 from besom.runner.loading import Function
@@ -41,22 +41,22 @@ class Child:
         for pipe in self.pipes:
             os.close(pipe)
         if self.handle:
-            self.handle.returncode = 0  # the keeper has reaped it; its pid may be another's by now
+            self.handle.returncode = 0  # the supervisor has reaped it; its pid may be another's by now
 
 
-#: Starts a child. Its second argument drops the keeper's sockets and signal handlers, in a fork.
+#: Starts a child. Its second argument drops the supervisor's sockets and signal handlers, in a fork.
 Starter = Callable[[Job, Callable[[], None]], Child]
 
 
 def fork_worker(function: Function, baseline: Baseline, reuse: bool, job: Job, disown: Callable[[], None]) -> Child:
     """A fork pays for each page that it touches, so one that serves a single job does without a socket."""
     ours, theirs = map(Channel, socket.socketpair()) if reuse else (None, None)
-    keeper = os.getpid()
+    supervisor = os.getpid()
     if (pid := os.fork()) == 0:
         try:
-            gc.freeze()  # so that looking for the trial's open files passes over the keeper's objects
+            gc.freeze()  # so that looking for the trial's open files passes over the supervisor's objects
             os.setsid()
-            die_with(keeper)
+            die_with(supervisor)
             if ours:
                 ours.close()
             disown()
@@ -81,7 +81,7 @@ def spawn_worker(target: Target, job: Job, disown: Callable[[], None]) -> Child:
             start_new_session=True,
         )
     channel = Channel(ours)
-    channel.send(Run(job))
+    channel.send(RunJob(job))
     return Child(handle.pid, channel, handle=handle)
 
 

@@ -15,7 +15,7 @@ from besom.common.trees import flatten
 if TYPE_CHECKING:
     from besom.runner.ranks import Follower
     from besom.runner.reporter import Reporter
-    from besom.state.attempts import Gang, Job
+    from besom.state.attempts import Job, ProcessGroup
 
 ATTEMPT_VARIABLE = "BESOM_ATTEMPT"
 
@@ -55,7 +55,7 @@ def variables(job: Job) -> dict[str, str]:
         "BESOM_TRIAL_REP": str(job.rep),
         "BESOM_TRIAL_SEED": str(job.seed),
         "BESOM_TRIAL_CHECKPOINT": job.checkpoint or "",
-        **(_rank_variables(job.gang) if job.gang else {}),
+        **(_rank_variables(job.process_group) if job.process_group else {}),
         **(_wandb_variables(job) if job.wandb else {}),
     }
 
@@ -76,18 +76,18 @@ def _wandb_variables(job: Job) -> dict[str, str]:
     return environment.variables(job)
 
 
-def _rank_variables(gang: Gang) -> dict[str, str]:
-    node, local_rank = divmod(gang.rank, gang.per_node)
+def _rank_variables(process_group: ProcessGroup) -> dict[str, str]:
+    node, local_rank = divmod(process_group.rank, process_group.per_node)
     # torchrun takes its own options from PET_ variables, so as a command it needs to be told nothing about nodes.
-    for_both = {"MASTER_ADDR": gang.host, "MASTER_PORT": gang.port, "NODE_RANK": node}
+    for_both = {"MASTER_ADDR": process_group.host, "MASTER_PORT": process_group.port, "NODE_RANK": node}
     values = {
         **for_both,
         **{f"PET_{name}": value for name, value in for_both.items()},
-        "PET_NNODES": gang.size // gang.per_node,
-        "RANK": gang.rank,
-        "WORLD_SIZE": gang.size,
+        "PET_NNODES": process_group.size // process_group.per_node,
+        "RANK": process_group.rank,
+        "WORLD_SIZE": process_group.size,
         "LOCAL_RANK": local_rank,
-        "LOCAL_WORLD_SIZE": gang.per_node,
+        "LOCAL_WORLD_SIZE": process_group.per_node,
     }
     return {name: str(value) for name, value in values.items()}
 
@@ -133,7 +133,7 @@ def _current() -> Reporter | None:
         from besom.store.attempt_files import read_claim
 
         if claim := read_claim(path):
-            attach(Reporter(claim.job, claim.keeper.pid))
+            attach(Reporter(claim.job, claim.supervisor.pid))
             atexit.register(_finish)
             shield(claim.job)
     return _reporter

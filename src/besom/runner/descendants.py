@@ -71,16 +71,16 @@ def _kill(processes: list[psutil.Process]) -> None:
 
 
 def end_descendants(leader: int, attempt_file: str, sweep_dir: str) -> None:
-    """In a keeper: return once nothing that the attempt started is alive."""
+    """In a supervisor: return once nothing that the attempt started is alive."""
     while _reap():
         _kill(_descendants())
     if sys.platform != "linux":  # orphans go to init there
         signal_group(leader, signal.SIGKILL)
-        end_strays(leader, attempt_file, sweep_dir)
+        kill_orphans(leader, attempt_file, sweep_dir)
 
 
-def end_strays(leader: int | None, attempt_file: str, sweep_dir: str) -> None:
-    """End what is left of an attempt whose keeper died. A pid may have been reused, so the environment must agree."""
+def kill_orphans(leader: int | None, attempt_file: str, sweep_dir: str) -> None:
+    """End what is left of an attempt whose supervisor died. Pids are reused, so the environment must agree."""
     import psutil
 
     def belongs(process: psutil.Process) -> bool:

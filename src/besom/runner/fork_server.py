@@ -1,4 +1,4 @@
-"""The template imports the user's function once, answers the controller's questions about it, then forks keepers."""
+"""The fork server imports the user's function once, describes it to the controller, and then forks supervisors."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from besom.runner.channel import Channel, Check, Faults, Loaded, Target
 from besom.runner.children import RUNNER, Starter, fork_worker, spawn_worker, start_command
 from besom.runner.forking import Baseline
 from besom.runner.loading import Function, load_function, one_line, users_frames
-from besom.runner.supervisor import Keeper
-from besom.runner.worker import rehearse
+from besom.runner.supervisor import Supervisor
+from besom.runner.worker import warm_up
 
 SPAWN_VARIABLE = "BESOM_SPAWN"
 
@@ -44,9 +44,9 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
             channel.send(Faults(list(_refusals(function, message.configurations))))
         channel.close()
         if not baseline.hazard() and not os.environ.get(SPAWN_VARIABLE):
-            rehearse()
+            warm_up()
             baseline.freeze()
-            _fork_keepers(requests, partial(fork_worker, function, baseline, target.reuse))
+            _fork_supervisors(requests, partial(fork_worker, function, baseline, target.reuse))
     # Start over without the import, which also frees what it took, such as GPU memory.
     for descriptor in filter(None, (requests.fileno(), target.payload)):
         os.set_inheritable(descriptor, True)
@@ -55,12 +55,12 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
 
 
 def serve_cold(target: Target, requests: socket.socket) -> NoReturn:
-    _fork_keepers(requests, partial(spawn_worker, target) if target.is_function else start_command)
+    _fork_supervisors(requests, partial(spawn_worker, target) if target.is_function else start_command)
 
 
-def _fork_keepers(requests: socket.socket, start: Starter) -> NoReturn:
-    """Each request is the socket of a new keeper."""
-    users_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers that end leave no zombies
+def _fork_supervisors(requests: socket.socket, start: Starter) -> NoReturn:
+    """Each request is the socket of a new supervisor."""
+    users_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors that end leave no zombies
     requests.setblocking(True)
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:
         os.set_inheritable(descriptors[0], False)
@@ -68,7 +68,7 @@ def _fork_keepers(requests: socket.socket, start: Starter) -> NoReturn:
             try:
                 requests.close()
                 signal.signal(signal.SIGCHLD, users_handler or signal.SIG_DFL)
-                Keeper(Channel(socket.socket(fileno=descriptors[0])), start).serve()
+                Supervisor(Channel(socket.socket(fileno=descriptors[0])), start).serve()
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -1,4 +1,4 @@
-"""The jobs that a keeper has been sent. When trials take milliseconds, it gets many at once and answers for many."""
+"""The jobs that a supervisor has been sent. When trials take milliseconds, it gets many at once."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from besom.state.attempts import Job
 _HOLDING_SECONDS = 0.1  # that one attempt may keep others waiting
 
 
-class Backlog:
+class JobQueue:
     def __init__(self, channel: Channel) -> None:
         self.jobs: deque[Job] = deque()
         self._channel = channel

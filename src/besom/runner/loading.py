@@ -53,14 +53,15 @@ def load_function(target: Target, set_up: bool = True) -> Function:
         call, signature, objects = None, None, {}
     else:
         import mmap
-        import pickle
+
+        from besom.common.legacy_pickle import Unpickler
 
         with mmap.mmap(target.payload, 0, access=mmap.ACCESS_READ) as data:
-            content = pickle.load(data)
+            content = Unpickler(data).load()
             if not isinstance(content, tuple):  # the first release wrote the function alone
                 script = content if set_up else None
                 warnings = script.apply() if script else []
-                content = pickle.load(data)
+                content = Unpickler(data).load()
         call, signature, objects = content
     if call is None:
         place, _, name = target.reference.rpartition(":")

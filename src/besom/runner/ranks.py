@@ -1,4 +1,4 @@
-"""Trials of several ranks. Each rank has a keeper and a report file; they agree through rank 0's, the attempt's own."""
+"""Trials of several ranks. Each rank has a supervisor and a report file; they agree through rank 0's file."""
 
 from __future__ import annotations
 
@@ -21,39 +21,44 @@ STOP_SECONDS = 10.0  # for the other ranks to end by themselves once rank 0 was 
 
 
 def rank_job(job: Job, rank: int, forks: int = 0) -> Job:
-    assert job.gang
+    assert job.process_group
     lead = job.lead
-    return replace(job, file=rank_file(lead, rank), gang=replace(job.gang, rank=rank, forks=forks, lead=lead))
+    return replace(
+        job, file=rank_file(lead, rank), process_group=replace(job.process_group, rank=rank, forks=forks, lead=lead)
+    )
 
 
 def with_rendezvous(job: Job) -> Job:
     """For rank 0: with a port that is free now, so that no attempt meets the ranks of an earlier one."""
-    assert job.gang
+    assert job.process_group
     with socket.socket() as probe:
         probe.bind(("", 0))
-        return replace(job, gang=replace(job.gang, port=probe.getsockname()[1]))
+        return replace(job, process_group=replace(job.process_group, port=probe.getsockname()[1]))
 
 
 def join(job: Job, wait: Callable[[], bool]) -> Job | None:
     """For another rank: with rank 0's rendezvous. None if another allocation has the attempt, or `wait` gives up."""
-    assert job.gang
+    assert job.process_group
     while (claim := read_claim(job.lead)) is None:
         reader = AttemptReader(job.lead)
         reader.read()
         if reader.closed or not wait():
             return None
-    if claim.job.allocation != job.allocation or claim.job.gang is None:
+    if claim.job.allocation != job.allocation or claim.job.process_group is None:
         return None
-    return replace(job, gang=replace(job.gang, host=claim.job.gang.host, port=claim.job.gang.port))
+    return replace(
+        job,
+        process_group=replace(job.process_group, host=claim.job.process_group.host, port=claim.job.process_group.port),
+    )
 
 
 class Followers:
-    """What rank 0's keeper sees of the other ranks."""
+    """What rank 0's supervisor sees of the other ranks."""
 
     def __init__(self, job: Job) -> None:
-        assert job.gang
-        self._own, self._forks = AttemptReader(job.file), job.gang.forks
-        self._readers = {rank: AttemptReader(rank_file(job.file, rank)) for rank in range(1, job.gang.size)}
+        assert job.process_group
+        self._own, self._forks = AttemptReader(job.file), job.process_group.forks
+        self._readers = {rank: AttemptReader(rank_file(job.file, rank)) for rank in range(1, job.process_group.size)}
         for reader in self._readers.values():  # NFS would remember a name that it looked for and did not find
             os.close(os.open(reader.path, os.O_WRONLY | os.O_CREAT, 0o666))
         self._patient_until = math.inf
@@ -62,7 +67,7 @@ class Followers:
         """The earliest failure of another rank."""
         failures = []
         for rank, reader in self._readers.items():
-            died = rank <= self._forks and reader.claim is not None and is_alive(reader.claim.keeper) is False
+            died = rank <= self._forks and reader.claim is not None and is_alive(reader.claim.supervisor) is False
             reader.read()
             if died and not reader.closed:
                 reader.outcome, reader.closed = reader.outcome or Outcome(time.time(), "lost", "it vanished"), True
@@ -86,7 +91,7 @@ class Followers:
 
 
 class Lead:
-    """What another rank's keeper sees of rank 0."""
+    """What another rank's supervisor sees of rank 0."""
 
     def __init__(self, job: Job) -> None:
         self._reader, self._end_by = AttemptReader(job.lead), math.inf

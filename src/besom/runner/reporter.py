@@ -18,24 +18,24 @@ from besom.common.errors import InputError, brief
 from besom.common.trees import is_number
 from besom.runner.context import Stop
 from besom.runner.metrics import StepCounter, checked_step, plain_metrics, scalar
-from besom.state.attempts import CUT, Cause, Job, Order, Outcome, Report, Saved, Verdict, passed, reached
-from besom.store.attempt_files import OrderReader, RecordWriter
+from besom.state.attempts import CUT, Cause, ControlMessage, Job, Outcome, RankDecision, Report, Saved, passed, reached
+from besom.store.attempt_files import ControlReader, RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 from besom.store.lease import live_holder
 
 Save = Callable[[Path], object]
 
-DOORBELL = signal.SIGURG  # ignored by default, so harmless should the pid be another's
+WAKEUP_SIGNAL = signal.SIGURG  # ignored by default, so harmless should the pid be another's
 _PATIENCE_SECONDS = 0.5
 
 
 class Reporter:
-    def __init__(self, job: Job, keeper_pid: int | None) -> None:
+    def __init__(self, job: Job, supervisor_pid: int | None) -> None:
         self.job = job
         self.ended = False
-        self._keeper_pid = keeper_pid
+        self._supervisor_pid = supervisor_pid
         self._writer = RecordWriter(job.file)
-        self._orders = OrderReader(job)
+        self._orders = ControlReader(job)
         self._steps = StepCounter(job.step)
         self._lock = RLock()
         self._warned: set[str] = set()
@@ -82,11 +82,11 @@ class Reporter:
                 self._leave("obeyed")
             if leads:
                 self._verdicts += 1
-                self._writer.write(Verdict(step, number=self._verdicts))
+                self._writer.write(RankDecision(step, number=self._verdicts))
 
     def release_ranks(self) -> None:
         if self._leads:
-            self._writer.write(Verdict(sys.float_info.max))
+            self._writer.write(RankDecision(sys.float_info.max))
 
     def finish(self, result: object = None) -> None:
         """Record what the target returned, and save the checkpoint of its final report."""
@@ -111,16 +111,16 @@ class Reporter:
     def close(self) -> None:
         self._writer.close()
 
-    def _order(self) -> Order:
+    def _order(self) -> ControlMessage:
         """Once it has reached max_step, a schedule has nothing to decide. An interruption may pause a later fold."""
         order = self._orders.latest()
         if self.last_step is None or (order.interrupts and not reached(self._steps.step, self.last_step)):
             return order
-        return Order("run")
+        return ControlMessage("run")
 
     def _leave(self, cause: Cause, remark: str = "") -> None:
         if self._leads:
-            self._writer.write(Verdict(self._steps.step or 0, stop=True))
+            self._writer.write(RankDecision(self._steps.step or 0, stop=True))
         self.end(cause, remark)
         raise Stop
 
@@ -161,17 +161,17 @@ class Reporter:
         self._saved_step, self._saved_time = offer[0], time.monotonic()
         return [saved]
 
-    def _await_verdict(self, step: float, can_pause: bool) -> Order:
+    def _await_verdict(self, step: float, can_pause: bool) -> ControlMessage:
         """With no controller to ask, pause if that loses nothing, and otherwise train on."""
-        if self._keeper_pid:
+        if self._supervisor_pid:
             with suppress(OSError):
-                os.kill(self._keeper_pid, DOORBELL)
+                os.kill(self._supervisor_pid, WAKEUP_SIGNAL)
         delay, checked = 0.0002, -math.inf if self._alone else time.monotonic()
         while (order := self._orders.latest()).action == "run" and reached(step, order.until):
             if not self.job.tethered and time.monotonic() - checked > _PATIENCE_SECONDS:
                 self._alone = live_holder(Path(self.job.sweep_dir, "journal")) is None
                 if self._alone:
-                    return Order("pause" if can_pause else "run")
+                    return ControlMessage("pause" if can_pause else "run")
                 checked = time.monotonic()
             time.sleep(delay)
             delay = min(delay * 1.3, 0.05)

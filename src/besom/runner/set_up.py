@@ -15,7 +15,7 @@ _MOST_NAMED = 5
 
 
 @dataclass
-class Step:
+class SetUpStep:
     code: str
     file: str
     place: str  # names it in messages
@@ -27,7 +27,7 @@ class Step:
 class SetUp:
     arguments: list[str] = field(default_factory=list)  # for sys.argv
     package: str | None = None  # of a script that was started with -m
-    steps: list[Step] = field(default_factory=list)
+    steps: list[SetUpStep] = field(default_factory=list)
     modules: dict[str, dict[str, int]] = field(default_factory=dict)  # the user's own, as `checksums` found them
 
     def apply(self) -> list[str]:
@@ -53,7 +53,7 @@ class SetUp:
         named = ", ".join(changed[:_MOST_NAMED]) + (" and more" if changed[_MOST_NAMED:] else "")
         return [f"trials see another value of {named} than the script does; if that matters, set it in the function"]
 
-    def _run(self, step: Step) -> None:
+    def _run(self, step: SetUpStep) -> None:
         import pickle
 
         names: dict[str, Any] = {"__name__": "__main__", "__package__": self.package}

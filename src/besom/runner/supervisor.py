@@ -1,4 +1,4 @@
-"""A keeper serves one slot. It outlives the controller, so that a running trial always ends with a record."""
+"""A supervisor serves one slot. It outlives the controller, so that a running trial always ends with a record."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from besom.runner.attempt_monitor import Watch
-from besom.runner.channel import Channel, Look, Run
+from besom.runner.attempt_monitor import AttemptMonitor
+from besom.runner.channel import Channel, RunJob, Wakeup
 from besom.runner.children import Child, Starter, why_not_started
 from besom.runner.descendants import adopt_orphans, die_with, end_descendants
 from besom.runner.forking import DEFAULT, set_handler
-from besom.runner.job_queue import Backlog
+from besom.runner.job_queue import JobQueue
 from besom.runner.ranks import Followers, Lead, join, rank_job, with_rendezvous
-from besom.runner.reporter import DOORBELL
-from besom.state.attempts import Cause, Closed, Job, Outcome, Overruled, Started
+from besom.runner.reporter import WAKEUP_SIGNAL
+from besom.state.attempts import Cause, Closed, CorrectedOutcome, Job, Outcome, Started
 from besom.store.attempt_files import AttemptReader, RecordWriter, claim, rank_file
 from besom.store.checkpoints import remove_unfinished
 from besom.store.files import make_inside, publish
-from besom.store.outages import is_folders_fault, patiently
+from besom.store.outages import is_folders_fault, retry_io
 from besom.store.processes import this_process
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -33,19 +33,19 @@ _WORTH_SYNCING_SECONDS = 1.0
 _RANKS_SECONDS = 0.02  # between looks at the other ranks
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, channel: Channel, start: Starter) -> None:
         os.setsid()
         adopt_orphans()
         self._channel, self._start = channel, start
-        self._identity, self._backlog = this_process(), Backlog(channel)
+        self._identity, self._backlog = this_process(), JobQueue(channel)
         self._idle: Child | None = None  # a worker that is to be reused
         self._leaving = False
         self._job: Job | None = None
         self._signals, self._signal_writer = os.pipe()
         os.set_blocking(self._signal_writer, False)
         signal.set_wakeup_fd(self._signal_writer, warn_on_full_buffer=False)
-        handled = (signal.SIGCHLD, DOORBELL, *_ENDING_SIGNALS)
+        handled = (signal.SIGCHLD, WAKEUP_SIGNAL, *_ENDING_SIGNALS)
         self._handlers = [(int(number), set_handler(number, lambda *_: None) or DEFAULT) for number in handled]
 
     def serve(self) -> None:
@@ -76,13 +76,13 @@ class Keeper:
             if self._job and self._job.notice:  # the agent answers the scheduler's SIGTERM
                 numbers = numbers.replace(bytes([signal.SIGTERM]), b"")
             self._leaving |= any(number in numbers for number in _ENDING_SIGNALS)
-            if DOORBELL in numbers:
-                self._channel.send(Look())
+            if WAKEUP_SIGNAL in numbers:
+                self._channel.send(Wakeup())
         return ready
 
     def _run(self, job: Job) -> bool:
         self._job = job
-        if job.gang:
+        if job.process_group:
             if (joined := join(job, self._pause) if job.rank else with_rendezvous(job)) is None:
                 return False
             job = joined
@@ -90,9 +90,9 @@ class Keeper:
         if writer is None:
             return False
         began = time.monotonic()
-        peers = (Lead(job) if job.rank else Followers(job)) if job.gang else None
+        peers = (Lead(job) if job.rank else Followers(job)) if job.process_group else None
         try:
-            patiently(_furnish, job)
+            retry_io(_furnish, job)
             self._fork_ranks(job)
             child = self._launch(job)
         except (OSError, ValueError) as error:
@@ -111,10 +111,10 @@ class Keeper:
     def _hear(self, ready: set[int]) -> bool:
         """Whether it has been told to look at the attempt's orders."""
         messages = self._channel.drain() if self._channel.open and self._channel.fileno() in ready else []
-        self._backlog.jobs.extend(message.job for message in messages if isinstance(message, Run))
+        self._backlog.jobs.extend(message.job for message in messages if isinstance(message, RunJob))
         # On a cluster, the attempt's resources are gone once the process that was given them is.
         self._leaving |= not self._channel.open and bool(self._job and (self._job.tethered or self._job.allocation))
-        return any(isinstance(message, Look) for message in messages)
+        return any(isinstance(message, Wakeup) for message in messages)
 
     def _pause(self) -> bool:
         """Returns whether to go on waiting."""
@@ -122,21 +122,21 @@ class Keeper:
         return not self._leaving
 
     def _fork_ranks(self, job: Job) -> None:
-        for rank in range(job.rank + 1, job.rank + 1 + job.gang.forks) if job.gang else ():
+        for rank in range(job.rank + 1, job.rank + 1 + job.process_group.forks) if job.process_group else ():
             if os.fork() == 0:
                 try:
                     die_with(self._identity.pid)
                     self._disown()
                     unheard = Channel(socket.socket(socket.AF_UNIX))
                     unheard.close()
-                    Keeper(unheard, self._start)._run(replace(rank_job(job, rank), tethered=False))
+                    Supervisor(unheard, self._start)._run(replace(rank_job(job, rank), tethered=False))
                 finally:
                     os._exit(0)
 
     def _launch(self, job: Job) -> Child:
         child, self._idle = self._idle, None
         if child and child.channel and not os.waitpid(child.pid, os.WNOHANG)[0]:
-            child.channel.send(Run(job))
+            child.channel.send(RunJob(job))
             return child
         if child:
             child.close()
@@ -144,12 +144,12 @@ class Keeper:
 
     def _tend(self, job: Job, child: Child, writer: RecordWriter, peers: Followers | Lead | None) -> None:
         writer.write(Started(child.pid))
-        watch = Watch(job, child, writer, lambda: self._channel.send(Look()), peers)
+        watch = AttemptMonitor(job, child, writer, lambda: self._channel.send(Wakeup()), peers)
         try:
             while not watch.over:
                 ready = self._wait(watch.descriptors(), min(watch.patience(), self._backlog.patience()))
                 watch.advance(ready, self._hear(ready), self._leaving)
-            if job.gang:
+            if job.process_group:
                 self._await_ranks(job, writer, peers)
         finally:
             watch.close()
@@ -161,16 +161,16 @@ class Keeper:
                     child.close()
 
     def _await_ranks(self, job: Job, writer: RecordWriter, peers: Followers | Lead | None) -> None:
-        assert job.gang
+        assert job.process_group
         if isinstance(peers, Followers):
             while not peers.are_over() and self._pause():
                 os.utime(writer.descriptor)
             if cause := peers.root_cause():
-                writer.write(Overruled(cause))
+                writer.write(CorrectedOutcome(cause))
             return
-        for rank in range(job.rank + 1, job.rank + 1 + job.gang.forks):
+        for rank in range(job.rank + 1, job.rank + 1 + job.process_group.forks):
             reader = AttemptReader(rank_file(job.lead, rank))
-            while not reader.closed and (reader.claim is None or reader.is_tended()) and self._pause():
+            while not reader.closed and (reader.claim is None or reader.is_supervised()) and self._pause():
                 reader.read()
 
 

@@ -15,7 +15,7 @@ from typing import NoReturn
 from besom.binding.shapes import Shape, Signature
 from besom.common.errors import InputError
 from besom.runner import context
-from besom.runner.channel import Channel, Free, Run
+from besom.runner.channel import Channel, Free, RunJob
 from besom.runner.descendants import adopt_orphans
 from besom.runner.eviction import may_have_given_up, shield
 from besom.runner.forking import DEFAULT, Baseline, left_something_running, set_handler
@@ -24,7 +24,7 @@ from besom.runner.reporter import Reporter
 from besom.runner.signals import SignalState, listen
 from besom.state.attempts import Job, Objective
 from besom.store.attempt_files import AttemptReader
-from besom.store.outages import is_folders_fault, patiently
+from besom.store.outages import is_folders_fault, retry_io
 
 EXIT_SECONDS = 30
 _LONGEST_TRACEBACK = 20_000
@@ -84,8 +84,8 @@ def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object
 
 
 def serve(job: Job, channel: Channel | None, load: Callable[[], Function], baseline: Baseline) -> NoReturn:
-    """Run a job and, given a channel, those that the keeper sends next, for as long as they end cleanly."""
-    keeper, pid, home = os.getppid(), os.getpid(), os.getcwd()
+    """Run a job and, given a channel, those that the supervisor sends next, for as long as they end cleanly."""
+    supervisor, pid, home = os.getppid(), os.getpid(), os.getcwd()
     as_imported: SignalState | None = None
 
     def load_for_reuse() -> Function:
@@ -99,7 +99,7 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
     try:
         while True:
             _write_to_log(job)
-            reporter = Reporter(job, keeper)
+            reporter = Reporter(job, supervisor)
             failure = run_function(load_for_reuse if channel else load, reporter)
             if failure or not channel or not as_imported or os.getpid() != pid or left_something_running():
                 break
@@ -109,7 +109,7 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
                 sys.stdout.flush()
             os.chdir(home)
             channel.send(Free())
-            if not isinstance(message := channel.receive(), Run):
+            if not isinstance(message := channel.receive(), RunJob):
                 break
             job = message.job
             context.attach(None)  # or the last attempt's end would pass for this one's, should it fail to begin
@@ -118,7 +118,7 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
         os._exit(0 if context.has_ended() else 1)
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Run some empty attempts, so that the interpreter's caches are filled once and not in every fork."""
     job = Job("", "", 1, 0, 0, {"x": 0.0}, "", "", os.devnull, [Objective("x")])
     before = dict(os.environ)
@@ -134,7 +134,7 @@ def rehearse() -> None:
 
 
 def _write_to_log(job: Job) -> None:
-    log = patiently(os.open, job.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    log = retry_io(os.open, job.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtr
 
-from besom.schedule.curve_model import Outlook
+from besom.schedule.curve_model import Posterior
 from besom.search.acquisition import log_expected_improvement
 from besom.space.cube import Floats
 
@@ -15,7 +15,7 @@ _SURPRISES = _EDGES[:-1] / 2 + _EDGES[1:] / 2
 _CHANCES = -np.diff(ndtr(np.r_[np.inf, _EDGES[1:-1], -np.inf]))
 
 
-def log_promise(outlook: Outlook, best: float, to_next: Floats, to_end: Floats) -> Floats:
+def log_ei_per_cost(outlook: Posterior, best: float, to_next: Floats, to_end: Floats) -> Floats:
     """The logarithm of the expected improvement on `best` for each step that is expected to be spent.
 
     A run that disappoints at its next rung will be left there, so the rest of its cost counts only by the chance that

@@ -6,8 +6,18 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 
-from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Field, Hold, Run, Setting, Start, Stop
-from besom.schedule.rung_table import Entry, Standings
+from besom.schedule.protocol import (
+    NOT_CONTINUED,
+    Continue,
+    Decision,
+    Hold,
+    Population,
+    Run,
+    ScheduleContext,
+    Start,
+    StopRun,
+)
+from besom.schedule.rung_table import RungEntry, RungTable
 from besom.schedule.rungs import Rungs
 
 
@@ -16,23 +26,23 @@ class Asha:
 
     slow = False
 
-    def __init__(self, setting: Setting, rungs: Rungs, eta: float, promote: bool | None) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float, promote: bool | None) -> None:
         self._setting, self._rungs, self._eta, self._promote = setting, rungs, eta, promote
-        self._standings = Standings(rungs)
-        self._held: dict[int, tuple[Run, int, Entry]] = {}
+        self._standings = RungTable(rungs)
+        self._held: dict[int, tuple[Run, int, RungEntry]] = {}
         # By level, best first. Level -1 is for runs that another schedule left short of the first rung.
-        self._waiting: dict[int, list[Entry]] = {level: [] for level in reversed(range(-1, len(rungs.steps)))}
+        self._waiting: dict[int, list[RungEntry]] = {level: [] for level in reversed(range(-1, len(rungs.steps)))}
 
-    def judge(self, run: Run, field: Field) -> Sequence[Decision]:
+    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
         self._update(field)
         level, entry = self._place(run)
         if run.resumable if self._promote is None else self._promote:
             return [self._onward(run) if self._earns_promotion(level, entry) and not field.spent else Hold(run)]
         if level < 0 or entry[0] <= self._cutoff(level, math.ceil(len(self._standings.at[level]) / self._eta)):
             return [self._onward(run)]
-        return [Stop(run, self._reason(run, math.ceil(len(self._standings.at[level]) / self._eta)))]
+        return [StopRun(run, self._reason(run, math.ceil(len(self._standings.at[level]) / self._eta)))]
 
-    def advance(self, field: Field) -> Sequence[Decision]:
+    def advance(self, field: Population) -> Sequence[Decision]:
         self._update(field)
         for level, waiting in self._waiting.items():
             if waiting and not field.spent and self._earns_promotion(level, waiting[0]):
@@ -45,7 +55,7 @@ class Asha:
             return NOT_CONTINUED
         return self._reason(run, max(self._places(level), 1))
 
-    def _update(self, field: Field) -> None:
+    def _update(self, field: Population) -> None:
         self._standings.update(field.changed)
         for run in field.changed:
             if run.number in self._held:
@@ -56,14 +66,14 @@ class Asha:
                 self._held[run.number] = run, level, entry
                 insort(self._waiting[level], entry)
 
-    def _place(self, run: Run) -> tuple[int, Entry]:
+    def _place(self, run: Run) -> tuple[int, RungEntry]:
         level = self._rungs.level(run.judged_step) if run.steps else -1
         return level, (self._standings.loss(run, level) if level >= 0 else 0.0, run.number)
 
     def _places(self, level: int) -> int:
         return math.floor(len(self._standings.at[level]) / self._eta)
 
-    def _earns_promotion(self, level: int, entry: Entry) -> bool:
+    def _earns_promotion(self, level: int, entry: RungEntry) -> bool:
         return level < 0 or bisect_left(self._standings.at[level], entry) < self._places(level)
 
     def _cutoff(self, level: int, places: int) -> float:

@@ -12,9 +12,19 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
-from besom.schedule.curve_table import Logbook
+from besom.schedule.curve_table import CurveTable
 from besom.schedule.forecast import Forecast
-from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Field, Hold, Run, Setting, Start, Stop
+from besom.schedule.protocol import (
+    NOT_CONTINUED,
+    Continue,
+    Decision,
+    Hold,
+    Population,
+    Run,
+    ScheduleContext,
+    Start,
+    StopRun,
+)
 from besom.schedule.rungs import Rungs
 from besom.search.acquisition import log_expected_improvement
 from besom.search.features import Encoder
@@ -36,20 +46,20 @@ _LAST_CHANCE = 1.0  # on top, for a run that cannot be paused
 class Auto:
     slow = True
 
-    def __init__(self, setting: Setting, rungs: Rungs) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs) -> None:
         self._setting, self._rungs = setting, rungs
-        self._book = Logbook(rungs, len(setting.cube or ()))
+        self._book = CurveTable(rungs, len(setting.cube or ()))
         self._encode = Encoder(setting.cube) if setting.cube else None
 
-    def judge(self, run: Run, field: Field) -> Sequence[Decision]:
+    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
         """If another run or a new one should have the worker, that is decided now too, to ask the model only once."""
         choice = self._choose(field, run)
         if isinstance(choice, Continue) and choice.run.number == run.number:
             return [choice]
-        left = Hold(run) if run.resumable else Stop(run, self.why_left(run))
+        left = Hold(run) if run.resumable else StopRun(run, self.why_left(run))
         return [left, choice] if choice else [left]
 
-    def advance(self, field: Field) -> Sequence[Decision]:
+    def advance(self, field: Population) -> Sequence[Decision]:
         choice = self._choose(field, None)
         return [choice] if choice else []
 
@@ -65,7 +75,7 @@ class Auto:
             self._rungs.steps[level], losses[self._book.rows[run.number], level], cutoff, rule
         )
 
-    def _choose(self, field: Field, due: Run | None) -> Start | Continue | None:
+    def _choose(self, field: Population, due: Run | None) -> Start | Continue | None:
         book = self._book
         book.update(field.changed)
         left = min(math.inf if field.steps_left is None else field.steps_left, field.reach) + 1e-9
@@ -91,7 +101,7 @@ class Auto:
         return choice
 
     def _weigh(
-        self, forecast: Forecast, field: Field, left: float, may_start: bool, doomed: Run | None
+        self, forecast: Forecast, field: Population, left: float, may_start: bool, doomed: Run | None
     ) -> Start | Continue | None:
         runs, (mean, deviation, _) = forecast.runs, forecast.outlook
         costs = np.array([run.cost_to(self._rungs.end) for run in runs]).clip(self._rungs.end * 1e-6)
@@ -133,7 +143,7 @@ class Auto:
                 return Start(self._rungs.after(0), candidates=points, memo=forecast.memo())
         return choice
 
-    def _opening(self, field: Field) -> Start:
+    def _opening(self, field: Population) -> Start:
         """The centre, and then points far from all before them."""
         cube, earlier = self._setting.cube, self._book.points
         if not (cube and self._encode and self._setting.may_choose_points and self._rungs.steps):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from besom.schedule.hyperband import Hyperband
-from besom.schedule.protocol import Field, Setting, Start
-from besom.schedule.rung_table import Standings
+from besom.schedule.protocol import Population, ScheduleContext, Start
+from besom.schedule.rung_table import RungTable
 from besom.schedule.rungs import Rungs
 
 _RANDOM_SHARE = 1 / 3
@@ -14,16 +14,16 @@ _DRAWS = 16  # `where` may reject some
 
 
 class Bohb(Hyperband):
-    def __init__(self, setting: Setting, rungs: Rungs, eta: float) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float) -> None:
         super().__init__(setting, rungs, eta)
         self._budgets = (*rungs.steps, rungs.end)
-        self._results = Standings(Rungs(self._budgets, rungs.end))
+        self._results = RungTable(Rungs(self._budgets, rungs.end))
 
-    def _update(self, field: Field) -> None:
+    def _update(self, field: Population) -> None:
         super()._update(field)
         self._results.update(field.changed)
 
-    def _start(self, start: Start, field: Field) -> Start:
+    def _start(self, start: Start, field: Population) -> Start:
         if self._setting.cube is None or not self._setting.may_choose_points:
             return start
         parameters = len(self._setting.cube)

@@ -35,7 +35,7 @@ _SHARED_SPAN = 2.5  # in e-folds of steps
 _NUDGE = 1e-6
 
 
-class Sightings(NamedTuple):
+class Observations(NamedTuple):
     """Losses of runs at levels. The last level is the end of a training."""
 
     features: Features  # a row for each run
@@ -44,7 +44,7 @@ class Sightings(NamedTuple):
     losses: Floats  # with about zero mean and unit variance
 
 
-class Outlook(NamedTuple):
+class Posterior(NamedTuple):
     """For each candidate, its loss at the end of a training."""
 
     mean: Floats
@@ -55,7 +55,7 @@ class Outlook(NamedTuple):
 class CurveModel:
     """`settings` holds logarithms: the length scales, the trends' variance, and what `_over_levels` reads."""
 
-    def __init__(self, steps: Floats, seen: Sightings, settings: Floats) -> None:
+    def __init__(self, steps: Floats, seen: Observations, settings: Floats) -> None:
         self.settings, self._steps, self._seen = settings, steps, seen
         self._spatial = _group_count(seen.features) + 1  # how many settings are not about the levels
         self._stretch = math.sqrt(5) / np.exp(settings[: self._spatial])[seen.features.groups]
@@ -83,7 +83,7 @@ class CurveModel:
         centre, spread = _priors(self._steps, self._seen.features)
 
         def cost(distance: Floats) -> tuple[float, Floats]:
-            value, gradient = CurveModel(self._steps, self._seen, centre + spread * distance).surprise()
+            value, gradient = CurveModel(self._steps, self._seen, centre + spread * distance).negative_log_likelihood()
             return value + float(distance @ distance) / 2, gradient * spread + distance
 
         start, bounds = (self.settings - centre) / spread, [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(centre)
@@ -91,7 +91,7 @@ class CurveModel:
         found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return (centre + spread * found.x).round(3)  # type: ignore[no-any-return]
 
-    def surprise(self) -> tuple[float, Floats]:
+    def negative_log_likelihood(self) -> tuple[float, Floats]:
         """The negative log marginal likelihood, less a constant, and its gradient in `settings`."""
         seen, weights = self._seen, self._whitened @ self._whiten
         value = self._whitened @ self._whitened / 2 - np.log(self._whiten.diagonal()).sum()
@@ -108,16 +108,16 @@ class CurveModel:
         by_length[-1] = np.vdot(by_covariance * self._smooth, self._trends)
         return float(value), np.append(by_length, changes.reshape(len(rest), -1) @ np.ravel(by_part))
 
-    def of_new(self, features: Features) -> Outlook:
+    def of_new(self, features: Features) -> Posterior:
         return self._outlook(features.values, features.trends, 0.0, np.zeros(1, np.intp))
 
-    def of_runs(self, runs: Indices, next_levels: Indices) -> Outlook:
+    def of_runs(self, runs: Indices, next_levels: Indices) -> Posterior:
         features = self._seen.features
         return self._outlook(
             features.values[runs], features.trends[runs], runs[:, None] == self._seen.runs, next_levels
         )
 
-    def _outlook(self, values: Floats, trends: Floats, same: NDArray[np.bool_] | float, levels: Indices) -> Outlook:
+    def _outlook(self, values: Floats, trends: Floats, same: NDArray[np.bool_] | float, levels: Indices) -> Posterior:
         near = _matern(values * self._stretch, self._scaled)[0] + self._trend * trends @ self._seen.features.trends.T
         near, own_trends = near[:, self._seen.runs], self._trend * (trends**2).sum(axis=1)
         prior = self._parts[:3].sum(axis=0)
@@ -135,7 +135,7 @@ class CurveModel:
         deviation = np.sqrt(np.maximum(covariance(last, last, end, end), 1e-10))
         variance = np.maximum(covariance(levels, levels, soon, soon) + self._parts[3, levels, levels], 1e-10)
         revealed = np.abs(covariance(levels, last, soon, end)) / np.sqrt(variance)
-        return Outlook(end @ self._whitened, deviation, np.minimum(revealed, 0.999 * deviation))
+        return Posterior(end @ self._whitened, deviation, np.minimum(revealed, 0.999 * deviation))
 
 
 def _group_count(features: Features) -> int:

@@ -15,7 +15,7 @@ MOST_SIGHTINGS = 256  # a fit takes time in the cube of this
 _MOST_TRAINING = 32
 
 
-class Logbook:
+class CurveTable:
     """Rows are runs, oldest first. Levels are the rungs, and then the end."""
 
     def __init__(self, rungs: Rungs, parameters: int) -> None:

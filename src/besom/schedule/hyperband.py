@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Field, Run, Setting, Start, Stop
+from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Population, Run, ScheduleContext, Start, StopRun
 from besom.schedule.rungs import Bracket, Rungs, brackets, survivors
 
 
@@ -14,7 +14,7 @@ class Hyperband:
 
     slow = False
 
-    def __init__(self, setting: Setting, rungs: Rungs, eta: float) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float) -> None:
         self._setting, self._eta = setting, eta
         self._brackets = brackets(rungs, eta)
         self._members: dict[int, dict[int, Run]] = {0: {}}
@@ -22,11 +22,11 @@ class Hyperband:
         self._waiting: dict[int, set[int]] = {}
         self._newest = 0
 
-    def judge(self, run: Run, field: Field) -> Sequence[Decision]:
+    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
         self._update(field)
         return self._cut(run.group, field)
 
-    def advance(self, field: Field) -> Sequence[Decision]:
+    def advance(self, field: Population) -> Sequence[Decision]:
         self._update(field)
         for group in sorted(self._waiting):
             if decisions := self._cut(group, field):
@@ -39,10 +39,10 @@ class Hyperband:
     def why_left(self, run: Run) -> str:
         return NOT_CONTINUED
 
-    def _start(self, start: Start, field: Field) -> Start:
+    def _start(self, start: Start, field: Population) -> Start:
         return start
 
-    def _update(self, field: Field) -> None:
+    def _update(self, field: Population) -> None:
         for run in field.changed:
             self._members.setdefault(run.group, {})[run.number] = run
             self._newest = max(self._newest, run.group)
@@ -55,7 +55,7 @@ class Hyperband:
     def _is_full(self, group: int) -> bool:
         return group < self._newest or len(self._members[group]) >= self._bracket(group).size
 
-    def _cut(self, group: int, field: Field) -> list[Decision]:
+    def _cut(self, group: int, field: Population) -> list[Decision]:
         """Once all of a bracket have reached a rung, continue the best and stop the others."""
         if group in self._training or field.spent or (field.may_start and not self._is_full(group)):
             return []
@@ -76,7 +76,7 @@ class Hyperband:
         return [
             _onward(members[number], rungs)
             if place < places
-            else Stop(members[number], self._setting.shortfall(rung, loss, ranking[places - 1][0], rule))
+            else StopRun(members[number], self._setting.shortfall(rung, loss, ranking[places - 1][0], rule))
             for place, (loss, number) in enumerate(ranking)
             if levels.get(number) == level
         ]

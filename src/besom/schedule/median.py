@@ -5,8 +5,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from besom.schedule.protocol import Continue, Decision, Run, Setting, Stop
-from besom.schedule.rung_table import Entry, Standings
+from besom.schedule.protocol import Continue, Decision, Run, ScheduleContext, StopRun
+from besom.schedule.rung_table import RungEntry, RungTable
 from besom.schedule.rungs import Rungs
 from besom.schedule.stopping import StoppingRule
 
@@ -14,9 +14,9 @@ LEAST_OTHERS = 3
 
 
 class Median(StoppingRule):
-    def __init__(self, setting: Setting, rungs: Rungs) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs) -> None:
         super().__init__(setting, rungs)
-        self._standings = Standings(rungs)
+        self._standings = RungTable(rungs)
 
     def _record(self, changed: Sequence[Run]) -> None:
         self._standings.update(changed)
@@ -29,12 +29,12 @@ class Median(StoppingRule):
             median = _median_without(self._standings.at[level], (loss, run.number))
             if loss > median:
                 rule = f"the median of {others} others"
-                return Stop(run, self._setting.shortfall(self._rungs.steps[level], loss, median, rule))
+                return StopRun(run, self._setting.shortfall(self._rungs.steps[level], loss, median, rule))
         # Doubling keeps the work that is repeated below the work that counts.
         return Continue(run, self._rungs.after(max(run.judged_step, run.until or 0.0) * (2 if run.restarts else 1)))
 
 
-def _median_without(entries: Sequence[Entry], own: Entry) -> float:
+def _median_without(entries: Sequence[RungEntry], own: RungEntry) -> float:
     skipped, others = bisect_left(entries, own), len(entries) - 1
     middle = [place if place < skipped else place + 1 for place in ((others - 1) // 2, others // 2)]
     return sum(entries[place][0] / 2 for place in middle)

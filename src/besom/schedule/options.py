@@ -13,7 +13,7 @@ from besom.common.options import MethodTable, Names, Positive
 from besom.schedule.rungs import Rungs, brackets, even, falling, rising, survivors
 
 if TYPE_CHECKING:
-    from besom.schedule.protocol import Schedule, Setting
+    from besom.schedule.protocol import Schedule, ScheduleContext
 
 MOST_RUNGS = 50
 MOST_INTERVALS = 1000
@@ -102,7 +102,7 @@ class ScheduleOptions(MethodTable):
             return [head, "every trial runs to its end; lower min_step or interval for any to be judged"]
         return [head, *self._rules()]
 
-    def build(self, setting: Setting) -> Schedule:
+    def build(self, setting: ScheduleContext) -> Schedule:
         from besom.schedule import asha, bohb, hyperband, median, pbt
 
         match self.method:

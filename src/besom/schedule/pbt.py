@@ -10,7 +10,17 @@ import numpy as np
 
 from besom.common.trees import is_within
 from besom.schedule.mutation import mutate
-from besom.schedule.protocol import NOT_CONTINUED, Clone, Continue, Decision, Field, Run, Setting, Start, Stop
+from besom.schedule.protocol import (
+    NOT_CONTINUED,
+    Clone,
+    Continue,
+    Decision,
+    Population,
+    Run,
+    ScheduleContext,
+    Start,
+    StopRun,
+)
 from besom.schedule.rungs import Rungs
 from besom.state.attempts import reached
 
@@ -22,7 +32,7 @@ class Pbt:
 
     slow = False
 
-    def __init__(self, setting: Setting, rungs: Rungs, frozen: Sequence[str]) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs, frozen: Sequence[str]) -> None:
         self._setting, self._rungs = setting, rungs
         self._mutable = {
             path: distribution
@@ -33,20 +43,20 @@ class Pbt:
         self._members: dict[int, Run] = {}  # under way or done
         self._training: set[int] = set()
 
-    def judge(self, run: Run, field: Field) -> Sequence[Decision]:
+    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
         self._update(field)
         if not run.resumable:  # it could be no parent, and a pause would lose its work
             return [Continue(run, None)]
         return self._next_generation(field)
 
-    def advance(self, field: Field) -> Sequence[Decision]:
+    def advance(self, field: Population) -> Sequence[Decision]:
         self._update(field)
         return [Start(self._rungs.after(0))] if field.may_start else self._next_generation(field)
 
     def why_left(self, run: Run) -> str:
         return NOT_CONTINUED
 
-    def _update(self, field: Field) -> None:
+    def _update(self, field: Population) -> None:
         for run in field.changed:
             if run.parent is None:
                 self._founders.add(run.number)
@@ -57,7 +67,7 @@ class Pbt:
             if run.status == "training" and run.until is not None:
                 self._training.add(run.number)
 
-    def _next_generation(self, field: Field) -> list[Decision]:
+    def _next_generation(self, field: Population) -> list[Decision]:
         if field.may_start or field.spent or self._training:
             return []
         waiting = [run for run in self._members.values() if run.status in ("due", "held")]
@@ -80,7 +90,7 @@ class Pbt:
             losers = []
         rule = f"for the best {safe} of {places}; a clone took its place"
         decisions: list[Decision] = [
-            Stop(run, self._setting.shortfall(rung, _loss(run), _loss(cohort[safe - 1]), rule)) for run in losers
+            StopRun(run, self._setting.shortfall(rung, _loss(run), _loss(cohort[safe - 1]), rule)) for run in losers
         ]
         for _ in range(vacancies + len(losers)):
             parent = parents[field.rng.integers(len(parents))]

@@ -74,7 +74,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Field:
+class Population:
     """The configurations that compete: those of one cell or, in a plain grid, of all cells."""
 
     runs: Sequence[Run]  # oldest first
@@ -124,7 +124,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Stop:
+class StopRun:
     run: Run
     reason: str  # for the user, with the figures behind it
 
@@ -138,11 +138,11 @@ class Clone:
     until: float | None
 
 
-Decision = Start | Continue | Hold | Stop | Clone
+Decision = Start | Continue | Hold | StopRun | Clone
 
 
 @dataclass(frozen=True)
-class Setting:
+class ScheduleContext:
     """What a schedule is built with, besides its options."""
 
     cube: Cube | None  # None in a plain grid
@@ -169,10 +169,10 @@ class Schedule(Protocol):
     #: Whether calls fit a model, and so belong off the controller's thread.
     slow: bool
 
-    def judge(self, run: Run, field: Field) -> Sequence[Decision]:
+    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
         """Decide about a due run, whose loss is finite. Left undecided, it is held."""
 
-    def advance(self, field: Field) -> Sequence[Decision]:
+    def advance(self, field: Population) -> Sequence[Decision]:
         """A worker is free: start or continue something. With no decision it is asked again when a run changes."""
 
     def why_left(self, run: Run) -> str:

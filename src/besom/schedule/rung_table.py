@@ -10,13 +10,13 @@ from itertools import zip_longest
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 
-Entry = tuple[float, int]  # a loss, and the number of its run
+RungEntry = tuple[float, int]  # a loss, and the number of its run
 
 
-class Standings:
+class RungTable:
     def __init__(self, rungs: Rungs) -> None:
         self._rungs = rungs
-        self.at: list[list[Entry]] = [[] for _ in rungs.steps]  # by level, best first
+        self.at: list[list[RungEntry]] = [[] for _ in rungs.steps]  # by level, best first
         self._losses: dict[int, list[float]] = {}
 
     def update(self, runs: Iterable[Run]) -> None:

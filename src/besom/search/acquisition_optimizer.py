@@ -15,7 +15,9 @@ _TO_AN_END = 0.15
 _FINEST = -4.5
 
 
-def climb(score: Callable[[Floats], Floats], cube: Cube, starts: Floats, rng: np.random.Generator) -> Floats:
+def optimize_acquisition(
+    score: Callable[[Floats], Floats], cube: Cube, starts: Floats, rng: np.random.Generator
+) -> Floats:
     """The points looked at, highest score first: random ones and kin of `starts`, then rounds of the leaders' kin."""
     scattered = cube.draw(_BATCH, rng)
     if not cube.tight:

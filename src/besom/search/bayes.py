@@ -12,13 +12,13 @@ from scipy.special import log_ndtr
 from threadpoolctl import ThreadpoolController
 
 from besom.search.acquisition import HypervolumeGain, log_expected_improvement, log_novelty
-from besom.search.acquisition_optimizer import climb, offspring
-from besom.search.differential_mutation import halfway_out, leads_a_niche, strides
+from besom.search.acquisition_optimizer import offspring, optimize_acquisition
+from besom.search.differential_mutation import differential_mutation, halfway_out, leads_a_niche
 from besom.search.features import Encoder, Features
 from besom.search.gp import GaussianProcess, count_settings
 from besom.search.protocol import History, Proposal
 from besom.search.ranking import best_of_each
-from besom.search.training_data import MOST_ROWS, Evidence
+from besom.search.training_data import MOST_ROWS, TrainingData
 from besom.space.cube import Cube, Floats
 
 _OPENING = 4  # results needed before a model is worth asking
@@ -37,7 +37,7 @@ _BATCH_DRAWS = 16  # for each point of a batch
 _BATCH_RUNNING = 32  # the running trials that a batch anticipates; its draws keep it apart from the others
 _COLD_STEPS, _WARM_STEPS, _FINE_STEPS = 15, 5, 8
 
-Score = Callable[[Floats], Floats]
+Acquisition = Callable[[Floats], Floats]
 
 
 class Bayes:
@@ -51,7 +51,7 @@ class Bayes:
         with _thread_pools().limit(limits=1, user_api="blas"):
             if (results := _count_results(history)) < _OPENING:
                 return Proposal(self._opening(history, rng))
-            evidence = Evidence(history, self._encode)
+            evidence = TrainingData(history, self._encode)
             models, memo = _fit(evidence, results, history.memo)
             running = history.points[history.pending][-MOST_ROWS:]
             turn = _TURNS[len(history.points) % len(_TURNS)] if evidence.complete.sum() >= _TURNS_FROM else "explore"
@@ -63,7 +63,7 @@ class Bayes:
         with _thread_pools().limit(limits=1, user_api="blas"):
             if (results := _count_results(history)) < _OPENING:
                 return Proposal(cube.draw(count, rng))
-            evidence = Evidence(history, self._encode)
+            evidence = TrainingData(history, self._encode)
             models, memo = _fit(evidence, results, history.memo)
             running = history.points[history.pending][-_BATCH_RUNNING:]
             if len(models) > 1:
@@ -71,10 +71,10 @@ class Bayes:
             else:
                 score = _improvement(models[0], evidence, running)
             ranked, quarter = evidence.ranked, math.ceil(count / 4) * _BATCH_DRAWS
-            promising = climb(score, cube, ranked[:_LEADERS], rng)
+            promising = optimize_acquisition(score, cube, ranked[:_LEADERS], rng)
             draws = [
                 offspring(promising[:_LEADERS], quarter, cube, rng),
-                strides(ranked[:_LEADERS], ranked[: len(ranked) // 2], quarter, cube, rng),
+                differential_mutation(ranked[:_LEADERS], ranked[: len(ranked) // 2], quarter, cube, rng),
                 offspring(ranked[:_LEADERS], quarter, cube, rng),
                 halfway_out(ranked[:_LEADERS], quarter, cube, rng),
             ]
@@ -82,12 +82,17 @@ class Bayes:
             return Proposal(np.vstack([promising[:1], rng.permutation(points)[: count - 1]]), memo)
 
     def _candidates(
-        self, turn: str, models: list[GaussianProcess], evidence: Evidence, running: Floats, rng: np.random.Generator
+        self,
+        turn: str,
+        models: list[GaussianProcess],
+        evidence: TrainingData,
+        running: Floats,
+        rng: np.random.Generator,
     ) -> Floats:
         cube, leaders = self._cube, evidence.ranked[:_LEADERS]
         doubt = _SLIGHT_DOUBT if turn in ("refine", "exploit") else 1.0
         if len(models) > 1:
-            return climb(_front_gain(models, evidence, running, doubt, rng), cube, leaders, rng)
+            return optimize_acquisition(_front_gain(models, evidence, running, doubt, rng), cube, leaders, rng)
         (model,) = models
         if rng.random() < model.common_noise / _MOSTLY_NOISE:
             # A surrogate that sees much noise favours the corners, and would never find a narrow optimum.
@@ -95,16 +100,18 @@ class Bayes:
             return _in_order(points, _improvement(model, evidence, running))
         if turn in ("explore", "exploit"):
             score = _improvement(model, evidence, running, doubt)
-            points = climb(score, cube, leaders, rng)
+            points = optimize_acquisition(score, cube, leaders, rng)
             if turn == "explore" or score(points[:1])[0] > np.log(_WORTH_EXPLOITING):
                 return points
         half = evidence.better_half()
         if turn == "branch":
             rivals = half.ranked[leads_a_niche(half.features.values)]
             start = rng.choice(rivals[:_LEADERS], 1)
-            points = strides(start, rivals if len(rivals) > 2 else half.ranked, _BRANCHING_DRAWS, cube, rng)
+            points = differential_mutation(
+                start, rivals if len(rivals) > 2 else half.ranked, _BRANCHING_DRAWS, cube, rng
+            )
             return _in_order(points, _improvement(model, evidence, running))
-        points = strides(leaders[:_BEST_FEW], half.ranked, _REFINING_DRAWS, cube, rng)
+        points = differential_mutation(leaders[:_BEST_FEW], half.ranked, _REFINING_DRAWS, cube, rng)
         return _in_order(points, _fine_improvement(model, evidence, half, running))
 
     def _opening(self, history: History, rng: np.random.Generator) -> Floats:
@@ -122,7 +129,7 @@ def _count_results(history: History) -> int:
     return sum(int((~cell.pending).sum()) for cell in (history, *history.neighbours) if cell.is_informative)
 
 
-def _fit(evidence: Evidence, results: int, memo: Any) -> tuple[list[GaussianProcess], Any]:
+def _fit(evidence: TrainingData, results: int, memo: Any) -> tuple[list[GaussianProcess], Any]:
     """A surrogate for each objective. Settings change slowly, so they are refitted only as results grow by a share."""
     features = evidence.features
     if not memo or np.shape(memo["settings"]) != (len(evidence.columns), count_settings(features)):
@@ -135,7 +142,7 @@ def _fit(evidence: Evidence, results: int, memo: Any) -> tuple[list[GaussianProc
     return models, {"results": results, "settings": [model.settings.tolist() for model in models]}
 
 
-def _anticipate(model: GaussianProcess, evidence: Evidence, running: Floats) -> tuple[GaussianProcess, Floats]:
+def _anticipate(model: GaussianProcess, evidence: TrainingData, running: Floats) -> tuple[GaussianProcess, Floats]:
     """The surrogate, and the targets reached so far, if the running trials turn out as predicted."""
     any_complete = evidence.complete.any()
     reached = model.fitted[evidence.complete] if any_complete else model.predict(evidence.at(evidence.ranked))[0]
@@ -149,7 +156,7 @@ def _anticipate(model: GaussianProcess, evidence: Evidence, running: Floats) -> 
     return model.including(features, expected), np.append(reached, expected[: len(running)])
 
 
-def _improvement(model: GaussianProcess, evidence: Evidence, running: Floats, doubt: float = 1.0) -> Score:
+def _improvement(model: GaussianProcess, evidence: TrainingData, running: Floats, doubt: float = 1.0) -> Acquisition:
     model, reached = _anticipate(model, evidence, running)
     best = reached.min()
 
@@ -160,7 +167,9 @@ def _improvement(model: GaussianProcess, evidence: Evidence, running: Floats, do
     return score
 
 
-def _fine_improvement(model: GaussianProcess, evidence: Evidence, half: Evidence, running: Floats) -> Score:
+def _fine_improvement(
+    model: GaussianProcess, evidence: TrainingData, half: TrainingData, running: Floats
+) -> Acquisition:
     """The improvement that a surrogate of the better half expects, where `model` expects a result in that half.
 
     Cliffs and bad regions set the scales of `model`, which leaves it blind to the small differences among the best.
@@ -172,8 +181,8 @@ def _fine_improvement(model: GaussianProcess, evidence: Evidence, half: Evidence
 
 
 def _front_gain(
-    models: list[GaussianProcess], evidence: Evidence, running: Floats, doubt: float, rng: np.random.Generator
-) -> Score:
+    models: list[GaussianProcess], evidence: TrainingData, running: Floats, doubt: float, rng: np.random.Generator
+) -> Acquisition:
     """The growth of the front's volume, times the chance of a result that is not one more of a kind.
 
     Whole regions can give one result, as where a penalty leaves no weights. If it is an end of the front, surrogates
@@ -195,7 +204,7 @@ def _front_gain(
     return score
 
 
-def _in_order(points: Floats, score: Score) -> Floats:
+def _in_order(points: Floats, score: Acquisition) -> Floats:
     return points[np.argsort(-score(points))]
 
 

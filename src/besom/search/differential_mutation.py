@@ -13,7 +13,7 @@ _JITTER = 0.02
 _NICHE = 0.25  # its radius; a range is 1 long
 
 
-def strides(starts: Floats, good: Floats, count: int, cube: Cube, rng: np.random.Generator) -> Floats:
+def differential_mutation(starts: Floats, good: Floats, count: int, cube: Cube, rng: np.random.Generator) -> Floats:
     """Points that lie from one of `starts` as one `good` point lies from another.
 
     Such steps run along a valley whichever way it points, and shrink as the good results close in. Unordered values

@@ -55,7 +55,7 @@ class GaussianProcess:
         centre, spread, *bounds = np.array([*[_LENGTH] * (count_settings(features) - 3), _SIGNAL, _TREND, _NOISE]).T
 
         def cost(settings: Floats) -> tuple[float, Floats]:
-            value, gradient = cls(features, targets, noise, settings).surprise()
+            value, gradient = cls(features, targets, noise, settings).negative_log_likelihood()
             distance = (settings - centre) / spread
             pull = distance.copy()
             pull[:-3] -= _IN_STEP * distance[:-3].mean()
@@ -108,7 +108,7 @@ class GaussianProcess:
         noise = np.append(self._noise, np.zeros(len(targets)))
         return GaussianProcess(self._features + features, np.append(self._targets, targets), noise, self.settings)
 
-    def surprise(self) -> tuple[float, Floats]:
+    def negative_log_likelihood(self) -> tuple[float, Floats]:
         """The negative log marginal likelihood, less a constant, and its gradient in `settings`."""
         value = self._targets @ self._weights / 2 - np.log(self._whiten.diagonal()).sum()
         by_covariance = (self._whiten.T @ self._whiten - np.outer(self._weights, self._weights)) / 2

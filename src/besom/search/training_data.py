@@ -18,7 +18,7 @@ MOST_ROWS = 256  # a fit takes time in the cube of this
 _MOST_BORROWED = 96
 
 
-class Evidence:
+class TrainingData:
     """A bounded number of results: the cell's own, best first, and then some of its neighbours'.
 
     How far a training got and which cell it ran in are inputs like the parameters, when they vary. So the surrogate
@@ -54,7 +54,7 @@ class Evidence:
         features = self._describe(points, np.ones(len(points)), np.zeros(len(points), np.intp))
         return features if self._with_trends else replace(features, trends=features.trends[:, :0])
 
-    def better_half(self) -> Evidence:
+    def better_half(self) -> TrainingData:
         """The better full trainings of this cell, on a scale of their own. They span too little to show trends."""
         rows = np.flatnonzero(self.complete)[: self.complete.sum() // 2]
         half = copy(self)

@@ -50,7 +50,7 @@ class Distribution(Protocol):
     def describe(self) -> str: ...
 
 
-class Law(NamedTuple):
+class Transform(NamedTuple):
     """A rising function of a number that is uniform under the law, and its inverse."""
 
     forward: Callable[[float], float]
@@ -61,26 +61,28 @@ def _log(number: float) -> float:
     return math.log(number) if number > 0 else -math.inf
 
 
-LINEAR = Law(float, float)
-LOGARITHMIC = Law(_log, math.exp)
+LINEAR = Transform(float, float)
+LOGARITHMIC = Transform(_log, math.exp)
 
 
-def normal_law(mean: float, std: float) -> Law:
+def normal_law(mean: float, std: float) -> Transform:
     from statistics import NormalDist
 
     normal = NormalDist(mean, std)
-    return Law(normal.cdf, lambda share: normal.inv_cdf(min(max(share, _TAIL), 1 - _TAIL)))
+    return Transform(normal.cdf, lambda share: normal.inv_cdf(min(max(share, _TAIL), 1 - _TAIL)))
 
 
-def lognormal_law(mean: float, std: float) -> Law:
+def lognormal_law(mean: float, std: float) -> Transform:
     normal = normal_law(mean, std)
-    return Law(lambda number: normal.forward(_log(number)), lambda share: math.exp(min(normal.inverse(share), 709)))
+    return Transform(
+        lambda number: normal.forward(_log(number)), lambda share: math.exp(min(normal.inverse(share), 709))
+    )
 
 
-def beta_law(a: float, b: float, low: float, high: float) -> Law:
+def beta_law(a: float, b: float, low: float, high: float) -> Transform:
     from scipy.special import betainc, betaincinv
 
-    return Law(
+    return Transform(
         lambda number: float(betainc(a, b, min(max((number - low) / (high - low), 0), 1))),
         lambda share: low + (high - low) * float(betaincinv(a, b, share)),
     )
@@ -98,7 +100,7 @@ class Numeric:
 
     ordered = True
 
-    def __init__(self, name: str, law: Law, low: float, high: float, quantum: float | None = None) -> None:
+    def __init__(self, name: str, law: Transform, low: float, high: float, quantum: float | None = None) -> None:
         self._name, self._law, self._low, self._high, self._quantum = name, law, low, high, quantum
         self.size: int | None = 1 if low == high else None
         if quantum is not None:

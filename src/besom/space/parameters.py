@@ -9,7 +9,7 @@ from typing import Any
 
 from besom.common.errors import InputError, Problems, brief, nearest, suggest
 from besom.common.hashing import exact_text
-from besom.common.trees import MISSING, Whole, is_number
+from besom.common.trees import MISSING, LiteralTable, is_number
 from besom.space import distributions as laws
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
 from besom.space.expressions import Expression
@@ -111,7 +111,7 @@ def _is_parameter(entry: Any) -> bool:
 def _literal(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise InputError('NaN cannot be a parameter; use { expr = "None" } for no value')
-    return Whole(value) if isinstance(value, dict) else value
+    return LiteralTable(value) if isinstance(value, dict) else value
 
 
 def _parameter(entry: Any, key: str, wants_float: bool) -> Parameter:
@@ -240,7 +240,7 @@ def _numeric(table: Mapping[str, Any], wants_float: bool) -> Numeric:
     return Numeric(name, law, low, high, quantum)
 
 
-def _law(name: str, table: Mapping[str, Any], low: float, high: float) -> laws.Law:
+def _law(name: str, table: Mapping[str, Any], low: float, high: float) -> laws.Transform:
     if name == "beta":
         return laws.beta_law(_number(table, "a", 1, positive=True), _number(table, "b", 1, positive=True), low, high)
     if name in ("normal", "lognormal"):

@@ -9,10 +9,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from besom.common.errors import InputError, Problems, brief, suggest
-from besom.common.options import Names, Natural, Seconds, Table
+from besom.common.options import KeyHint, Names, Natural, Seconds, Table, Variables, read_keys
 from besom.common.trees import Tree, is_number
 from besom.common.units import parse_seconds
-from besom.spec.settings import Variables, read_keys
 
 T = TypeVar("T", bound=Table)
 
@@ -102,15 +101,15 @@ def _gathered(table: Any, model: type[Table], key: str, problems: Problems) -> A
     return own | {"options": options}
 
 
-def read_slurm(table: Tree, problems: Problems) -> SlurmOptions:
+def read_slurm(table: Tree, problems: Problems, hint: KeyHint) -> SlurmOptions:
     table = _gathered(table, SlurmOptions, "slurm", problems)
     if "controller" in table:
         table["controller"] = _gathered(table["controller"], JobOptions, "slurm.controller", problems)
-    options = read_keys(SlurmOptions, table, problems, "slurm")[0]
+    options = read_keys(SlurmOptions, table, problems, "slurm", hint)[0]
     if options.time and options.signal_delay and options.signal_delay >= options.time * 60:
         problems.add("slurm.signal_delay", "it is as long as slurm.time, so jobs would end as they start; shorten it")
     return options
 
 
-def read_ray(table: Tree, problems: Problems) -> RayOptions:
-    return read_keys(RayOptions, table, problems, "ray")[0]
+def read_ray(table: Tree, problems: Problems, hint: KeyHint) -> RayOptions:
+    return read_keys(RayOptions, table, problems, "ray", hint)[0]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.common.errors import InputError, brief
 from besom.common.hashing import canonical, exact_text
 from besom.common.trees import MISSING, is_within, lookup
@@ -46,7 +46,7 @@ def _parse(text: str) -> Any:
     for parse in (_as_toml, json.loads):
         with suppress(ValueError, RecursionError):
             value = parse(text)
-            return text if hasattr(value, "isoformat") or " #" in text or "\n" in text else Plainer()(value)
+            return text if hasattr(value, "isoformat") or " #" in text or "\n" in text else ValueEncoder()(value)
     if re.fullmatch(r"[-+]?(\.\d+|\d+\.)(e[-+]?\d+)?", text):
         return float(text)
     if re.fullmatch(r"\[[^\[\]{}]*\]", text):  # [adam,sgd], as it is once a shell has taken the quotes

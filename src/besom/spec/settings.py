@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from besom.binding.templates import as_text
-from besom.common.errors import MOST_PROBLEMS_SHOWN, InputError, Problems, brief, suggest
-from besom.common.options import Bytes, Count, Names, Natural, Positive, Seconds, Table
+from besom.common.errors import InputError, Problems, brief
+from besom.common.options import Bytes, Count, Names, Natural, Positive, Seconds, Table, Variables, keys_of, read_keys
 from besom.common.trees import Tree, flatten, is_number
 from besom.common.units import parse_seconds
 from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
 from besom.spec.hints import remedy_for_key
-
-T = TypeVar("T", bound=Table)
 
 MOST_REPS = 100_000
 MOST_RANKS = 4096
@@ -48,15 +45,6 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
-def _variables(table: Any) -> Any:
-    if not isinstance(table, dict):
-        return table
-    for name, value in table.items():
-        if not name or re.search(r"[=\0]", name) or isinstance(value, dict | list | None) or "\0" in str(value):
-            raise InputError(f"{name} = {brief(value)} cannot be an environment variable; give a name and text")
-    return {name: as_text(value) for name, value in table.items()}
-
-
 def _switch(value: Any) -> Any:
     return ({} if value else None) if isinstance(value, bool) else value
 
@@ -77,9 +65,6 @@ def _interval(value: Any) -> Any:
     if not is_number(value):
         parse_seconds(value)
     return value
-
-
-Variables = Annotated[dict[str, str], BeforeValidator(_variables)]
 
 
 class Resources(Table):
@@ -179,51 +164,18 @@ class Settings(Table):
 
 
 def read_settings(table: Tree, problems: Problems) -> tuple[Settings, set[str]]:
-    return read_keys(Settings, table, problems)
+    """The settings, and the keys that have problems. Those are dropped, so that the rest can be checked."""
+    return read_keys(Settings, table, problems, hint=misplaced_key)
 
 
-def read_keys(model: type[T], table: Tree, problems: Problems, prefix: str = "") -> tuple[T, set[str]]:
-    """The table, and its keys that have problems. Those are dropped, so that the rest can be checked."""
-    dropped: set[str] = set()
-    while True:
-        try:
-            return model.model_validate(table), dropped
-        except ValidationError as error:
-            for index, found in enumerate(error.errors()):
-                place = [str(part) for part in found["loc"]]
-                message = _explain(model, found, place) if index < MOST_PROBLEMS_SHOWN else ""  # remedies are slow
-                problems.add(".".join(filter(None, [prefix, *place])), message)
-                dropped.add(place[0])
-            table = {key: value for key, value in table.items() if str(key) not in dropped}
-
-
-def _keys_of(table: Any, place: list[str]) -> list[str]:
-    for name in place:
-        annotation = table.model_fields[name].annotation
-        table = next(iter(get_args(annotation)), annotation)
-    return list(table.model_fields)
-
-
-def _explain(model: type[Table], error: Any, place: list[str]) -> str:
-    value = error["input"]
-    match error["type"]:
-        case "value_error":
-            return str(error["ctx"]["error"])
-        case "extra_forbidden" if (len(place) > 1 or model is not Settings) and place[-1] in Settings.model_fields:
-            return f"unknown key here; {place[-1]} is a top-level key, so move it above the first [table]"
-        case "extra_forbidden":
-            known = _keys_of(model, place[:-1])
-            tables = ("resources", "budget", "checkpoints", "schedule", "search") if len(place) == 1 else ()
-            if owner := next((name for name in tables if place[0] in _keys_of(Settings, [name])), None):
-                return f"unknown key here; it belongs in [{owner}]"
-            foreign = remedy_for_key(place[-1]) if model is Settings and place[:-1] in ([], ["search"]) else None
-            return f"unknown key; {foreign or suggest(place[-1], known)}"
-        case "literal_error":
-            allowed = re.findall("'(.+?)'", error["ctx"]["expected"])
-            return f"unknown value {brief(value)}; {suggest(str(value), allowed)}"
-        case "model_type" | "dict_type":
-            return f"expected a table, got {brief(value)}"
-        case "list_type" if place[0] == "axes":
-            return f"an axis is a list of tables; write each member under [[axes.{place[1]}]]"
-    quoted = "; remove the quotes" if isinstance(value, str) and re.fullmatch(r"[-+.\de]+|true|false", value) else ""
-    return f"{error['msg'].replace('Input should be', 'it must be')}, not {brief(value)}{quoted}"
+def misplaced_key(path: list[str]) -> str | None:
+    """What to say of an unknown key that belongs in another table, or to another tool."""
+    *tables, key = path
+    if tables and key in Settings.model_fields:
+        return f"unknown key here; {key} is a top-level key, so move it above the first [table]"
+    for name in () if tables else ("resources", "budget", "checkpoints", "schedule", "search"):
+        if key in keys_of(Settings, [name]):
+            return f"unknown key here; it belongs in [{name}]"
+    if tables in ([], ["search"]) and (remedy := remedy_for_key(key)):
+        return f"unknown key; {remedy}"
+    return None

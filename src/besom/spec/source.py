@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.interpolation import Interpolations, without_omegaconf
 from besom.binding.shapes import Signature, signature_of
 from besom.binding.tags import recorded
@@ -63,7 +63,7 @@ class Source:
         """`place` is an empty source that says where the sweep is."""
         from besom.wandb_compat.sweep import read_wandb
 
-        plain = Plainer(text_keys=True)
+        plain = ValueEncoder(text_keys=True)
         wandb, table = read_wandb({str(key): plain(value, str(key)) for key, value in written.items()})
         return replace(place, table=table, objects=plain.labelled, wandb=wandb)
 
@@ -105,10 +105,10 @@ class Source:
         for key, value in given.items():
             if key in ("params", "axes", "base"):
                 # A base's objects are the same for every trial, so need no lasting name.
-                tagged[key] = Plainer(lenient=key == "base", objects=objects).encode_table(value, key)
+                tagged[key] = ValueEncoder(lenient=key == "base", objects=objects).encode_table(value, key)
                 table[key] = recorded(tagged[key])
             else:
-                plain = Plainer()
+                plain = ValueEncoder()
                 table[key] = plain(value, key)
                 objects |= plain.labelled
         return replace(
@@ -135,7 +135,7 @@ class Source:
             elif place and as_module.with_suffix(".py").is_file():
                 flags["function"] = f"{as_module.absolute()}.py{colon}{name}"
         source = self.with_keys(flags)
-        encoder = Plainer(objects=source.objects)
+        encoder = ValueEncoder(objects=source.objects)
         changes = {
             path: given if isinstance(given, str) else encoder.encode(given, path)
             for path, given in (overrides or {}).items()

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.coercion import bind, bind_base, kinds_at
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.given import GivenValues, opened, untyped_text
 from besom.binding.shapes import Shape
 from besom.binding.tags import decode, has_tags, parts_of, plain_of, recorded, tag
 from besom.common.errors import InputError, Problems, brief, reading
 from besom.common.paths import typed_path
-from besom.common.trees import MISSING, Tree, Whole, is_within, join
+from besom.common.trees import MISSING, LiteralTable, Tree, is_within, join
 from besom.space.parameters import MARKERS
 from besom.spec.files import read_table
 from besom.spec.settings import Settings
@@ -130,10 +130,10 @@ def read_base(
         if isinstance(settings.base, str):
             label = str(source.root / typed_path(settings.base))
             with reading(label):
-                tagged = Plainer(objects=source.objects).encode(read_table(Path(label), yaml_1_1=True))
+                tagged = ValueEncoder(objects=source.objects).encode(read_table(Path(label), yaml_1_1=True))
         if not isinstance(parts_of(tagged), dict):
             raise InputError(f"it must be a config file, a table or a config object, not {brief(recorded(tagged))}")
-        is_object = isinstance(tagged, Whole)
+        is_object = isinstance(tagged, LiteralTable)
         if is_object and shape.kind == "any":
             tagged = _records_as_tables(tagged)
 
@@ -159,6 +159,6 @@ def read_base(
 def _records_as_tables(fields: Any) -> Tree:
     """A function without an annotation gets a nested dict, also from a base that is a config object."""
     return {
-        name: _records_as_tables(parts_of(item)) if isinstance(plain_of(item), Whole) else item
+        name: _records_as_tables(parts_of(item)) if isinstance(plain_of(item), LiteralTable) else item
         for name, item in fields.items()
     }

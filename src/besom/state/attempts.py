@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Cause = Literal[
     "finished",  # the target ended well, or reached max_step
@@ -46,13 +46,13 @@ class Objective(Struct, frozen=True):
         return -value if self.maximize else value
 
 
-class Gang(Struct, omit_defaults=True):
+class ProcessGroup(Struct, omit_defaults=True):
     """The ranks of an attempt, as one of them sees them."""
 
     size: int
     per_node: int
     rank: int = 0
-    forks: int = 0  # how many of the next ranks this one's keeper starts
+    forks: int = 0  # how many of the next ranks this one's supervisor starts
     lead: str = ""  # rank 0's report file, for the others
     host: str = "127.0.0.1"  # of the rendezvous
     port: int = 0
@@ -94,19 +94,19 @@ class Job(Struct, omit_defaults=True):
     best_loss: float | None = None  # the best that earlier attempts scored
     save_steps: float | None = None
     save_seconds: float | None = None
-    gang: Gang | None = None
+    process_group: ProcessGroup | None = field(default=None, name="gang")
     retries: int = 0  # that the trial has left
     preemptions: int = 0  # that it has had
     allocation: str = ""  # the life of a cluster's job that runs it, whose agent has the last word on it
     notice: str = ""  # a file that appears when that allocation is about to end
     edited: bool = False  # whether code that it runs has changed since it was submitted
-    tethered: bool = False  # whether it must end with the process that started its keeper
+    tethered: bool = False  # whether it must end with the process that started its supervisor
     wandb: WandbRun | None = None
     tagged: dict[str, Any] | None = None  # `params` with the types that the user gave, if JSON does not hold them
 
     @property
     def rank(self) -> int:
-        return self.gang.rank if self.gang else 0
+        return self.process_group.rank if self.process_group else 0
 
     @property
     def name_as_variable(self) -> str:
@@ -115,7 +115,7 @@ class Job(Struct, omit_defaults=True):
 
     @property
     def lead(self) -> str:
-        return self.gang.lead if self.gang and self.gang.rank else self.file
+        return self.process_group.lead if self.process_group and self.process_group.rank else self.file
 
     @property
     def log(self) -> str:
@@ -126,7 +126,7 @@ def log_name(attempt: int, rank: int = 0) -> str:
     return f"attempt-{attempt}.rank-{rank}.log" if rank else f"attempt-{attempt}.log"
 
 
-class Order(Struct, frozen=True, omit_defaults=True):
+class ControlMessage(Struct, frozen=True, omit_defaults=True):
     """The latest order holds. An attempt that has not obeyed `within` so many seconds is ended."""
 
     action: Literal["run", "pause", "stop"]
@@ -140,7 +140,7 @@ class Order(Struct, frozen=True, omit_defaults=True):
         return self.action == "pause" and self.within != PAUSE_SECONDS
 
 
-class Notice(Struct):
+class EvictionNotice(Struct):
     """An allocation ends within so many seconds."""
 
     seconds: float
@@ -154,7 +154,7 @@ class Process(Struct, frozen=True):
 
 
 class Claim(Struct, tag="claim"):
-    keeper: Process
+    supervisor: Process = field(name="keeper")
     inode: int  # of the report file, to tell it from a copy
     job: Job
     devices: str = ""  # its GPUs, which a run that adopts it must not hand out
@@ -200,13 +200,13 @@ class Outcome(Struct, tag="outcome", omit_defaults=True):
     detail: str = ""  # a traceback, or the end of the log
 
 
-class Overruled(Struct, tag="overruled"):
+class CorrectedOutcome(Struct, tag="overruled"):
     """How the attempt really ended, from a watcher that knows more than the trial did."""
 
     outcome: Outcome
 
 
-class Verdict(Struct, tag="verdict", omit_defaults=True):
+class RankDecision(Struct, tag="verdict", omit_defaults=True):
     """Rank 0 has reported this step, and whether the other ranks are to stop there."""
 
     step: float | int
@@ -220,4 +220,4 @@ class Closed(Struct, tag="closed", omit_defaults=True):
     again: bool = False  # its allocation will start the trial's next attempt unasked
 
 
-Record = Claim | Started | Report | Saved | Signalled | Outcome | Overruled | Verdict | Closed
+Record = Claim | Started | Report | Saved | Signalled | Outcome | CorrectedOutcome | RankDecision | Closed

@@ -11,7 +11,7 @@ MOST_KILLS = 3
 MOST_LOSSES = 5
 
 
-def ending(trial: Trial, outcome: Outcome, definition: Definition, retries: int, watched: bool) -> Ended:
+def ended_event(trial: Trial, outcome: Outcome, definition: Definition, retries: int, watched: bool) -> Ended:
     """`watched` is false for an attempt that an earlier run launched."""
     error = outcome.error
     status: Status

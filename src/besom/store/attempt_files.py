@@ -14,24 +14,24 @@ import msgspec
 from besom.state.attempts import (
     Claim,
     Closed,
+    ControlMessage,
+    CorrectedOutcome,
+    EvictionNotice,
     Job,
-    Notice,
-    Order,
     Outcome,
-    Overruled,
     Process,
+    RankDecision,
     Record,
     Report,
     Saved,
     Signalled,
     Started,
-    Verdict,
     reached,
 )
 from besom.store import codec
 from besom.store.files import make_inside, read_from, write_all
 from besom.store.lease import STALE_SECONDS, age
-from besom.store.outages import append_lines, patiently
+from besom.store.outages import append_lines, retry_io
 from besom.store.processes import is_alive
 
 _APPEND = os.O_WRONLY | os.O_APPEND
@@ -40,10 +40,10 @@ _MOST_VERDICTS = 10_000
 _DOUBLED_LINES = 4  # NFS may repeat an append. Reports carry their time, so an equal one is no new one
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _records = codec.Decoder(Record)
-_orders = codec.Decoder(Order)
+_orders = codec.Decoder(ControlMessage)
 
 
-def _lines(*records: Record | Order) -> bytes:
+def _lines(*records: Record | ControlMessage) -> bytes:
     """The leading newline parts them from a line that a killed writer left half done."""
     return b"\n%b\n" % b"\n".join(map(codec.encode, records))
 
@@ -58,7 +58,7 @@ def _create(path: str, flags: int = 0) -> int:
 
 class RecordWriter:
     def __init__(self, path: str, create: bool = False, exclusive: bool = True) -> None:
-        self.descriptor = _create(path, os.O_EXCL * exclusive) if create else patiently(os.open, path, _APPEND)
+        self.descriptor = _create(path, os.O_EXCL * exclusive) if create else retry_io(os.open, path, _APPEND)
 
     def write(self, *records: Record) -> None:
         """Waits for a disk that is full."""
@@ -68,7 +68,7 @@ class RecordWriter:
         os.close(self.descriptor)
 
 
-def claim(job: Job, keeper: Process) -> RecordWriter | None:
+def claim(job: Job, supervisor: Process) -> RecordWriter | None:
     """Take the attempt, or return None if it has been taken: no attempt runs twice."""
     try:
         writer = RecordWriter(job.file, create=True, exclusive=job.rank == 0)
@@ -76,7 +76,9 @@ def claim(job: Job, keeper: Process) -> RecordWriter | None:
         return None
     devices = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     # Not patiently: a claim that landed late would run beside its replacement.
-    write_all(writer.descriptor, _lines(Claim(keeper, os.fstat(writer.descriptor).st_ino, job, devices, time.time())))
+    write_all(
+        writer.descriptor, _lines(Claim(supervisor, os.fstat(writer.descriptor).st_ino, job, devices, time.time()))
+    )
     return writer
 
 
@@ -137,7 +139,7 @@ class AttemptReader:
         self.signalled: Signalled | None = None
         self.step: float | None = None  # of the latest report
         self.closed = self.again = False
-        self.verdicts: deque[Verdict] = deque(maxlen=_MOST_VERDICTS)
+        self.verdicts: deque[RankDecision] = deque(maxlen=_MOST_VERDICTS)
         self._follower, self._skip = LineFollower(path, _records, _DOUBLED_LINES), skip
 
     def read(self) -> list[Report | Saved]:
@@ -157,9 +159,9 @@ class AttemptReader:
                 self.outcome = self.outcome or self._judged(record)
             elif isinstance(record, Signalled):
                 self.signalled = record
-            elif isinstance(record, Overruled):
+            elif isinstance(record, CorrectedOutcome):
                 self.outcome = record.outcome
-            elif isinstance(record, Verdict):
+            elif isinstance(record, RankDecision):
                 self.verdicts.append(record)
             else:
                 self.closed, self.again = True, record.again
@@ -183,54 +185,54 @@ class AttemptReader:
         """Whether the folder was copied from under the attempt, which goes on in the original."""
         return self.claim is not None and os.path.exists(self.path) and self.claim.inode != os.stat(self.path).st_ino
 
-    def is_tended(self) -> bool:
-        """Whether a keeper still looks after the attempt, as far as has been read."""
+    def is_supervised(self) -> bool:
+        """Whether a supervisor still looks after the attempt, as far as has been read."""
         try:
             if self.closed or self.is_copy():
                 return False
             if self.claim is None:
                 return age(Path(self.path)) < _CLAIMING_SECONDS
-            alive = is_alive(self.claim.keeper)
+            alive = is_alive(self.claim.supervisor)
             return age(Path(self.path)) < STALE_SECONDS if alive is None else alive
         except FileNotFoundError:
             return False
 
 
-def orders_path(attempt_file: str) -> str:
+def control_path(attempt_file: str) -> str:
     return attempt_file.removesuffix(".jsonl") + ".orders"
 
 
-def send_order(attempt_file: str, order: Order) -> None:
-    descriptor = _create(orders_path(attempt_file))
+def send_control(attempt_file: str, order: ControlMessage) -> None:
+    descriptor = _create(control_path(attempt_file))
     try:
         write_all(descriptor, _lines(order))
     finally:
         os.close(descriptor)
 
 
-class OrderReader:
+class ControlReader:
     def __init__(self, job: Job) -> None:
-        self._follower, self._notice = LineFollower(orders_path(job.lead), _orders), job.notice
-        self._order, self._epoch = Order("run", job.until), 0
+        self._follower, self._notice = LineFollower(control_path(job.lead), _orders), job.notice
+        self._order, self._epoch = ControlMessage("run", job.until), 0
 
-    def given(self) -> Order:
+    def given(self) -> ControlMessage:
         """By the controller."""
         for order in self._follower.read():
             if not 0 < order.epoch < self._epoch:  # from a controller that was frozen while another took over
                 self._order, self._epoch = order, max(order.epoch, self._epoch)
         return self._order
 
-    def latest(self) -> Order:
+    def latest(self) -> ControlMessage:
         order = self.given()
         if self._notice and (notice := read_notice(self._notice)):
             within = min(notice.seconds, notice.seconds if order.within is None else order.within)
-            return Order("stop" if order.action == "stop" else "pause", within=within)
+            return ControlMessage("stop" if order.action == "stop" else "pause", within=within)
         return order
 
 
-def read_notice(path: str) -> Notice | None:
+def read_notice(path: str) -> EvictionNotice | None:
     try:
-        return msgspec.json.decode(Path(path).read_bytes(), type=Notice)
+        return msgspec.json.decode(Path(path).read_bytes(), type=EvictionNotice)
     except (OSError, *_UNREADABLE):
         return None
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from besom.common.units import counted
 from besom.state.attempts import Saved
 from besom.store.files import make_inside, scratch_beside, sync
-from besom.store.outages import patiently, require_room
+from besom.store.outages import require_room, retry_io
 
 if TYPE_CHECKING:
     from besom.state.events import Checkpoint
@@ -27,12 +27,12 @@ def publish_checkpoint(trial_dir: str, attempt: int, step: float, save: Callable
     while (parent / name).exists():
         name += "+"
     scratch = scratch_beside(parent / name)
-    patiently(require_room, trial_dir)  # beforehand, since `save` may not bear being called twice
-    patiently(make_inside, str(Path(trial_dir).parent), str(scratch))
+    retry_io(require_room, trial_dir)  # beforehand, since `save` may not bear being called twice
+    retry_io(make_inside, str(Path(trial_dir).parent), str(scratch))
     try:
         save(scratch)
         sizes = sync_files(scratch)
-        patiently(scratch.rename, parent / name)
+        retry_io(scratch.rename, parent / name)
     finally:
         _delete(scratch)
     sync(parent)

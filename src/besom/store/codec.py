@@ -11,14 +11,14 @@ from typing import Any
 
 import msgspec
 
-from besom.state.attempts import Outcome, Overruled, Report
+from besom.state.attempts import CorrectedOutcome, Outcome, Report
 
 _NAN = b"0e999"
 _CONTAINERS = (dict, list, tuple)
 _STAND_INS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}  # for Python's surrogate escapes
 _ESCAPES = {stand_in: escape for escape, stand_in in _STAND_INS.items()}
 _MARK = b" "
-_ONLY_SHOWN = (Report, Outcome, Overruled)  # their text names no file to open, and has to be fit to print
+_ONLY_SHOWN = (Report, Outcome, CorrectedOutcome)  # their text names no file to open, and has to be fit to print
 _encode = msgspec.json.Encoder().encode
 
 

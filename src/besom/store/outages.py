@@ -16,7 +16,7 @@ _LONGEST_PAUSE_SECONDS = 1.0
 T = TypeVar("T")
 
 
-def is_refusal(error: BaseException) -> bool:
+def is_disk_outage(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _REFUSALS
 
 
@@ -30,21 +30,21 @@ def require_room(folder: str | os.PathLike[str]) -> None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        if is_refusal(error) or error.errno == errno.EACCES:
+        if is_disk_outage(error) or error.errno == errno.EACCES:
             raise OSError(error.errno, error.strerror, os.fspath(folder)) from None
     finally:
         with suppress(OSError):
             os.unlink(probe)
 
 
-def patiently(action: Callable[..., T], *arguments: object) -> T:
+def retry_io(action: Callable[..., T], *arguments: object) -> T:
     """Repeat the action for as long as the disk refuses it, up to an hour."""
     waited = 0.0
     while True:
         try:
             return action(*arguments)
         except OSError as error:
-            if not is_refusal(error) or waited > PATIENCE_SECONDS:
+            if not is_disk_outage(error) or waited > PATIENCE_SECONDS:
                 raise
         pause = min(0.01 + waited / 4, _LONGEST_PAUSE_SECONDS)
         time.sleep(pause)
@@ -53,7 +53,7 @@ def patiently(action: Callable[..., T], *arguments: object) -> T:
 
 def append_lines(descriptor: int, lines: bytes) -> None:
     """Patiently. `lines` begins and ends with a newline, and other processes may append to the same file."""
-    while (written := patiently(os.write, descriptor, lines)) < len(lines):
+    while (written := retry_io(os.write, descriptor, lines)) < len(lines):
         # A line that was cut short starts over, since another writer's may come between its halves.
         lines = lines[max(lines.rfind(b"\n", 0, written + 1), 0) :]
 

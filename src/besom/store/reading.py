@@ -11,7 +11,7 @@ from besom.common.errors import InputError
 from besom.common.garbage import uncollected
 from besom.common.units import counted
 from besom.state.attempts import Claim, Outcome, Report, Saved
-from besom.state.endings import ending
+from besom.state.endings import ended_event
 from besom.state.events import Began, Checkpoint, CheckpointSaved, Event, Launched, Reported
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Trial
@@ -70,7 +70,7 @@ def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, controlled: 
     """Returns whether the trial may have gone on to another attempt."""
     reader = AttemptReader(folder.attempt_file(trial), trial.records)
     records = reader.read()
-    over = not controlled and not reader.is_tended()
+    over = not controlled and not reader.is_supervised()
     records += reader.read()
     if trial.waiting and reader.claim:
         state.apply(began(trial, reader.claim))
@@ -80,7 +80,7 @@ def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, controlled: 
     # On a cluster, the outcome may yet be overruled.
     if over or (reader.outcome and reader.outcome.cause == "finished" and (reader.closed or not on_cluster)):
         outcome = reader.outcome or Outcome(time.time(), "lost" if reader.claim else "unstarted")
-        state.apply(ending(trial, outcome, state.definition, trial.errors + reader.again, watched=False))
+        state.apply(ended_event(trial, outcome, state.definition, trial.errors + reader.again, watched=False))
     return trial.status == "queued"
 
 

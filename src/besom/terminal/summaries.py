@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.text import Text
 
 from besom.analysis.axes import value_at
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep
 from besom.common.trees import MISSING
 from besom.common.units import counted
-from besom.engine.failures import likeness
+from besom.engine.failures import failure_signature
 from besom.state.attempts import log_name
 from besom.state.scoring import error_of, objective_rule, scored_checkpoint
 from besom.state.sweep_state import SweepState
@@ -33,7 +33,7 @@ _KINDS_OF_FAILURE_SHOWN = 5
 class Printer:
     def __init__(self, state: SweepState, folder: SweepFolder, columns: Mapping[str, str] | None = None) -> None:
         self._state, self._definition, self._folder = state, state.definition, folder
-        self.study = Study(state)
+        self.study = SweepAnalysis(state)
         self._columns = columns or state.definition.columns
         self._console = Console(force_jupyter=False, highlight=False)
 
@@ -99,7 +99,7 @@ class Printer:
         kinds: dict[str, list[Trial]] = {}
         for trial in self.study.trials if self._state.counts["failed"] else ():
             if trial.state == "failed":
-                kinds.setdefault(likeness(trial, self._state), []).append(trial)
+                kinds.setdefault(failure_signature(trial, self._state), []).append(trial)
         for trials in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE_SHOWN]:
             self.line(
                 f"\n{counted(len(trials), 'trial')} failed: {error_of(trials[0], self._definition)}", "red", wrap=False

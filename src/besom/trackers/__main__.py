@@ -22,7 +22,7 @@ from besom.runner.loading import one_line
 from besom.state.trials import Trial
 from besom.store.journal import JournalFollower
 from besom.trackers.backlog import Backlog
-from besom.trackers.protocol import Ending, Point, Tracker
+from besom.trackers.protocol import MetricPoint, Tracker, TrialEnd
 
 _LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 30.0
@@ -61,10 +61,10 @@ class Mirror:
         while items:
             if trial not in self._handles:
                 self._handles[trial] = self._tracker.open(backlog.run_of(trial))
-            if points := list(takewhile(lambda item: isinstance(item, Point), islice(items, _MOST_POINTS))):
-                self._tracker.log(self._handles[trial], cast(list[Point], points), backlog.sent[trial.id])
+            if points := list(takewhile(lambda item: isinstance(item, MetricPoint), islice(items, _MOST_POINTS))):
+                self._tracker.log(self._handles[trial], cast(list[MetricPoint], points), backlog.sent[trial.id])
             elif len(items) == 1:  # or the trial has gone on, and its run may as well stay open
-                self._tracker.close(self._handles.pop(trial), cast(Ending, items[0]))
+                self._tracker.close(self._handles.pop(trial), cast(TrialEnd, items[0]))
             for _ in range(len(points) or 1):
                 items.popleft()
                 backlog.sent[trial.id] += 1

@@ -10,14 +10,14 @@ from besom.common.trees import flatten
 from besom.state import events as e
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Trial
-from besom.trackers.protocol import Ending, Point, Run
+from besom.trackers.protocol import MetricPoint, TrackedRun, TrialEnd
 
 
 class Backlog:
     """The journal gives each trial the same items whenever it is replayed, so a count says which have been sent."""
 
     def __init__(self, file: Path) -> None:
-        self.pending: dict[Trial, deque[Point | Ending]] = {}
+        self.pending: dict[Trial, deque[MetricPoint | TrialEnd]] = {}
         self.sent: Counter[str] = Counter()
         self._state = SweepState()
         self._made: Counter[str] = Counter()
@@ -40,19 +40,21 @@ class Backlog:
             step, earlier = event.step or 0, self._earlier.get(event.trial, ())
             new = {name: value for name, value in event.metrics.items() if _key(name, step, value) not in earlier}
             if new:
-                self._add(state.trials[event.trial], Point(event.time, step, new))
+                self._add(state.trials[event.trial], MetricPoint(event.time, step, new))
         elif isinstance(event, e.Ended) and state.trials[event.trial].attempts:
             self._end(state.trials[event.trial])
         for trial in idle:  # which get no `Ended`
             self._end(trial)
 
-    def run_of(self, trial: Trial) -> Run:
+    def run_of(self, trial: Trial) -> TrackedRun:
         definition, configuration = self._state.definition, trial.configuration
         params = flatten(configuration.params)
         if configuration.seed_param:
             params[configuration.seed_param] = trial.seed
         began = trial.started or 0.0
-        return Run(trial.run_id, trial.id, trial.shard, trial.name, definition.name, params, definition.tags, began)
+        return TrackedRun(
+            trial.run_id, trial.id, trial.shard, trial.name, definition.name, params, definition.tags, began
+        )
 
     def record(self, trial: Trial) -> None:
         # The leading newline parts it from a line that a killed writer left half done.
@@ -65,11 +67,11 @@ class Backlog:
             self._earlier.setdefault(trial.id, set()).update(_key(name, step, value) for step, value in points)
 
     def _end(self, trial: Trial) -> None:
-        self._add(trial, Ending(trial.end.time if trial.end else 0.0, trial.state, dict(trial.metrics)))
+        self._add(trial, TrialEnd(trial.end.time if trial.end else 0.0, trial.state, dict(trial.metrics)))
         if trial.status not in UNFINISHED:
             self._earlier.pop(trial.id, None)
 
-    def _add(self, trial: Trial, item: Point | Ending) -> None:
+    def _add(self, trial: Trial, item: MetricPoint | TrialEnd) -> None:
         self._made[trial.id] += 1
         if self._made[trial.id] > self.sent[trial.id]:
             self.pending.setdefault(trial, deque()).append(item)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from besom.trackers.protocol import Ending, Point, Run, Tracker, as_text, numbers
+from besom.trackers.protocol import MetricPoint, TrackedRun, Tracker, TrialEnd, as_text, numbers
 
 _STATUSES = {"done": "FINISHED", "stopped": "KILLED", "failed": "FAILED", "diverged": "FAILED"}
 _LONGEST_NAME, _LONGEST_VALUE = 240, 6000
@@ -25,7 +25,7 @@ class _Mlflow:
     def __init__(self, client: Any, experiment: str) -> None:
         self._client, self._experiment = client, experiment
 
-    def open(self, run: Run) -> Any:
+    def open(self, run: TrackedRun) -> Any:
         from mlflow.entities import Param
 
         client = self._client
@@ -40,7 +40,7 @@ class _Mlflow:
         client.log_batch(handle, params=[Param(name, text) for name, text in params.items() if name not in known])
         return handle
 
-    def log(self, handle: Any, points: Sequence[Point], first: int) -> None:
+    def log(self, handle: Any, points: Sequence[MetricPoint], first: int) -> None:
         from mlflow.entities import Metric
 
         metrics = [
@@ -50,7 +50,7 @@ class _Mlflow:
         ]
         self._client.log_batch(handle, metrics=metrics)
 
-    def close(self, handle: Any, ending: Ending | None) -> None:
+    def close(self, handle: Any, ending: TrialEnd | None) -> None:
         if ending:
             self._client.set_tag(handle, "besom.state", ending.state)
             self._client.set_terminated(handle, _STATUSES.get(ending.state, "SCHEDULED"), int(ending.time * 1000))

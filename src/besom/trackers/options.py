@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from besom.common.errors import InputError, Problems
-from besom.common.options import Seconds, Table
-from besom.spec.settings import read_keys
+from besom.common.options import KeyHint, Seconds, Table, read_keys
 
 TRACKERS = ("wandb", "tensorboard", "mlflow")
 
@@ -55,5 +54,5 @@ class Track(Table):
         return {name: table.model_dump(exclude_none=True) for name, table in tables.items() if table is not None}
 
 
-def read_track(table: dict[str, Any], problems: Problems) -> Track:
-    return read_keys(Track, table, problems, "track")[0]
+def read_track(table: dict[str, Any], problems: Problems, hint: KeyHint | None = None) -> Track:
+    return read_keys(Track, table, problems, "track", hint)[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 
-class Run(NamedTuple):
+class TrackedRun(NamedTuple):
     id: str  # the same in every attempt of the trial
     trial: str
     shard: str  # a folder for it that few enough others share
@@ -18,13 +18,13 @@ class Run(NamedTuple):
     began: float
 
 
-class Point(NamedTuple):
+class MetricPoint(NamedTuple):
     time: float
     step: float
     metrics: dict[str, Any]
 
 
-class Ending(NamedTuple):
+class TrialEnd(NamedTuple):
     time: float
     state: str  # the trial's
     metrics: dict[str, Any]  # the latest of each
@@ -34,17 +34,17 @@ class Tracker(Protocol):
     #: Whether what `log` was given is safe only once the run has been closed.
     buffers: bool
 
-    def open(self, run: Run) -> Any:
+    def open(self, run: TrackedRun) -> Any:
         """Begin the run or, if it exists, continue it. Returns what the other methods take."""
 
-    def log(self, handle: Any, points: Sequence[Point], first: int) -> None:
+    def log(self, handle: Any, points: Sequence[MetricPoint], first: int) -> None:
         """`first` numbers the first point. It rises over all of the trial's attempts."""
 
-    def close(self, handle: Any, ending: Ending | None) -> None:
+    def close(self, handle: Any, ending: TrialEnd | None) -> None:
         """With None, the trial is still running."""
 
 
-def numbers(point: Point) -> dict[str, float]:
+def numbers(point: MetricPoint) -> dict[str, float]:
     return {name: float(value) for name, value in point.metrics.items() if isinstance(value, int | float)}
 
 

@@ -13,7 +13,7 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summ
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from besom.trackers.protocol import Ending, Point, Run, Tracker, as_text, numbers
+from besom.trackers.protocol import MetricPoint, TrackedRun, Tracker, TrialEnd, as_text, numbers
 
 
 class _Tensorboard:
@@ -22,7 +22,7 @@ class _Tensorboard:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def open(self, run: Run) -> Any:
+    def open(self, run: TrackedRun) -> Any:
         name = re.sub(r"[^A-Za-z0-9_.+-]", "_", run.name).lstrip(".")[:120]
         writer = EventFileWriter(str(self._folder / run.shard / f"{name}-{run.trial}"))
         params = {name: each if isinstance(each, int | float) else as_text(each) for name, each in run.params.items()}
@@ -32,13 +32,13 @@ class _Tensorboard:
         writer.add_event(Event(wall_time=run.began, summary=Summary(value=[tags])))
         return writer
 
-    def log(self, handle: Any, points: Sequence[Point], first: int) -> None:
+    def log(self, handle: Any, points: Sequence[MetricPoint], first: int) -> None:
         for point in points:
             values = [Summary.Value(tag=name, simple_value=value) for name, value in numbers(point).items()]
             handle.add_event(Event(wall_time=point.time, step=round(point.step), summary=Summary(value=values)))
         handle.flush()
 
-    def close(self, handle: Any, ending: Ending | None) -> None:
+    def close(self, handle: Any, ending: TrialEnd | None) -> None:
         # TensorBoard keeps the first status that it reads, and a failed trial may yet be retried.
         if ending and ending.state in ("done", "stopped", "diverged"):
             status = api_pb2.STATUS_FAILURE if ending.state == "diverged" else api_pb2.STATUS_SUCCESS

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from besom.trackers.protocol import Ending, Point, Run, Tracker
+from besom.trackers.protocol import MetricPoint, TrackedRun, Tracker, TrialEnd
 
 _LONGEST_TAG = 64
 _NOT_IN_A_PROJECT = re.compile(r"[/\\#?%:]")
@@ -20,7 +20,7 @@ class _Wandb:
     def __init__(self, folder: Path, options: dict[str, Any]) -> None:
         self._folder, self._options = folder, options
 
-    def open(self, run: Run) -> Any:
+    def open(self, run: TrackedRun) -> Any:
         import wandb
 
         # This process's output, machine and code say nothing about the trial.
@@ -43,11 +43,11 @@ class _Wandb:
         handle.summary["besom/trial"] = run.trial
         return handle
 
-    def log(self, handle: Any, points: Sequence[Point], first: int) -> None:
+    def log(self, handle: Any, points: Sequence[MetricPoint], first: int) -> None:
         for number, point in enumerate(points, first):
             handle.log({**point.metrics, "step": point.step, "_timestamp": point.time}, step=number, commit=True)
 
-    def close(self, handle: Any, ending: Ending | None) -> None:
+    def close(self, handle: Any, ending: TrialEnd | None) -> None:
         if ending:
             handle.summary.update({**ending.metrics, "besom/state": ending.state})
         handle.finish(exit_code=int(ending is not None and ending.state == "failed"))

@@ -7,7 +7,7 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from besom.schedule.protocol import Continue, Decision, Run, Setting, Stop
+from besom.schedule.protocol import Continue, Decision, Run, ScheduleContext, StopRun
 from besom.schedule.rungs import Rungs
 from besom.schedule.stopping import StoppingRule
 
@@ -15,7 +15,7 @@ from besom.schedule.stopping import StoppingRule
 class Bands(StoppingRule):
     """Its runs' losses are the values as logged, not the best so far."""
 
-    def __init__(self, setting: Setting, rungs: Rungs, eta: float, strict: bool) -> None:
+    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float, strict: bool) -> None:
         super().__init__(setting, rungs)
         self._eta, self._strict = eta, strict
         self._at: list[list[float]] = [[] for _ in rungs.steps]  # by band, best first
@@ -40,5 +40,5 @@ class Bands(StoppingRule):
             loss = so_far[-1] if self._strict else min(so_far)
             if loss > seen[place]:
                 rule = f"the value ranked {place + 1} of {len(seen)}"
-                return Stop(run, self._setting.shortfall(self._rungs.steps[level], loss, seen[place], rule))
+                return StopRun(run, self._setting.shortfall(self._rungs.steps[level], loss, seen[place], rule))
         return Continue(run, self._rungs.after(max(step, run.until or 0.0)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.hashing import canonical
-from besom.common.trees import Whole, is_number
+from besom.common.trees import LiteralTable, is_number
 from besom.space import distributions as laws
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
 from besom.space.expansion import MOST_CELLS
@@ -153,7 +153,7 @@ def _kind(entry: Mapping[str, Any], key: str) -> str:
 def _literal(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise InputError("NaN cannot be a parameter; use null for no value")
-    return Whole(whole(value)) if isinstance(value, dict) else whole(value)
+    return LiteralTable(whole(value)) if isinstance(value, dict) else whole(value)
 
 
 def _values(entry: Mapping[str, Any]) -> list[Any]:

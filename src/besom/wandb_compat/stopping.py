@@ -11,7 +11,7 @@ from besom.schedule.rungs import Rungs
 from besom.wandb_compat.keys import Warn, as_table, check_keys, count, number
 
 if TYPE_CHECKING:
-    from besom.schedule.protocol import Schedule, Setting
+    from besom.schedule.protocol import Schedule, ScheduleContext
 
 _MOST_BANDS = 100
 _FURTHEST_BAND = 1e15
@@ -39,7 +39,7 @@ class BandOptions(ScheduleOptions):
             f"at each rung a trial stops if {judged} is worse than the one 1/{self.eta:g} of the way down",
         ]
 
-    def build(self, setting: Setting) -> Schedule:
+    def build(self, setting: ScheduleContext) -> Schedule:
         from besom.wandb_compat.bands import Bands
 
         return Bands(setting, self.rungs, self.eta, self.strict)

@@ -23,7 +23,7 @@ from besom.driver.script.statements import (
     script_file,
     statements_run,
 )
-from besom.runner.set_up import SetUp, Step, checksums
+from besom.runner.set_up import SetUp, SetUpStep, checksums
 from besom.spec.source import function_name
 
 _REMEDY = "if trials need that, move it into the function, or into a module that the script imports"
@@ -86,7 +86,7 @@ class _Unsendable(Exception):
     pass
 
 
-def _step(kept: list[ast.stmt], sifter: Sifter, statements: list[Statement], index: int) -> Step:
+def _step(kept: list[ast.stmt], sifter: Sifter, statements: list[Statement], index: int) -> SetUpStep:
     statement = statements[index]
     is_import = all(isinstance(node, ast.Import | ast.ImportFrom) for node in kept)
     runs_later = isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
@@ -105,7 +105,7 @@ def _step(kept: list[ast.stmt], sifter: Sifter, statements: list[Statement], ind
         pickled = pickling.dumps(values, None) if values else b""
     except InputError:
         raise _Unsendable("it uses something that cannot be sent to another process") from None
-    return Step(_text(kept), statement.file, statement.place, pickled, is_import)
+    return SetUpStep(_text(kept), statement.file, statement.place, pickled, is_import)
 
 
 def _empties_a_file(node: ast.AST) -> bool:

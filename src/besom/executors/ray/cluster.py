@@ -24,7 +24,7 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @dataclass(frozen=True)
-class Needs:
+class ResourceRequest:
     """Of one trial: so many nodes, and Ray's resources on each."""
 
     nodes: int

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from ray.exceptions import RayError
 
 from besom.common.errors import BesomError
-from besom.executors.file_executor import FileExecutor, last_news
-from besom.executors.protocol import News
-from besom.executors.ray.cluster import Needs
-from besom.executors.ray.worker_group import Crew, Supplies
-from besom.state.attempts import Job, Order, Outcome
-from besom.store.attempt_files import AttemptReader, forbid, send_order
+from besom.executors.file_executor import FileExecutor, final_result
+from besom.executors.protocol import PollResult
+from besom.executors.ray.cluster import ResourceRequest
+from besom.executors.ray.worker_group import WorkerGroup, WorkerSetup
+from besom.state.attempts import ControlMessage, Job, Outcome
+from besom.store.attempt_files import AttemptReader, forbid, send_control
 
 UNMET_SECONDS = 60.0  # for lost nodes to be replaced, when those that are left cannot hold a trial
 _IDLE_SECONDS = 10.0  # after which a slot gives its resources back
@@ -28,12 +28,12 @@ _MOST_FAILED_ARRIVALS = 3
 class _Attempt:
     reader: AttemptReader
     job: Job | None = None  # while it waits for a crew of this run, or has one
-    crew: Crew | None = None
+    crew: WorkerGroup | None = None
     loss: str = ""
 
 
 class RayExecutor(FileExecutor):
-    def __init__(self, needs: Needs, supplies: Supplies, workers: int, autoscaling: bool) -> None:
+    def __init__(self, needs: ResourceRequest, supplies: WorkerSetup, workers: int, autoscaling: bool) -> None:
         super().__init__()
         self._needs, self._supplies, self._workers, self._autoscaling = needs, supplies, workers, autoscaling
         self._attempts: dict[str, _Attempt] = {}
@@ -65,9 +65,9 @@ class RayExecutor(FileExecutor):
         forbid(file)
         self._attempts[trial] = _Attempt(AttemptReader(file, records_seen))
 
-    def order(self, trial: str, order: Order) -> None:
+    def order(self, trial: str, order: ControlMessage) -> None:
         attempt = self._attempts[trial]
-        send_order(attempt.reader.path, order)
+        send_control(attempt.reader.path, order)
         with self._changed:
             if order.action != "run" and attempt in self._waiting:
                 self._waiting.remove(attempt)
@@ -76,14 +76,14 @@ class RayExecutor(FileExecutor):
             elif attempt.crew and attempt.job:
                 attempt.crew.pass_on_orders(attempt.job)
 
-    def poll(self, seconds: float) -> list[News]:
+    def poll(self, seconds: float) -> list[PollResult]:
         self._wait(min(seconds, _LOOK_SECONDS))
         if self._fault:
             raise self._fault
         self._check_nodes()
         return self.catch_up()
 
-    def catch_up(self) -> list[News]:
+    def catch_up(self) -> list[PollResult]:
         return [self._read(trial, attempt) for trial, attempt in list(self._attempts.items())]
 
     def close(self) -> None:
@@ -97,13 +97,13 @@ class RayExecutor(FileExecutor):
             thread.join()
         super().close()
 
-    def _read(self, trial: str, attempt: _Attempt) -> News:
+    def _read(self, trial: str, attempt: _Attempt) -> PollResult:
         reader, attended = attempt.reader, attempt.job is not None
         records = reader.read()
-        if attended or reader.is_tended():
-            return News(trial, records, claim=reader.claim)
+        if attended or reader.is_supervised():
+            return PollResult(trial, records, claim=reader.claim)
         del self._attempts[trial]
-        news = last_news(trial, reader, records)
+        news = final_result(trial, reader, records)
         assert news.outcome
         lost = attempt.loss and news.outcome.cause != "finished"
         return news._replace(outcome=Outcome(time.time(), "lost", attempt.loss)) if lost else news
@@ -122,7 +122,7 @@ class RayExecutor(FileExecutor):
     def _serve(self) -> None:
         try:
             while self._await_work(leaving=True):
-                self._employ(Crew(self._needs, self._supplies))
+                self._employ(WorkerGroup(self._needs, self._supplies))
         except BaseException as error:
             self._fault = error
             self.wake()
@@ -136,7 +136,7 @@ class RayExecutor(FileExecutor):
                 self._threads.discard(threading.current_thread())
             return wanted
 
-    def _employ(self, crew: Crew) -> None:
+    def _employ(self, crew: WorkerGroup) -> None:
         """A crew takes an attempt only once Ray has found it room, so none waits behind a slot that never opens."""
         arrived = False
         try:
@@ -153,7 +153,7 @@ class RayExecutor(FileExecutor):
         finally:
             crew.disband(arrived)
 
-    def _run_next(self, crew: Crew) -> bool:
+    def _run_next(self, crew: WorkerGroup) -> bool:
         """Returns whether the crew is still whole."""
         with self._changed:
             if not self._waiting:

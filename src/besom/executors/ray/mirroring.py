@@ -13,13 +13,13 @@ from besom.store.files import scratch_beside, sync
 PIECE_BYTES = 8 << 20
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     kind: Literal["folder", "create", "append", "rename"]
     path: str  # relative to the folder
     data: bytes  # for a rename, the new path
 
 
-def apply(root: Path, piece: Piece) -> None:
+def apply(root: Path, piece: Chunk) -> None:
     path = root / piece.path
     if piece.kind == "folder":
         path.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ def apply(root: Path, piece: Piece) -> None:
         stream.write(piece.data)
 
 
-def batch(pieces: Iterator[Piece]) -> list[Piece]:
+def batch(pieces: Iterator[Chunk]) -> list[Chunk]:
     """The next few; none at the end."""
     taken, size = [], 0
     while size < PIECE_BYTES and (piece := next(pieces, None)):
@@ -56,26 +56,26 @@ def outputs_of(trial_dir: Path) -> Iterator[Path]:
             yield file
 
 
-def whole(file: Path, path: str) -> Iterator[Piece]:
+def whole(file: Path, path: str) -> Iterator[Chunk]:
     try:
         stream = file.open("rb")
     except FileNotFoundError:  # a running trial's temporary file
         return
     with stream:
-        yield Piece("create", path, stream.read(PIECE_BYTES))
+        yield Chunk("create", path, stream.read(PIECE_BYTES))
         while data := stream.read(PIECE_BYTES):
-            yield Piece("append", path, data)
+            yield Chunk("append", path, data)
 
 
-def tree(folder: Path, path: Path) -> Iterator[Piece]:
+def tree(folder: Path, path: Path) -> Iterator[Chunk]:
     """With its empty folders, which a checkpoint's format may need."""
     for parent, _, _ in os.walk(folder):
-        yield Piece("folder", str(path / Path(parent).relative_to(folder)), b"")
+        yield Chunk("folder", str(path / Path(parent).relative_to(folder)), b"")
     for file in files_in(folder):
         yield from whole(file, str(path / file.relative_to(folder)))
 
 
-def copies(root: Path, files: Iterable[Path]) -> Iterator[Piece]:
+def copies(root: Path, files: Iterable[Path]) -> Iterator[Chunk]:
     for file in files:
         yield from whole(file, str(file.relative_to(root)))
 
@@ -90,7 +90,7 @@ class Outbox:
         self._sent = set(self._checkpoints())
         self._inherited = set(self._sent)
 
-    def changes(self, last: bool) -> Iterator[Piece]:
+    def changes(self, last: bool) -> Iterator[Chunk]:
         records = [piece for file in self._records for piece in self._gained(file)]
         fresh = [folder for folder in self._checkpoints() if folder not in self._sent]
         for folder in fresh:
@@ -108,20 +108,20 @@ class Outbox:
     def _checkpoints(self) -> list[Path]:
         return sorted((self._dir / FOLDER).glob("step-*"))
 
-    def _checkpoint(self, folder: Path) -> Iterator[Piece]:
+    def _checkpoint(self, folder: Path) -> Iterator[Chunk]:
         final = folder.relative_to(self._root)
         scratch = scratch_beside(final)
         yield from tree(folder, scratch)
-        yield Piece("rename", str(scratch), os.fsencode(final))
+        yield Chunk("rename", str(scratch), os.fsencode(final))
         self._sent.add(folder)
 
-    def _changed_outputs(self) -> Iterator[Piece]:
+    def _changed_outputs(self) -> Iterator[Chunk]:
         for file in outputs_of(self._dir):
             if (stamp := _stamp(file)) != self._stamps.get(file):
                 self._stamps[file] = stamp
                 yield from copies(self._root, [file])
 
-    def _gained(self, file: Path) -> Iterator[Piece]:
+    def _gained(self, file: Path) -> Iterator[Chunk]:
         end = (_stamp(file) or (0, 0))[1]
         while self._offsets[file] < end:
             with file.open("rb") as stream:
@@ -130,7 +130,7 @@ class Outbox:
             if not data:  # the trial has truncated its log
                 return
             self._offsets[file] += len(data)
-            yield Piece("append", str(file.relative_to(self._root)), data)
+            yield Chunk("append", str(file.relative_to(self._root)), data)
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

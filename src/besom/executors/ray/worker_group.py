@@ -20,20 +20,22 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from besom.common.errors import BesomError
 from besom.executors.ray import mirroring
-from besom.executors.ray.cluster import Needs
-from besom.executors.ray.node import Kit, Node
+from besom.executors.ray.cluster import ResourceRequest
+from besom.executors.ray.node import Node, NodeConfig
 from besom.executors.snapshot import Project, TooLarge
 from besom.runner.ranks import rank_job
 from besom.state.attempts import Job
-from besom.store.attempt_files import orders_path
+from besom.store.attempt_files import control_path
 
 _CLOSING_SECONDS = 5.0
 
 
-class Supplies:
+class WorkerSetup:
     """What crews are equipped from. The project is packed once, when a node first turns out not to see it."""
 
-    def __init__(self, kit: Kit, project: Callable[[], Project], shared: bool | None, note: Callable[[str], None]):
+    def __init__(
+        self, kit: NodeConfig, project: Callable[[], Project], shared: bool | None, note: Callable[[str], None]
+    ):
         self.kit, self.shared, self.root = ray.put(kit), shared, Path(kit.sweep_dir)
         self.actor = ray.remote(Node)
         self._project, self._note = project, note
@@ -70,10 +72,10 @@ class Supplies:
         return str(project.top), ray.put(data.getvalue())
 
 
-class Crew:
+class WorkerGroup:
     """Its methods raise RayError once a node is lost."""
 
-    def __init__(self, needs: Needs, supplies: Supplies) -> None:
+    def __init__(self, needs: ResourceRequest, supplies: WorkerSetup) -> None:
         self._supplies, self._root, bundle = supplies, supplies.root, needs.bundle
         self._group = placement_group([bundle] * needs.nodes, "STRICT_SPREAD") if needs.nodes > 1 else None
         self._nodes = [
@@ -125,7 +127,7 @@ class Crew:
 
     def pass_on_orders(self, job: Job) -> None:
         with suppress(FileNotFoundError):
-            orders = Path(orders_path(job.file)).read_bytes()
+            orders = Path(control_path(job.file)).read_bytes()
             for node in self._nodes:
                 node.hear.remote(job.file, orders)
 
@@ -150,9 +152,9 @@ class Crew:
             ray.get([node.put.remote(some) for node in self._nodes])
 
     def _parts(self, job: Job) -> Iterator[Job]:
-        if job.gang is None:
+        if job.process_group is None:
             yield job
             return
-        per_node = job.gang.per_node
-        yield replace(job, gang=replace(job.gang, host=self._host, forks=per_node - 1))
-        yield from (rank_job(job, rank, per_node - 1) for rank in range(per_node, job.gang.size, per_node))
+        per_node = job.process_group.per_node
+        yield replace(job, process_group=replace(job.process_group, host=self._host, forks=per_node - 1))
+        yield from (rank_job(job, rank, per_node - 1) for rank in range(per_node, job.process_group.size, per_node))

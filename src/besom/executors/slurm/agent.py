@@ -17,15 +17,15 @@ import msgspec
 from msgspec.structs import replace
 
 from besom.executors.machine import trial_environment
-from besom.executors.node_runner import Attendant
+from besom.executors.node_runner import NodeRunner
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.requeue import WARNED, Pruner, conclude, due_attempt
+from besom.executors.slurm.requeue import WARNED, CheckpointCleaner, conclude, due_attempt
 from besom.executors.snapshot import SOURCES
-from besom.runner.descendants import end_strays
+from besom.runner.descendants import kill_orphans
 from besom.runner.loading import in_copy
 from besom.runner.ranks import rank_job
-from besom.state.attempts import Closed, Job, Notice, Outcome
-from besom.store.attempt_files import AttemptReader, RecordWriter, forbid, orders_path
+from besom.state.attempts import Closed, EvictionNotice, Job, Outcome
+from besom.store.attempt_files import AttemptReader, RecordWriter, control_path, forbid
 from besom.store.files import publish
 from besom.store.lease import live_holder
 
@@ -61,17 +61,17 @@ class Agent:
             commands.requeue_self()
 
     def follow(self) -> None:
-        attendant, calls = self._attendant, job_files.follow_tickets(self._calls)
+        node_runner, calls = self._node_runner, job_files.follow_tickets(self._calls)
         while True:
             seen = self._calls.name in os.listdir(self._submission)  # listing makes NFS forget that it was missing
             for job in calls.read() if seen else ():
                 if job is None:
                     return
                 self._wait_for(own := rank_job(job, self.rank), None)
-                if attendant.lost_keeper:
-                    end_strays(None, own.file, own.sweep_dir)
+                if node_runner.lost_supervisor:
+                    kill_orphans(None, own.file, own.sweep_dir)
                     with closing(RecordWriter(own.file, create=True, exclusive=False)) as writer:
-                        writer.write(Outcome(time.time(), "lost", "it vanished", attendant.last_words()), Closed())
+                        writer.write(Outcome(time.time(), "lost", "it vanished", node_runner.log_tail()), Closed())
             self._sleep(0.05)
 
     def fail(self, line: int) -> None:
@@ -85,7 +85,7 @@ class Agent:
                 return
 
     @cached_property
-    def _attendant(self) -> Attendant:
+    def _node_runner(self) -> NodeRunner:
         setting, payload = self._setting, self._run / job_files.PAYLOAD
         target = replace(setting.target, deaf_to=[signal.SIGUSR2])
         target.payload = None if target.payload is None else os.open(payload, os.O_RDONLY)
@@ -93,7 +93,7 @@ class Agent:
         if target.copy and not target.is_function and (paths := self._import_paths(target.copy)):
             own["PYTHONPATH"] = os.pathsep.join(paths)
         environment = trial_environment(setting.sweep_dir, setting.threads, own, keeps_task=True)
-        return Attendant(target, setting.cwd, environment)
+        return NodeRunner(target, setting.cwd, environment)
 
     def _import_paths(self, copy: tuple[str, str]) -> list[str]:
         """The copy's twins of PYTHONPATH, and of the project's packages that are installed as editable."""
@@ -131,25 +131,25 @@ class Agent:
         job = replace(job, allocation=self._allocation, notice=str(self._notice), edited=self._edited(job))
         if job.command and (copy := self._setting.target.copy):
             job.command = [self._copied(copy, word) if _is_source(word) else word for word in job.command]
-        Path(orders_path(job.file)).touch()  # NFS would remember a name that the trial looked for and did not find
-        if job.gang:
-            job.gang = replace(job.gang, host=socket.gethostname())
+        Path(control_path(job.file)).touch()  # NFS would remember a name that the trial looked for and did not find
+        if job.process_group:
+            job.process_group = replace(job.process_group, host=socket.gethostname())
             job_files.append_tickets(self._calls, [job])
-        pruner = Pruner(job, self._setting.keep) if self._setting.keep else None
-        self._wait_for(job, pruner)
+        cleaner = CheckpointCleaner(job, self._setting.keep) if self._setting.keep else None
+        self._wait_for(job, cleaner)
         reader = AttemptReader(job.file)
         reader.read()
-        if reader.claim is None and self._attendant.lost_keeper and not self._is_warned(1.0):
-            sys.exit(f"besom: the trial's process could not start:\n{self._attendant.last_words()}")
+        if reader.claim is None and self._node_runner.lost_supervisor and not self._is_warned(1.0):
+            sys.exit(f"besom: the trial's process could not start:\n{self._node_runner.log_tail()}")
         if reader.claim is None or reader.claim.job.allocation != self._allocation:
             return False
-        if self._attendant.lost_keeper:
-            end_strays(reader.pid, job.file, job.sweep_dir)
+        if self._node_runner.lost_supervisor:
+            kill_orphans(reader.pid, job.file, job.sweep_dir)
         cause = reader.outcome.cause if reader.outcome else "lost"
         patience = 0.0 if cause == "finished" and not job.command else _LATE_SIGNAL_SECONDS.get(cause, 1.0)
-        if pruner:
-            pruner.prune()
-        return conclude(job, self._setting, WARNED if self._is_warned(patience) else "", self._attendant.last_words())
+        if cleaner:
+            cleaner.prune()
+        return conclude(job, self._setting, WARNED if self._is_warned(patience) else "", self._node_runner.log_tail())
 
     def _copied(self, copy: tuple[str, str], name: str) -> str:
         path = os.path.normpath(os.path.join(self._setting.cwd, name))
@@ -163,13 +163,13 @@ class Agent:
     def _edited_at_import(self) -> bool:
         return job_files.is_edited(self._setting)
 
-    def _wait_for(self, job: Job, pruner: Pruner | None) -> None:
-        self._attendant.begin(job)
-        while self._attendant.wait(_PRUNE_SECONDS, [self._signals]) is None:
+    def _wait_for(self, job: Job, cleaner: CheckpointCleaner | None) -> None:
+        self._node_runner.begin(job)
+        while self._node_runner.wait(_PRUNE_SECONDS, [self._signals]) is None:
             if self._sleep(0):
-                self._attendant.nudge()
-            if pruner:
-                pruner.prune()
+                self._node_runner.nudge()
+            if cleaner:
+                cleaner.prune()
 
     def _is_warned(self, patience: float = 0.0) -> bool:
         return self._sleep(0) or self._notice.exists() or self._sleep(patience)
@@ -181,7 +181,9 @@ class Agent:
         self._terminated |= signal.SIGTERM in os.read(self._signals, 512)
         if self._terminated or not self.rank:  # otherwise the other ranks follow rank 0
             with suppress(OSError):
-                publish(self._notice, msgspec.json.encode(Notice(self._grace(), self._terminated)), durable=False)
+                publish(
+                    self._notice, msgspec.json.encode(EvictionNotice(self._grace(), self._terminated)), durable=False
+                )
         return True
 
     def _grace(self) -> float:
@@ -191,8 +193,8 @@ class Agent:
         return max(promised, left - _LEAVING_SECONDS) if left and left < 2 * promised + _EARLY_SECONDS else promised
 
     def close(self) -> None:
-        if "_attendant" in vars(self):
-            self._attendant.close()
+        if "_node_runner" in vars(self):
+            self._node_runner.close()
 
 
 def _is_source(word: str) -> bool:

@@ -27,7 +27,7 @@ class SlurmError(BesomError):
     pass
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     """A job, or an element of an array."""
 
     id: str
@@ -71,11 +71,11 @@ def call(*command: str, stdin: str = "") -> str:
     return os.fsdecode(done.stdout)
 
 
-def queue(inside: Path) -> dict[str, Entry]:
+def queue(inside: Path) -> dict[str, QueueEntry]:
     """The jobs whose scripts lie in a folder. So no job id has to be recorded, and none can be lost in a crash."""
     listing = call("squeue", f"--user={os.getuid()}", "--all", "--array", "--noheader", "--format=%i|%T|%r|%o")
     rows = (line.split("|", 3) for line in listing.split("\n") if f"|{inside}{os.sep}" in line)
-    return {id: Entry(id, state, reason, Path(script).parent) for id, state, reason, script in rows}
+    return {id: QueueEntry(id, state, reason, Path(script).parent) for id, state, reason, script in rows}
 
 
 def cancel(ids: Iterable[str], *flags: str) -> None:

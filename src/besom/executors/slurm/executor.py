@@ -12,14 +12,14 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from besom.common.errors import BesomError
-from besom.executors.file_executor import FileExecutor, last_news
-from besom.executors.protocol import News
+from besom.executors.file_executor import FileExecutor, final_result
+from besom.executors.protocol import PollResult
 from besom.executors.slurm import commands, job_files
 from besom.executors.slurm.requeue import STRUCK, job_id
 from besom.executors.slurm.sbatch import Request
 from besom.executors.slurm.submitter import Submitter
-from besom.state.attempts import Job, Order, Outcome
-from besom.store.attempt_files import AttemptReader, forbid, next_file, send_order
+from besom.state.attempts import ControlMessage, Job, Outcome
+from besom.store.attempt_files import AttemptReader, forbid, next_file, send_control
 from besom.store.lease import age
 
 # An attempt's last lines may show later than its job's end, so its job must be missed this many times.
@@ -86,7 +86,9 @@ class SlurmExecutor(FileExecutor):
     def start(self, job: Job) -> None:
         attempt = self._attempts[job.trial] = _Attempt(job.trial, AttemptReader(job.file))
         earlier = self._going_on.pop(job.trial, None)
-        send_order(job.file, Order("run", job.until))  # so that the file is there before the trial looks for it
+        send_control(
+            job.file, ControlMessage("run", job.until)
+        )  # so that the file is there before the trial looks for it
         if earlier and self._has_own_job(earlier):
             attempt.holder = earlier.holder
         elif self._pooled:
@@ -106,12 +108,12 @@ class SlurmExecutor(FileExecutor):
         if forbid(file := next_file(earlier.reader.path)):
             self._dismiss(earlier)
         else:
-            send_order(file, Order("pause", within=0))
+            send_control(file, ControlMessage("pause", within=0))
 
-    def order(self, trial: str, order: Order) -> None:
+    def order(self, trial: str, order: ControlMessage) -> None:
         attempt = self._attempts[trial]
         if order.action == "run" or not self._take_back(attempt):
-            send_order(attempt.reader.path, order)
+            send_control(attempt.reader.path, order)
         self._stirred = time.monotonic()
 
     def withdraw(self) -> None:
@@ -119,13 +121,13 @@ class SlurmExecutor(FileExecutor):
         for attempt in self._attempts.values():
             self._take_back(attempt)
 
-    def poll(self, seconds: float) -> list[News]:
+    def poll(self, seconds: float) -> list[PollResult]:
         self._submit()
         pause = max((time.monotonic() - self._stirred) / 10, _LOOK_SECONDS[0], len(self._attempts) / 20_000)
         self._wait(min(seconds, pause, _LOOK_SECONDS[1]))
         return [news for news in self.catch_up() if news.records or news.outcome or news.claim]
 
-    def catch_up(self) -> list[News]:
+    def catch_up(self) -> list[PollResult]:
         refreshed = time.monotonic() - self._asked >= self._poll_seconds and self._refresh()
         holders = self._holders()
         # One listing in place of a look for each file; and NFS does not remember the names that it lacks.
@@ -181,7 +183,7 @@ class SlurmExecutor(FileExecutor):
         submissions = {entry.submission for entry in self._queue.values()}
         return {*self._queue, *(str(job_files.run_of(each)) for each in submissions if job_files.is_pool(each))}
 
-    def _is_own_pool(self, entry: commands.Entry) -> bool:
+    def _is_own_pool(self, entry: commands.QueueEntry) -> bool:
         return self._pooled and job_files.run_of(entry.submission) == self._run
 
     def _has_own_job(self, attempt: _Attempt) -> bool:
@@ -250,12 +252,12 @@ class SlurmExecutor(FileExecutor):
             self._queue[entry.id] = entry
             self._fruitless += 1
 
-    def _read(self, attempt: _Attempt, present: set[str], holders: set[str], refreshed: bool) -> News:
+    def _read(self, attempt: _Attempt, present: set[str], holders: set[str], refreshed: bool) -> PollResult:
         reader, trial = attempt.reader, attempt.trial
         if reader.claim is None and reader.path not in present:
             orphaned = attempt.holder not in holders and attempt.holder != str(self._run) and trial not in self._backlog
             if not orphaned:
-                return News(trial, [])
+                return PollResult(trial, [])
             forbid(reader.path, self._why_vanished(attempt) if attempt.submission else None)
         known, records = reader.claim is not None, reader.read()
         if reader.claim and not known:
@@ -263,11 +265,11 @@ class SlurmExecutor(FileExecutor):
         if records or reader.closed or (reader.claim and not known):
             self._stirred = time.monotonic()
         if not reader.closed and not self._is_abandoned(attempt, refreshed, first_look=not known):
-            return News(trial, records, claim=None if known else reader.claim)
+            return PollResult(trial, records, claim=None if known else reader.claim)
         del self._attempts[trial]
         self._backlog.pop(trial, None)
         self._submit_at = min(self._submit_at, time.monotonic() + _ROOM_SECONDS)
-        news = last_news(trial, reader, records)
+        news = final_result(trial, reader, records)
         if reader.outcome is None:
             requeued = attempt.holder in self._queue and self._queue[attempt.holder].state == "PENDING"
             outcome = Outcome(time.time(), "preempted", STRUCK) if requeued else self._why_vanished(attempt)
@@ -279,7 +281,7 @@ class SlurmExecutor(FileExecutor):
     def _is_abandoned(self, attempt: _Attempt, refreshed: bool, first_look: bool) -> bool:
         reader, entry = attempt.reader, self._queue.get(attempt.holder)
         if not (reader.claim and reader.claim.job.allocation):  # it is another executor's
-            return not reader.is_tended()
+            return not reader.is_supervised()
         away = entry is None or entry.state == "PENDING"
         attempt.absences = attempt.absences + refreshed if away else 0
         with suppress(OSError):

@@ -28,7 +28,7 @@ _SUBMISSIONS_A_FOLDER = 1000
 _tickets = codec.Decoder(Job | None)
 
 
-class Setting(Struct):
+class RunSettings(Struct):
     target: Target
     cwd: str
     sweep_dir: str
@@ -43,7 +43,7 @@ class Setting(Struct):
     epoch: int = 0  # of the controller that feeds the pool
 
 
-def jobs_of(sweep_dir: Path) -> dict[str, commands.Entry]:
+def jobs_of(sweep_dir: Path) -> dict[str, commands.QueueEntry]:
     """The sweep's jobs, as far as this host can ask."""
     try:
         return commands.queue(sweep_dir / FOLDER) if (sweep_dir / FOLDER).is_dir() else {}
@@ -63,14 +63,14 @@ def run_of(submission: Path) -> Path:
     return submission.parent.parent
 
 
-def write_setting(run: Path, setting: Setting) -> None:
+def write_setting(run: Path, setting: RunSettings) -> None:
     run.mkdir(parents=True, exist_ok=True)
     (run / FEED).touch()
     publish(run / SETTING, codec.encode(setting))
 
 
-def read_setting(run: Path) -> Setting:
-    return codec.Decoder(Setting).decode((run / SETTING).read_bytes())  # type: ignore[no-any-return]
+def read_setting(run: Path) -> RunSettings:
+    return codec.Decoder(RunSettings).decode((run / SETTING).read_bytes())  # type: ignore[no-any-return]
 
 
 def append_tickets(path: Path, jobs: Iterable[Job | None]) -> None:
@@ -100,7 +100,7 @@ def is_pool(submission: Path) -> bool:
     return not is_controller(submission) and not (submission / TICKETS).exists()
 
 
-def is_edited(setting: Setting) -> bool:
+def is_edited(setting: RunSettings) -> bool:
     return any(not os.path.exists(file) or os.stat(file).st_mtime_ns != then for file, then in setting.watched.items())
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from besom.executors.slurm.job_files import Setting
-from besom.state.attempts import SOME_CHECKPOINT, Closed, Job, Outcome, Overruled, Report, Saved, reached
-from besom.store.attempt_files import AttemptReader, OrderReader, RecordWriter, next_file, read_notice
+from besom.executors.slurm.job_files import RunSettings
+from besom.state.attempts import SOME_CHECKPOINT, Closed, CorrectedOutcome, Job, Outcome, Report, Saved, reached
+from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter, next_file, read_notice
 from besom.store.checkpoints import FOLDER, damage
 
 Records = Sequence[Report | Saved]
@@ -27,12 +27,12 @@ _OPTION = re.compile(r"--?[A-Za-z][\w.\-]*")
 _ASSIGNED_CHECKPOINT = re.compile(r"[\w.+~\-/@]+=" + SOME_CHECKPOINT)
 
 
-def conclude(job: Job, setting: Setting, eviction: str = "", detail: str = "") -> bool:
+def conclude(job: Job, setting: RunSettings, eviction: str = "", detail: str = "") -> bool:
     """Write the last word on an attempt of which no process is left. Returns whether the trial goes on unasked."""
     reader = AttemptReader(job.file)
     records = reader.read()
     outcome = reader.outcome or Outcome(time.time(), "lost", detail=detail)
-    wanted = OrderReader(job).given().action == "run"
+    wanted = ControlReader(job).given().action == "run"
     if eviction and not _has_finished(job, outcome, records):
         if not wanted:
             outcome = Outcome(outcome.time, "obeyed")
@@ -44,7 +44,7 @@ def conclude(job: Job, setting: Setting, eviction: str = "", detail: str = "") -
     retry = not eviction and job.retries > 0 and outcome.cause in ("error", "timeout", "memory", "killed")
     again = outcome.cause == "preempted" or (retry and wanted)
     with closing(RecordWriter(job.file)) as writer:
-        writer.write(*([Overruled(outcome)] if outcome != reader.outcome else []), Closed(again))
+        writer.write(*([CorrectedOutcome(outcome)] if outcome != reader.outcome else []), Closed(again))
     return again
 
 
@@ -56,7 +56,7 @@ def _has_finished(job: Job, outcome: Outcome, records: Records) -> bool:
     return outcome.cause == "finished" and (at_the_end or not doubtful)
 
 
-def due_attempt(job: Job, setting: Setting, own_id: str) -> Job | None:
+def due_attempt(job: Job, setting: RunSettings, own_id: str) -> Job | None:
     """The ticket's attempt or, if that was cut short, the first after it that has not begun."""
     while os.path.exists(job.file):
         reader = AttemptReader(job.file)
@@ -75,7 +75,7 @@ def job_id(allocation: str) -> str:
 
 
 def _successor(job: Job, outcome: Outcome, records: Records) -> Job:
-    job = replace(job, attempt=job.attempt + 1, file=next_file(job.file), until=OrderReader(job).given().until)
+    job = replace(job, attempt=job.attempt + 1, file=next_file(job.file), until=ControlReader(job).given().until)
     if outcome.cause == "preempted":
         job.preemptions += 1
     else:
@@ -144,7 +144,7 @@ def _best(job: Job, records: Records) -> tuple[float | None, float | None]:
     return best, step
 
 
-class Pruner:
+class CheckpointCleaner:
     """Bounds an attempt's checkpoints. It keeps all that a controller would, and leaves the rest of that to one."""
 
     def __init__(self, job: Job, keep: int) -> None:

@@ -28,7 +28,7 @@ _UNEXPLAINED_POLICY = re.compile(r"[^\n]*violates accounting/QOS policy[^\n]*")
 _UNAVAILABLE = re.compile(r"down, drained or reserved|nodes are busy|partition not available", re.IGNORECASE)
 
 
-class NotNow(SlurmError):
+class TransientSubmitError(SlurmError):
     """Slurm may take the job later. `full` says that it might take fewer at once."""
 
     def __init__(self, message: str) -> None:
@@ -120,8 +120,8 @@ def _executor_class() -> Any:
     return Anywhere
 
 
-def _refusal(message: str) -> InputError | NotNow:
+def _refusal(message: str) -> InputError | TransientSubmitError:
     said = "; ".join(line.removeprefix("sbatch: ").removeprefix("error: ") for line in message.splitlines())
     if _FULL.search(message) or _PASSING.search(message) or _UNEXPLAINED_POLICY.fullmatch(message):
-        return NotNow(said)
+        return TransientSubmitError(said)
     return InputError(f"Slurm refuses the job: {said}. Correct [slurm] or [resources]", "slurm")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.sbatch import NotNow, Request
+from besom.executors.slurm.sbatch import Request, TransientSubmitError
 from besom.state.attempts import Job
 
 AGENT = "besom.executors.slurm.agent"
@@ -50,7 +50,7 @@ class Submitter:
         self._accepted: int | None = None  # the size that last got past a submit limit
         self._told = False
 
-    def arrays(self, jobs: list[Job], workers: int | None) -> Iterator[tuple[Job, commands.Entry]]:
+    def arrays(self, jobs: list[Job], workers: int | None) -> Iterator[tuple[Job, commands.QueueEntry]]:
         """Submit as many of them as Slurm takes."""
         waiting = list(jobs)
         for sizes, throttle in lanes(len(jobs), workers, self._largest or 1):
@@ -63,7 +63,7 @@ class Submitter:
                 del waiting[:size]
                 more = _behind({commands.array_of(entries[0].id)})
 
-    def pool(self, size: int) -> Iterator[commands.Entry]:
+    def pool(self, size: int) -> Iterator[commands.QueueEntry]:
         for (part,), _ in lanes(size, None, self._largest or 1):
             yield from self._submit([], part, None, _behind(self.after))
             if self.refused:
@@ -73,7 +73,9 @@ class Submitter:
     def _largest(self) -> int:
         return min(commands.largest_array(), _LARGEST_ARRAY)
 
-    def _submit(self, jobs: list[Job], size: int, throttle: int | None, more: dict[str, Any]) -> list[commands.Entry]:
+    def _submit(
+        self, jobs: list[Job], size: int, throttle: int | None, more: dict[str, Any]
+    ) -> list[commands.QueueEntry]:
         """Halves the array until it fits under a submit limit."""
         wanted, size = size, min(size, 2 * (self._accepted or size))
         while size:
@@ -84,7 +86,7 @@ class Submitter:
             array = array_option(size, throttle) if self._largest else {}
             try:
                 job = self._request.submit(folder, AGENT, more | array)
-            except NotNow as refusal:
+            except TransientSubmitError as refusal:
                 if not self._told:
                     self._note(f"Slurm takes no more jobs for now ({refusal}); the rest follow when it does")
                 self._told = True
@@ -96,6 +98,6 @@ class Submitter:
                 self.refused = size < wanted
                 self._accepted = size if self.refused else None
                 ids = [f"{job}_{index}" for index in range(size)] if array else [job]
-                return [commands.Entry(id, "PENDING", "", folder) for id in ids]
+                return [commands.QueueEntry(id, "PENDING", "", folder) for id in ids]
         self.refused, self._accepted = True, 1
         return []

@@ -50,11 +50,11 @@ def listening(reporter: Reporter) -> Iterator[None]:
     """Around a function, which may leave its run open."""
     from besom.runner.context import Stop
     from besom.runner.wandb.hook import _besom_wandb
-    from besom.runner.wandb.log_reporter import Logbook
+    from besom.runner.wandb.log_reporter import LogReporter
 
     _tear_down()  # or the client would keep the variables of an earlier trial
     hook = sys.modules.get("_besom_wandb", _besom_wandb)  # a spawned worker has it from its PYTHONPATH
-    hook.install(Logbook(reporter), Stop)
+    hook.install(LogReporter(reporter), Stop)
     code = 0
     try:
         yield

@@ -12,7 +12,7 @@ from besom.runner.reporter import Reporter
 from besom.store.attempt_files import AttemptReader
 
 
-class Logbook:
+class LogReporter:
     def __init__(self, reporter: Reporter) -> None:
         job = reporter.job
         self._reporter, self._lead = reporter, AttemptReader(job.lead)

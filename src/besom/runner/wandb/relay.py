@@ -9,7 +9,7 @@ import sys
 
 from besom.runner.context import ATTEMPT_VARIABLE
 from besom.runner.reporter import Reporter
-from besom.runner.wandb.log_reporter import Logbook
+from besom.runner.wandb.log_reporter import LogReporter
 from besom.store.attempt_files import read_claim
 
 
@@ -18,7 +18,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)  # the script may well log in its own handler
     claim = read_claim(os.environ[ATTEMPT_VARIABLE])
     assert claim
-    logbook = Logbook(Reporter(claim.job, claim.keeper.pid))
+    logbook = LogReporter(Reporter(claim.job, claim.supervisor.pid))
     for line in sys.stdin.buffer:
         if line.endswith(b"\n"):
             os.write(1, b"stop\n" if logbook(json.loads(line)) else b"go\n")

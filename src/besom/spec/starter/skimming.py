@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from besom.binding.encoder import Plainer
+from besom.binding.encoder import ValueEncoder
 from besom.binding.shapes import Field, Kind, Shape
 from besom.common.trees import MISSING
 
@@ -150,6 +150,6 @@ class _KeyReader(ast.NodeVisitor):
 
 def _literal(node: ast.expr) -> Any:
     try:
-        return Plainer(lenient=True)(ast.literal_eval(node))
+        return ValueEncoder(lenient=True)(ast.literal_eval(node))
     except (ValueError, TypeError):
         return MISSING

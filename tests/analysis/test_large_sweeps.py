@@ -6,7 +6,7 @@ import re
 
 from rich.console import Console
 
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.dashboard.markup import tag
 from besom.dashboard.page import content
 from besom.state import events as e
@@ -32,7 +32,7 @@ def studied(values, train, objectives=LOSS):
             state.apply(e.Ended(trial, now + 1, "finished", "done"))
         else:
             state.apply(e.Ended(trial, now + 1, "error", "failed", "too high"))
-    return Study(state)
+    return SweepAnalysis(state)
 
 
 def page_data(body):

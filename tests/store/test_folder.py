@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 import besom
-from besom.state.attempts import Order
-from besom.store.attempt_files import OrderReader, send_order
+from besom.state.attempts import ControlMessage
+from besom.store.attempt_files import ControlReader, send_control
 from besom.store.lease import Lease, LeaseLost
 from support import snapshot, wait_until
 
@@ -137,9 +137,9 @@ def test_a_folder_of_format_1_opens_whole_and_goes_on(project):
 
 def test_an_attempt_ignores_orders_from_a_deposed_controller(tmp_path):
     file = str(tmp_path / "trial.1.jsonl")
-    orders = OrderReader(SimpleNamespace(lead=file, notice=None, until=None))
-    send_order(file, Order("run", 9, epoch=2))
-    send_order(file, Order("stop", epoch=1))
-    assert orders.given() == Order("run", 9, epoch=2)
-    send_order(file, Order("pause", epoch=3))
+    orders = ControlReader(SimpleNamespace(lead=file, notice=None, until=None))
+    send_control(file, ControlMessage("run", 9, epoch=2))
+    send_control(file, ControlMessage("stop", epoch=1))
+    assert orders.given() == ControlMessage("run", 9, epoch=2)
+    send_control(file, ControlMessage("pause", epoch=3))
     assert orders.given().action == "pause"

@@ -62,10 +62,10 @@ def test_a_trial_that_kills_its_process_fails_alone(project, write_sweep):
     assert [trial.params["n"] for trial in project.results().trials if trial.state != "done"] == [200]
 
 
-def test_a_keeper_answers_in_bulk_and_returns_what_waits_behind_a_long_attempt(monkeypatch):
+def test_a_supervisor_answers_in_bulk_and_returns_what_waits_behind_a_long_attempt(monkeypatch):
     sent, clock = [], SimpleNamespace(now=0.0)
     monkeypatch.setattr(job_queue, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    jobs = job_queue.Backlog(SimpleNamespace(send=lambda *messages: sent.append(messages)))
+    jobs = job_queue.JobQueue(SimpleNamespace(send=lambda *messages: sent.append(messages)))
     jobs.jobs.extend(SimpleNamespace(trial=name) for name in "abcdef")
     for _ in range(3):
         jobs.take()

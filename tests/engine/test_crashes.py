@@ -95,11 +95,11 @@ def test_killing_every_process_leaves_none_running(project):
     assert_whole(project, restarted=[4, 5])
 
 
-def test_a_run_survives_the_death_of_its_template_and_of_a_keeper(project):
+def test_a_run_survives_the_death_of_its_template_and_of_a_supervisor(project):
     controller, pids = start(project)
-    keeper = psutil.Process(pids[0]).parent()
-    keeper.parent().kill()
-    keeper.kill()
+    supervisor = psutil.Process(pids[0]).parent()
+    supervisor.parent().kill()
+    supervisor.kill()
     wait_until(lambda: len(project.calls()) == 7)
     project.touch("go")
     assert controller.wait() == 0

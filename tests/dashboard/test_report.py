@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import besom
-from besom.analysis.findings import Study
+from besom.analysis.findings import SweepAnalysis
 from besom.dashboard.page import content, page
 
 GRID = "minimize = 'loss'\nreps = 2\nparams = { a = [1, 2, 3], kind = ['x', 'y'] }"
@@ -70,7 +70,7 @@ def test_the_page_of_a_large_sweep_is_thinned_and_says_so():
     while job := optimizer.ask():
         for step in range(1 if job.params["x"] < 0.05 else 97, 101):
             optimizer.tell(job, step=step, loss=job.params["x"] + 1 / step)
-    body = content(Study(optimizer.results._state), None, running=False)
+    body = content(SweepAnalysis(optimizer.results._state), None, running=False)
     assert b"Thinned to 300 of 2,000 curves" in body and b"Each is thinned to 60 points" in body
     assert len(page("large", body)) + 4 * len(body) < 15e6
 

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+from besom.common.legacy_pickle import Unpickler
 from besom.runner.channel import Target
 from besom.runner.loading import load_function
 from queued import queued_project
@@ -19,5 +20,5 @@ def test_a_pickled_function_builds_its_config():
 def test_a_pickled_sweep_still_describes_itself(name, varying):
     with queued_project() as root, next(root.glob(f"sweeps/{name}/slurm/**/sweep.pickle")).open("rb") as file:
         pickle.load(file)
-        run, _, _ = pickle.load(file)
+        run, _, _ = Unpickler(file).load()
     assert run.spec.definition().varying == varying.split()

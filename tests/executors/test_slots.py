@@ -42,7 +42,7 @@ def test_the_visible_gpus_are_divided_and_set_before_the_import(project, monkeyp
 def test_gpus_are_detected_when_none_are_listed(project, monkeypatch):
     project.write("bin/nvidia-smi", "#!/bin/sh\necho 'GPU 0: A (UUID: a)'; echo 'GPU 1: B (UUID: b)'").chmod(0o755)
     monkeypatch.setenv("PATH", f"{project.root / 'bin'}:{os.environ['PATH']}")
-    assert machine.divide(None, None, 1, None, None).devices == ["0", "1"]
+    assert machine.divide_into_slots(None, None, 1, None, None).devices == ["0", "1"]
 
 
 def test_too_few_gpus_is_bad_input_for_run_and_a_warning_for_plan(project, monkeypatch):
@@ -59,7 +59,7 @@ def test_too_few_gpus_is_bad_input_for_run_and_a_warning_for_plan(project, monke
 def test_workers_default_to_what_fits(monkeypatch, workers, cpus, memory, slots, threads):
     monkeypatch.setattr(machine, "usable_cores", lambda: 16)
     monkeypatch.setattr(machine, "usable_memory", lambda: 64 << 30)
-    division = machine.divide(workers, cpus, None, memory, None)
+    division = machine.divide_into_slots(workers, cpus, None, memory, None)
     assert (len(division.devices), division.threads) == (slots, threads)
 
 
