@@ -7,7 +7,7 @@ import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from besom.common.version import __version__ as __version__
 
 __all__ = [
     "BesomError",

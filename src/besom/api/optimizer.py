@@ -19,7 +19,7 @@ from besom.engine.cell_search import run_coroutine
 from besom.engine.planner import Planner
 from besom.engine.preflight import check_configurations
 from besom.runner.metrics import checked_step, plain_metrics
-from besom.spec.hints import remedy_for_key
+from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source

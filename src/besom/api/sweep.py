@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from besom.common.errors import Problems, suggest
-from besom.spec.hints import remedy_for_key
+from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.source import Source
 
 if TYPE_CHECKING:

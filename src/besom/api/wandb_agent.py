@@ -41,7 +41,7 @@ def register(written: Mapping[str, Any], labels: Labels) -> str:
         raise InputError(f"a W&B sweep is a dict with `method` and `parameters`, not {brief(written)}")
     config = _labelled(_as_uploaded(written), labels)
     script = Path(getattr(sys.modules["__main__"], "__file__", None) or "sweep").stem
-    name = base = Source.from_wandb(config, Source({}, Path.cwd(), default_name=script)).folder().name
+    name = base = Source(table={}, root=Path.cwd(), default_name=script).with_wandb(config).folder().name
     copies = 1
     while name in _sweeps and _sweeps[name].config != config:
         copies += 1
@@ -62,7 +62,7 @@ def run(
     config = _labelled(known.config, labels) | {"name": name}
     if count is not None:
         config["run_cap"] = min(known.count + count, config.get("run_cap") or known.count + count)
-    source = Source.from_wandb(config, Source({}, known.root))
+    source = Source(table={}, root=known.root).with_wandb(config)
     if function is not None:
         table = {key: value for key, value in source.table.items() if key not in ("function", "command")}
         source = replace(source, table=table, function=_Unheard(function), signature=Signature(Shape(), [], False))

@@ -23,7 +23,7 @@ _LITERAL_PARSERS = {"literal_eval", "eval", "Fire"}
 
 
 def command_warnings(spec: Spec, layout: Layout) -> Iterator[str]:
-    if spec.program.command is None or spec.source.wandb:
+    if spec.program.command is None or not spec.source.format.is_native:
         return
     yield from _booleans(spec, layout)
     yield from dict.fromkeys(_other_types(spec))

@@ -26,10 +26,9 @@ def read_layout(source: Source, settings: Settings, shape: Shape, problems: Prob
         return read_parameters(table, key, lambda path: kinds_at(shape, path) - {"none"} == {"float"}, problems)
 
     layout = Layout(read(settings.params, "" if source.bare else "params"))
-    if source.wandb:
-        for path in layout.params.keys() & source.wandb.parameters.keys():
-            problems.add(f"params.{path}", "it is among the `parameters` too; remove one")
-        layout.params = source.wandb.parameters | layout.params
+    for path in layout.params.keys() & source.format.parameters.keys():
+        problems.add(f"params.{path}", "it is among the `parameters` too; remove one")
+    layout.params = {**source.format.parameters, **layout.params}
     for axis, members in settings.axes.items():
         if members:
             layout.axes[axis] = [read(member, f"axes.{axis}[{index}]") for index, member in enumerate(members)]

@@ -13,7 +13,7 @@ from besom.common.trees import Tree, flatten, is_number
 from besom.common.units import parse_seconds
 from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
-from besom.spec.hints import remedy_for_key
+from besom.spec.foreign_keys import remedy_for_key
 
 MOST_REPS = 100_000
 MOST_RANKS = 4096
@@ -153,6 +153,11 @@ class Settings(Table):
     # For clusters. A local run passes over them, so that one file serves everywhere.
     slurm: dict[str, Any] = {}
     ray: dict[str, Any] = {}
+
+    @property
+    def has_setup_lines(self) -> bool:
+        """Whether jobs on a cluster first run lines that may put a program on the PATH."""
+        return "setup" in self.slurm
 
     @property
     def time_budget(self) -> float | None:

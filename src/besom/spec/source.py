@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 from besom.binding.encoder import ValueEncoder
 from besom.binding.interpolation import Interpolations, without_omegaconf
@@ -16,124 +16,127 @@ from besom.binding.tags import recorded
 from besom.common.errors import InputError, Problems, nearest, reading
 from besom.common.paths import typed_path
 from besom.common.trees import Tree
+from besom.spec.file_format import NATIVE, FileFormat, is_wandb, read_wandb
 from besom.spec.files import read_table
 
-if TYPE_CHECKING:
-    from besom.wandb_compat.sweep import WandbSweep
-
-S = TypeVar("S", bound="Source")
-
-_SHAPING_KEYS = ("function", "command", "params")
+_KEYS_OF_A_WHOLE_FILE = ("function", "command", "params")  # a file with none of them holds only parameters
+_KEYS_WITH_VALUES = ("params", "axes", "base")
+_EXCLUSIVE_KEYS = (("function", "command"), ("minimize", "maximize"))  # giving one anew drops both
 
 
 @dataclass(frozen=True)
 class Source:
-    table: Tree  # plain values under the keys of a sweep file
-    root: Path  # paths are relative to it
-    label: str = ""  # names it in messages
+    """A sweep that has been read and not yet checked.
+
+    Attributes:
+        table: Plain values under the keys of a sweep file.
+        root: The folder to which its paths are relative.
+        label: Names it in messages.
+        default_name: The sweep's name, unless it has the key `name`.
+        function: The function, if it was given as an object.
+        signature: The type of that function's config.
+        objects: The Python objects among its values, by the labels and keys that stand for them.
+        overrides: Values by dotted path. Text is yet to be parsed.
+        workdir: The folder in which trials start, if that is not `root`.
+        bare: Whether the file held only parameters.
+        wandb: What `table` cannot hold of a W&B sweep.
+        function_name: The function's name, taken in the caller's process, since a detached run has another __main__.
+        tagged: The params, axes, base and overrides, with the types that the user gave.
+        interpolations: Those of a base that is an OmegaConf config.
+    """
+
+    table: Tree
+    root: Path
+    label: str = ""
     default_name: str = "sweep"
-    function: Callable[..., Any] | None = None  # if given in Python
+    function: Callable[..., Any] | None = None
     signature: Signature | None = None
-    objects: dict[str, Any] = field(default_factory=dict)  # by the labels that stand for them in `table`
-    overrides: dict[str, Any] = field(default_factory=dict)  # by path; text is yet to be parsed
-    workdir: Path | None = None  # where trials start, if not in `root`
+    objects: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, Any] = field(default_factory=dict)
+    workdir: Path | None = None
     bare: bool = False
-    wandb: WandbSweep | None = None  # what `table` cannot hold of a W&B sweep
-    function_name: str = ""  # taken in the caller's process, since a detached run has another __main__
-    tagged: Tree | None = None  # params, axes, base and overrides, with the types that the user gave
-    interpolations: tuple[Interpolations, ...] = ()  # of the base
+    wandb: FileFormat | None = None
+    function_name: str = ""
+    tagged: Tree | None = None
+    interpolations: tuple[Interpolations, ...] = ()
+
+    @property
+    def format(self) -> FileFormat:
+        """The rules of the format that it is written in."""
+        return self.wandb or NATIVE
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a sweep file, a file of parameters alone, or a W&B sweep file."""
         file = typed_path(path)
         with reading(str(file)):
             written = read_table(file)
             if not written:
                 raise InputError("it is empty; write a `function` or `command`, and [params]")
-            # Beside a function or [params], `parameters` alone is more likely a slip.
-            if "parameters" in written and ("method" in written or written.keys().isdisjoint(("function", "params"))):
-                place = cls({}, file.absolute().parent, str(file), file.stem)
-                return cls.from_wandb(read_table(file, yaml_1_1=True), place)
-            bare = not any(key in written for key in _SHAPING_KEYS)
-            source = cls({}, file.absolute().parent, str(file), file.stem, bare=bare)
-            return source.with_keys({"params": written} if bare else written)
-
-    @staticmethod
-    def from_wandb(written: Mapping[Any, Any], place: S) -> S:
-        """`place` is an empty source that says where the sweep is."""
-        from besom.wandb_compat.sweep import read_wandb
-
-        plain = ValueEncoder(text_keys=True)
-        wandb, table = read_wandb({str(key): plain(value, str(key)) for key, value in written.items()})
-        return replace(place, table=table, objects=plain.labelled, wandb=wandb)
+            empty = cls(table={}, root=file.absolute().parent, label=str(file), default_name=file.stem)
+            if is_wandb(written):
+                return empty.with_wandb(read_table(file, yaml_1_1=True))
+            if written.keys().isdisjoint(_KEYS_OF_A_WHOLE_FILE):
+                return replace(empty, bare=True).with_keys({"params": written})
+            return empty.with_keys(written)
 
     @classmethod
     def from_python(cls, target: Any, keys: Mapping[str, Any], namespace: Mapping[str, Any]) -> Self:
-        source = cls({}, Path.cwd())
+        """Take the arguments of `Sweep`. The caller's `namespace` resolves annotations that name local classes."""
         if target is not None:
             if keys.get("function") is not None or keys.get("command") is not None:
                 raise InputError("the target is given twice; keep one", "function")
             is_command = isinstance(target, list | tuple) or (isinstance(target, str) and not _is_reference(target))
             keys = {**keys, "command" if is_command else "function": target}
-        source = source.with_keys(keys, namespace)
-        reference = source.table.get("function")
-        if source.function or isinstance(reference, str):
-            name = function_name(source.function) if source.function else str(reference)
-            return replace(source, default_name=name.rpartition(":")[2].rpartition(".")[2].strip("<>") or "sweep")
-        return source
+        source = cls(table={}, root=Path.cwd()).with_keys(keys, namespace)
+        reference = source.function_name or source.table.get("function")
+        if not isinstance(reference, str):
+            return source
+        name = reference.rpartition(":")[2].rpartition(".")[2].strip("<>")
+        return replace(source, default_name=name or "sweep")
+
+    def with_wandb(self, written: Mapping[Any, Any]) -> Self:
+        """Return a source in the same place that holds a W&B sweep."""
+        encoder = ValueEncoder(text_keys=True)
+        wandb, table = read_wandb({str(key): encoder(value, str(key)) for key, value in written.items()})
+        return replace(self, table=table, objects=encoder.labelled, wandb=wandb)
 
     def with_keys(self, keys: Mapping[Any, Any], namespace: Mapping[str, Any] | None = None) -> Self:
-        """With these keys in place of its own. None leaves a key as it is."""
+        """Return a copy with these keys in place of its own. None leaves a key as it is."""
         given = {str(key): value for key, value in keys.items() if value is not None}
-        table, function, signature = dict(self.table), self.function, self.signature
-        for rivals in (("function", "command"), ("minimize", "maximize")):
-            if not given.keys().isdisjoint(rivals):
-                table = {key: value for key, value in table.items() if key not in rivals}
+        table = dict(self.table)
+        for group in _EXCLUSIVE_KEYS:
+            if not given.keys().isdisjoint(group):
+                table = {key: value for key, value in table.items() if key not in group}
+        source = self
         if "function" in given or "command" in given:
-            function = signature = None
-        if callable(given.get("function")):
-            function = given.pop("function")
-            problems = Problems()
-            with problems.at("function"):
-                signature = signature_of(function, namespace)
-            problems.raise_any()
-        objects = dict(self.objects)
-        tagged = dict(self.tagged or {})
-        interpolations = list(self.interpolations)
+            function = given.pop("function") if callable(given.get("function")) else None
+            source = source._with_function(function, namespace)
         if "base" in given:
             given["base"], interpolations = without_omegaconf(given["base"])
+            source = replace(source, interpolations=tuple(interpolations))
+        objects = dict(self.objects)
+        tagged = dict(self.tagged or {})
         for key, value in given.items():
-            if key in ("params", "axes", "base"):
-                # A base's objects are the same for every trial, so need no lasting name.
+            if key in _KEYS_WITH_VALUES:
+                # A base's objects are the same for every trial, so they need no lasting name.
                 tagged[key] = ValueEncoder(lenient=key == "base", objects=objects).encode_table(value, key)
                 table[key] = recorded(tagged[key])
             else:
-                plain = ValueEncoder()
-                table[key] = plain(value, key)
-                objects |= plain.labelled
-        return replace(
-            self,
-            table=table,
-            function=function,
-            function_name=function_name(function) if function else "",
-            signature=signature,
-            objects=objects,
-            tagged=tagged,
-            interpolations=tuple(interpolations),
-        )
+                encoder = ValueEncoder()
+                table[key] = encoder(value, key)
+                objects |= encoder.labelled
+        return replace(source, table=table, objects=objects, tagged=tagged)
 
     def with_flags(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Self:
-        """With the flags of `plan` and `run`, whose paths are relative to the shell."""
+        """Return a copy with the flags and overrides of `plan` and `run`, whose paths are relative to the shell."""
         flags = dict(flags)
-        if flags.get("confirm") in (True, False):  # the switch leaves the file's own numbers as they are
-            flags["confirm"] = (flags["confirm"] and not self.table.get("confirm")) or None
+        if flags.get("confirm") in (True, False):
+            # The switch turns confirmation on, and leaves the file's own numbers as they are.
+            turns_on = flags["confirm"] and not self.table.get("confirm")
+            flags["confirm"] = True if turns_on else None
         if isinstance(flags.get("function"), str):
-            place, colon, name = flags["function"].rpartition(":")
-            as_module = Path(place.partition(".")[0])
-            if place.endswith(".py"):
-                flags["function"] = f"{typed_path(place).absolute()}{colon}{name}"
-            elif place and as_module.with_suffix(".py").is_file():
-                flags["function"] = f"{as_module.absolute()}.py{colon}{name}"
+            flags["function"] = _absolute_reference(flags["function"])
         source = self.with_keys(flags)
         encoder = ValueEncoder(objects=source.objects)
         changes = {
@@ -146,31 +149,60 @@ class Source:
         return replace(source, overrides=self.overrides | recorded(changes), tagged=tagged, workdir=workdir)
 
     def folder(self) -> Path:
+        """Return the sweep's folder, as it is without --dir."""
         name = self.table.get("name", self.default_name)
         return self.root / "sweeps" / str(name)
 
     def missing_target(self) -> InputError:
-        remedy = (
-            'set function = "train.py:train" or command = "python train.py {args}", or pass --function or --command'
+        """Return the error for a sweep that does not say what to run."""
+        if self.bare:
+            for key in self.table["params"]:
+                meant = nearest(key, _KEYS_OF_A_WHOLE_FILE, cutoff=0.75)
+                if meant:
+                    message = f"unknown key; did you mean {meant!r}? If it is a parameter, pass --function"
+                    return InputError(message, key)
+        return InputError(
+            'nothing says what to run; set function = "train.py:train" or command = "python train.py {args}", '
+            "or pass --function or --command",
+            "function",
         )
-        for key in self.table["params"] if self.bare else ():
-            if meant := nearest(key, _SHAPING_KEYS, cutoff=0.75):
-                return InputError(f"unknown key; did you mean {meant!r}? If it is a parameter, pass --function", key)
-        return InputError(f"nothing says what to run; {remedy}", "function")
 
-
-def _is_reference(text: str) -> bool:
-    place, _, name = text.rpartition(":")
-    dotted = all(part.isidentifier() for part in f"{place}.{name}".split("."))
-    return dotted or (place.endswith(".py") and name.replace(".", "_").isidentifier())
+    def _with_function(self, function: Callable[..., Any] | None, namespace: Mapping[str, Any] | None) -> Self:
+        if function is None:
+            return replace(self, function=None, signature=None, function_name="")
+        problems = Problems()
+        with problems.at("function"):
+            signature = signature_of(function, namespace)
+        problems.raise_any()
+        return replace(self, function=function, signature=signature, function_name=function_name(function))
 
 
 def function_name(function: Callable[..., Any]) -> str:
-    """As "module:name", which is what naming its file would give too."""
+    """Name a function as "module:name", which is what naming its file would give too."""
     while hasattr(function, "func"):  # a partial
         function = function.func
     named: Any = function if hasattr(function, "__name__") else type(function)
     module = named.__module__ or ""
     if module == "__main__":
-        module = Path(getattr(sys.modules["__main__"], "__file__", None) or "main").stem
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        module = Path(script or "main").stem
     return f"{module}:{named.__name__}"
+
+
+def _is_reference(text: str) -> bool:
+    """Whether text names a function, and is no command."""
+    place, _, name = text.rpartition(":")
+    if place.endswith(".py"):
+        return name.replace(".", "_").isidentifier()
+    return all(part.isidentifier() for part in f"{place}.{name}".split("."))
+
+
+def _absolute_reference(reference: str) -> str:
+    """With the whole path of a file, or of a module, that is in the shell's folder."""
+    place, colon, name = reference.rpartition(":")
+    if place.endswith(".py"):
+        return f"{typed_path(place).absolute()}{colon}{name}"
+    module = Path(place.partition(".")[0])
+    if place and module.with_suffix(".py").is_file():
+        return f"{module.absolute()}.py{colon}{name}"
+    return reference

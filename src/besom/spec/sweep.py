@@ -16,14 +16,14 @@ from besom.binding.shapes import Shape
 from besom.binding.tags import TYPE_KEY, decode, leaves
 from besom.binding.templates import Template, as_text
 from besom.common.hashing import canonical_of_text, digest, exact_text
-from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, nest, with_value
+from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, with_value
 from besom.common.units import parse_seconds
 from besom.search.options import SearchOptions
 from besom.space.cell import Cell
 from besom.space.distributions import Numeric
+from besom.spec.program import Program
 from besom.spec.settings import Settings
 from besom.spec.source import Source
-from besom.spec.targets import Program
 from besom.state.attempts import Objective
 from besom.state.events import Definition, Range
 
@@ -93,7 +93,7 @@ class Spec:
     def is_fixed(self) -> bool:
         """Whether every trial is known before any has run, and nothing can end the sweep early."""
         settings = self.settings
-        endless = self.source.wandb is not None and self.planned_trials() is None
+        endless = self.source.format.may_be_endless and self.planned_trials() is None
         return not endless and not (
             self.adapts or settings.budget or settings.fail_fast or settings.confirm or settings.stop_at is not None
         )
@@ -118,7 +118,7 @@ class Spec:
 
     def bind(self, values: Tree) -> Tree:
         """A flat configuration over base and defaults, checked against the target's types. It has no seed yet."""
-        nested = self.source.wandb.names.nest if self.source.wandb else nest
+        nested = self.source.format.nest
         if self.source.interpolations:
             values = self._with_interpolations(values)
         if self.seed_path is None:
@@ -217,7 +217,7 @@ class Spec:
     def definition(self) -> Definition:
         settings = self.settings
         written = {"params": settings.params, "axes": settings.axes, "where": settings.where}
-        written["parameters"] = self.source.wandb.written if self.source.wandb else None
+        written["parameters"] = self.source.format.written
         return Definition(
             name=self.name,
             target=self.program.identity,

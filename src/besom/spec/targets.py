@@ -1,65 +1,61 @@
-"""What a sweep runs: checking that it is there, and naming it."""
+"""Reading a sweep's `function` or `command`: checking that it is there, and naming it."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-import shutil
 import sys
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from besom.binding.commands import Command
-from besom.common.errors import InputError, Problems, brief, nearest
+from besom.common.errors import InputError, Problems, brief
 from besom.common.paths import typed_path, with_own_python
+from besom.spec.program import INTERPRETER as INTERPRETER
+from besom.spec.program import Program as Program
+from besom.spec.program import require_file, require_program
 from besom.spec.settings import Settings
 from besom.spec.source import Source, function_name
 
-INTERPRETER = re.compile(r"python[\d.]*|(ba|z|da)?sh|Rscript|julia|node|perl|ruby")
+_WORDS_THAT_MAY_BE_CODE = 8  # at the start of a command
 
 
-@dataclass(frozen=True)
-class Program:
-    identity: str = ""  # a change in it is a change of experiment
-    reference: str = ""  # of a function that is named and not given
-    command: Command | None = None
-    files: tuple[Path, ...] = ()  # of its code, as far as they are known
+def read_program(source: Source, settings: Settings, to_run: bool = True, warnings: list[str] = []) -> Program:  # noqa: B006
+    """Return what the sweep runs.
 
+    Args:
+        source: The sweep as it was written.
+        settings: Its keys.
+        to_run: Whether the sweep is about to run, and is not only being planned.
+        warnings: Gains the likely mistakes in the command.
 
-def read_program(source: Source, settings: Settings) -> Program:
+    Raises:
+        InputError: There is no target, there are two, or its file or program is missing.
+    """
+    workdir = source.workdir or source.root
+    has_function = bool(source.function or settings.function)
+    if not has_function:
+        program = source.format.read_program(settings, workdir, to_run, warnings)
+        if program is not None:
+            return program
     if settings.command is not None:
-        if source.function or settings.function:
+        if has_function:
             raise InputError("a sweep has a function or a command, not both; remove one", "command")
         problems = Problems()
         with problems.at("command"):
-            return _command(source, settings)
+            return _read_command(settings, workdir)
         problems.raise_any()
     if source.function:
-        return Program((source.function_name or function_name(source.function)) + _bound_arguments(source.function))
+        name = source.function_name or function_name(source.function)
+        return Program(identity=name + _bound_arguments(source.function))
     if settings.function is None:
         raise source.missing_target()
-    reference, file = resolve_reference(settings.function, source.root, "function")
-    if file is None:
-        return Program(reference, reference)
-    inside = file.relative_to(source.root) if file.is_relative_to(source.root) else Path(file.name)
-    return Program(
-        ".".join(inside.with_suffix("").parts) + ":" + reference.rpartition(":")[2], reference, files=(file,)
-    )
-
-
-def _bound_arguments(function: object) -> str:
-    """Those of a partial, as far as they are plain values, which read the same in every run."""
-    if not isinstance(function, partial):
-        return ""
-    named = [*(("", value) for value in function.args), *sorted((f"{k}=", v) for k, v in function.keywords.items())]
-    plain = (name + repr(value) for name, value in named if isinstance(value, str | int | float | None))
-    return f"({', '.join(plain)})"
+    return _read_reference(settings.function, source.root)
 
 
 def resolve_reference(text: str, root: Path, key: str) -> tuple[str, Path | None]:
-    """ "file.py:name" with the file's whole path, and that file; or "module:name" and None."""
+    """Resolve "file.py:name" to the same with the file's whole path, and that file; "module:name" has no file."""
     place, _, name = (part.strip() for part in text.rpartition(":"))
     name = name.removesuffix("()")
     if not place or not name:
@@ -71,39 +67,39 @@ def resolve_reference(text: str, root: Path, key: str) -> tuple[str, Path | None
     return f"{file}:{name}", file
 
 
-def require_file(file: Path, key: str = "") -> None:
-    if not os.path.isfile(file):
-        match = nearest(file.name, (item.name for item in file.parent.glob("*.*")))
-        remedy = f"did you mean {match}?" if match else "check the path; in a sweep file it is relative to that file"
-        raise InputError(f"there is no file {file}; {remedy}", key)
+def _read_reference(text: str, root: Path) -> Program:
+    reference, file = resolve_reference(text, root, "function")
+    if file is None:
+        return Program(identity=reference, reference=reference)
+    relative = file.relative_to(root) if file.is_relative_to(root) else Path(file.name)
+    module = ".".join(relative.with_suffix("").parts)
+    name = reference.rpartition(":")[2]
+    return Program(identity=f"{module}:{name}", reference=reference, files=(file,))
 
 
-def _command(source: Source, settings: Settings) -> Program:
+def _bound_arguments(function: object) -> str:
+    """Spell out a partial's arguments, as far as they are plain values, which read the same in every run."""
+    if not isinstance(function, partial):
+        return ""
+    positional = [("", value) for value in function.args]
+    keywords = sorted((f"{name}=", value) for name, value in function.keywords.items())
+    plain = [name + repr(value) for name, value in positional + keywords if isinstance(value, str | int | float | None)]
+    return f"({', '.join(plain)})"
+
+
+def _read_command(settings: Settings, workdir: Path) -> Program:
     if not isinstance(settings.command, str | list):
         raise InputError(f"it must be text or a list of arguments, not {brief(settings.command)}")
-    command, workdir = Command(settings.command), source.workdir or source.root
+    command = Command(settings.command)
     program, *arguments = command.words
-    # A cluster's setup lines may put the program on the PATH.
-    if "{" not in program and ("/" in program or "setup" not in settings.slurm):
+    if "{" not in program and ("/" in program or not settings.has_setup_lines):
         path = settings.env.get("PATH", os.environ.get("PATH", os.defpath))
         require_program(program, workdir, with_own_python(path))
     script = arguments[0] if arguments and INTERPRETER.fullmatch(os.path.basename(program)) else ""
     if re.fullmatch(r"[^-{][^{]*\.\w{1,3}", script):
         require_file(workdir / script)
-    files = [workdir / word for word in command.words[:8] if word != sys.executable and not os.path.isabs(word)]
-    files += [workdir / script] if os.path.isabs(script) else []
-    return Program(shlex.join(command.words), command=command, files=tuple(filter(os.path.isfile, files)))
-
-
-def require_program(program: str, workdir: Path, path: str) -> None:
-    if re.match(r"\w+=", program):
-        raise InputError(f"no shell runs, so {program} sets no variable; move it to [env]")
-    if "/" not in program:
-        if shutil.which(program, path=os.pathsep.join(str(workdir / part) for part in path.split(os.pathsep))) is None:
-            local = os.path.isfile(workdir / program)
-            remedy = f"write ./{program}, or put its interpreter first" if local else "install it or give its path"
-            raise InputError(f"the program {program!r} is not on PATH; {remedy}")
-        return
-    require_file(workdir / program)
-    if not os.access(workdir / program, os.X_OK):
-        raise InputError(f"{program} is not executable; run `chmod +x` on it, or put its interpreter first")
+    first_words = command.words[:_WORDS_THAT_MAY_BE_CODE]
+    files = [workdir / word for word in first_words if word != sys.executable and not os.path.isabs(word)]
+    if os.path.isabs(script):
+        files.append(workdir / script)
+    return Program(identity=shlex.join(command.words), command=command, files=tuple(filter(os.path.isfile, files)))

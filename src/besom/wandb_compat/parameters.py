@@ -13,7 +13,7 @@ from besom.space import distributions as laws
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
 from besom.space.expansion import MOST_CELLS
 from besom.space.parameters import Parameter, Setting
-from besom.wandb_compat.arguments import whole
+from besom.wandb_compat.arguments import whole_floats_as_ints
 from besom.wandb_compat.keys import Warn, as_table, check_keys, number
 from besom.wandb_compat.rounding import Rounded, multiple
 
@@ -153,7 +153,7 @@ def _kind(entry: Mapping[str, Any], key: str) -> str:
 def _literal(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise InputError("NaN cannot be a parameter; use null for no value")
-    return LiteralTable(whole(value)) if isinstance(value, dict) else whole(value)
+    return LiteralTable(whole_floats_as_ints(value)) if isinstance(value, dict) else whole_floats_as_ints(value)
 
 
 def _values(entry: Mapping[str, Any]) -> list[Any]:

@@ -1,0 +1,100 @@
+"""The checks of a sweep that span several of its keys."""
+
+from __future__ import annotations
+
+from besom.binding.coercion import kinds_at
+from besom.binding.spelling import EXPANSIONS
+from besom.common.errors import Problems, brief, suggest
+from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.space.expansion import Layout, known_paths
+from besom.spec.foreign_keys import COUNT_KEYS
+from besom.spec.sweep import Spec
+
+NAME_FIELDS = ("trial.id", "trial.rep", "trial.seed")
+COMMAND_FIELDS = (*NAME_FIELDS, "trial.dir", "trial.name", "trial.checkpoint", "config")
+
+
+def check_objectives(spec: Spec, problems: Problems) -> None:
+    """Check that the objectives are distinct, and that each key which needs one has as many as it can take."""
+    settings = spec.settings
+    names = [objective.name for objective in spec.objectives]
+    if len(set(names)) < len(names):
+        problems.add("minimize", "a metric is named twice among the objectives; name it once")
+    if not all(name.strip() for name in names):
+        problems.add("minimize" if settings.minimize else "maximize", "it is empty; name a metric")
+    keys_in_use = {
+        "search": spec.learns,
+        "schedule": settings.schedule is not None,
+        "confirm": settings.confirm is not None,
+        "stop_at": settings.stop_at is not None,
+    }
+    search_takes_several = spec.search.method == "bayes" or spec.search.is_custom or not spec.search.learns
+    for key, in_use in keys_in_use.items():
+        if not in_use:
+            continue
+        if not names:
+            problems.add(*spec.source.format.missing_objective(key))
+        elif len(names) > 1 and not (key == "search" and search_takes_several):
+            remedy = 'use search = "bayes"' if key == "search" else f"remove {key}"
+            problems.add(key, f"it works on one objective, and there are {len(names)}; keep one, or {remedy}")
+
+
+def check_counts(spec: Spec, layout: Layout, problems: Problems) -> None:
+    """Check that the search has an end, and that samples, reps, seeds and the schedule fit together."""
+    settings = spec.settings
+    is_endless = spec.planned_trials() is None and settings.budget is None
+    if spec.cells and is_endless and spec.program.identity and not spec.source.format.may_be_endless:
+        path = next(path for cell in spec.cells for path in cell.dimensions)
+        message = f"{path} is searched, so say how far: set samples (or pass --samples), or a budget"
+        misplaced = next((key for key in ("samples", *COUNT_KEYS) if key in layout.params), None)
+        if misplaced:
+            message += f". {misplaced} does not do that, since it is taken for a parameter"
+        problems.add("samples", message)
+    seed_counts = {len(cell.seeds) for cell in spec.cells if cell.seeds and len(cell.seeds) > 1}
+    for count in sorted(seed_counts):
+        if settings.reps not in (1, count):
+            message = f"it is {settings.reps}, but {spec.seed_path} lists {count} seeds, which are the reps; remove one"
+            problems.add("reps", message)
+    if settings.confirm and settings.schedule and settings.schedule.clones:
+        problems.add("confirm", "a pbt winner is a line of clones, which no one configuration repeats; remove confirm")
+    if settings.schedule and spec.cells:
+        with problems.at("schedule"):
+            reps = max(map(spec.reps_in, spec.cells))
+            settings.schedule.check_fit(spec.search.method, spec.searched_paths, settings.samples, reps)
+
+
+def check_names(spec: Spec, layout: Layout, background: Tree, problems: Problems) -> None:
+    """Check each key that names parameters. A `seed_path` that the target lacks is taken out of the spec."""
+    settings = spec.settings
+    is_typed = spec.shape.kind != "any"
+    known = [*known_paths(layout), *flatten(background)]
+    if spec.seed_path:
+        known.append(spec.seed_path)
+
+    def is_known(path: str) -> bool:
+        is_declared = is_typed and bool(kinds_at(spec.shape, path))
+        return is_declared or path in known or lookup(background, path) is not MISSING
+
+    def check(key: str, paths: list[str], template_fields: tuple[str, ...] = ()) -> None:
+        for path in paths:
+            if path in template_fields or is_known(path):
+                continue
+            message = f"unknown parameter {brief(path)}; {suggest(path, [*known, *template_fields])}"
+            if template_fields:
+                message += " (to keep the braces, write {{" + path[:60] + "}})"
+            problems.add(key, message)
+
+    check("ignore", settings.ignore)
+    if settings.schedule:
+        check("schedule.frozen", settings.schedule.frozen)
+    if spec.program.command:
+        check("command", sorted(spec.program.command.paths), (*EXPANSIONS, *COMMAND_FIELDS))
+    with problems.at("trial_name"):
+        if spec.name_template:
+            check("trial_name", spec.name_template.paths, NAME_FIELDS)
+    if spec.seed_path and is_typed and not kinds_at(spec.shape, spec.seed_path) and not spec.shape.open:
+        problems.add(spec.keys.get(spec.seed_path, "seed_param"), f"the target has no field {spec.seed_path!r}")
+        spec.seed_path = None
+    for path in settings.ignore:
+        if any(is_within(searched, path) for searched in layout.searched_paths()):
+            problems.add("ignore", f"{path} is searched, so it cannot be ignored; remove it here, or give it a value")
