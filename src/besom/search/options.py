@@ -3,80 +3,163 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import ConfigDict, Field, create_model, model_validator
 
 from besom.common.errors import InputError, brief, suggest
-from besom.common.options import Count, MethodTable, Positive
-from besom.search.sequences import PointSequence, RandomPoints, RobertsPoints, SobolPoints
+from besom.common.options import Table
+from besom.search.method_options import SearcherOptions
+from besom.search.registry import AUTO, CUSTOM, SEARCHERS, SearcherPlugin, searcher_plugin
+from besom.search.sequences import PointSequence, RobertsPoints
 
 if TYPE_CHECKING:
     from besom.search.protocol import Searcher
     from besom.space.cube import Cube
 
+_REMEDY_FOR_METHOD = {
+    "sobol": 'write { method = "quasirandom", sequence = "sobol" }',
+    "grid": "lists in [params] make a grid by themselves, so remove it",
+}
 
-class SearchOptions(MethodTable):
-    KEYS: ClassVar = {
-        "auto": ("start",),
-        "random": ("start",),
-        "quasirandom": ("start", "sequence"),
-        "bayes": ("start",),
-        "tpe": ("start",),
-        "cmaes": ("start", "population", "sigma"),
-        "ladder": ("param", "factor", "threshold", "cap"),
-    }
 
-    start: Annotated[list[dict[str, Any]], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = []
-    sequence: Literal["roberts", "sobol"] = "roberts"
-    population: Annotated[Count, Field(ge=4)] | None = None
-    sigma: Annotated[Positive, Field(le=1)] | None = None
-    param: str | None = None
-    factor: Annotated[Positive, Field(gt=1, le=1000)] = 2.0
-    threshold: Annotated[float, Field(ge=0)] = 0.1
-    cap: Annotated[Count, Field(le=100)] = 12
-    options: dict[str, Any] = {}
+class SearchOptions(Table):
+    """The [search] table: a method, and that method's keys. It may be written as just the method's name.
+
+    The keys are checked by the method's own model, so a sweep imports no other method. Those that differ from their
+    defaults are kept as extra fields, in the model's order. The journal holds their dump, and any change in it makes
+    a resumed sweep forget its searcher's memos.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    method: str = Field(
+        default="auto",
+        description='This method chooses the points. "file.py:Class" names a searcher of your own.',
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_method_keys(cls, value: Any) -> Any:
+        table = {"method": value} if isinstance(value, str) else value
+        if not isinstance(table, dict):
+            return table
+        method = table.get("method", "auto")
+        keys = {name: item for name, item in table.items() if name != "method"}
+        if not _is_known(method) or not keys.keys() <= _model_of(method).model_fields.keys():
+            raise _refusal(table)
+        if not keys and _model_of(method) is AUTO.options_model():
+            return table  # The usual case has nothing to check, and building a validator takes start-up time.
+        return {"method": method} | _changed_keys(_model_of(method).model_validate(keys))
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        if state["__pydantic_extra__"] is None:  # Release 0.1.0 had a field for each key of every method.
+            written = {name: state["__dict__"][name] for name in state["__pydantic_fields_set__"]}
+            state = self.model_validate(written).__getstate__()
+        super().__setstate__(state)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """Return the keys of all methods."""
+        return list(all_keys_model().model_fields)
+
+    @property
+    def plugin(self) -> SearcherPlugin:
+        """The method's entry in the registry, which has its traits."""
+        return searcher_plugin(self.method)
+
+    @property
+    def method_options(self) -> SearcherOptions:
+        """The method's keys with their defaults, as an instance of its own model."""
+        return _model_of(self.method).model_construct(**self._keys)
 
     @property
     def is_custom(self) -> bool:
-        """A class from Python, which stands here as its label, or "file.py:Class"."""
-        return ":" in self.method or self.method.startswith("<")
+        """Whether the method is a searcher of the user's."""
+        return _is_custom(self.method)
 
     @property
     def learns(self) -> bool:
-        return self.method not in ("random", "quasirandom")
+        """Whether results decide the points."""
+        return self.plugin.learns
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.is_custom and self.method not in self.KEYS:
-            sobol = 'write { method = "quasirandom", sequence = "sobol" }' if self.method == "sobol" else ""
-            grid = "lists in [params] make a grid by themselves, so remove it" if self.method == "grid" else ""
-            raise InputError(f"unknown method {brief(self.method)}; {sobol or grid or suggest(self.method, self.KEYS)}")
-        self.refuse_keys_beyond(("start", "options") if self.is_custom else self.KEYS[self.method])
-        if self.method == "ladder" and not self.param:
-            raise InputError('the ladder needs the parameter to climb; write { method = "ladder", param = "lr" }')
-        return self
+    @property
+    def start(self) -> list[dict[str, Any]]:
+        """The configurations to try first."""
+        return self._keys.get("start", [])  # type: ignore[no-any-return]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments of a custom searcher's class."""
+        return self._keys.get("options", {})  # type: ignore[no-any-return]
+
+    @property
+    def _keys(self) -> dict[str, Any]:
+        return self.__pydantic_extra__ or {}
+
+    def limit_samples(self, samples: int | None) -> int | None:
+        """Return the most configurations in a cell, given the sweep's `samples`. None means no limit."""
+        limit = self.method_options.max_samples() if self.plugin.ends_by_itself else None
+        if limit is None:
+            return samples
+        return min(samples or limit, limit)
 
     def points(self, paths: Sequence[str], seed: int) -> PointSequence:
-        """The points of a search that ignores results; for any other, those that it falls back on."""
-        if self.method == "random":
-            return RandomPoints(paths, seed)
-        return SobolPoints(paths, seed) if self.sequence == "sobol" and paths else RobertsPoints(paths, seed)
+        """Return the points of a search that ignores results, or those that any other falls back on."""
+        if self.learns:
+            return RobertsPoints(paths, seed)
+        return self.plugin.load()(paths, seed, **self.method_options.arguments())  # type: ignore[no-any-return]
 
     def searcher(self, cube: Cube) -> Searcher:
-        match self.method:
-            case "tpe":
-                from besom.search.tpe import Tpe
+        """Build one cell's searcher, for a registered method that learns."""
+        return self.plugin.load()(cube, **self.method_options.arguments())  # type: ignore[no-any-return]
 
-                return Tpe(cube)
-            case "cmaes":
-                from besom.search.cmaes import CmaEs
 
-                return CmaEs(cube, self.population, self.sigma)
-            case "ladder":
-                from besom.search.ladder import Ladder
+def keys_by_method() -> dict[str, list[str]]:
+    """Return the keys of "auto" and of each registered method. This imports every method's options."""
+    return {method: list(_model_of(method).model_fields) for method in ("auto", *SEARCHERS)}
 
-                return Ladder(cube, self.threshold, self.cap)
-        from besom.search.bayes import Bayes
 
-        return Bayes(cube)
+def all_keys_model() -> type[Table]:
+    """Return a model with `method` and the keys of all methods, for error messages and the JSON schema."""
+    fields = dict(SearchOptions.model_fields)
+    for plugin in (AUTO, *SEARCHERS.values(), CUSTOM):
+        for name, field in plugin.options_model().model_fields.items():
+            fields.setdefault(name, field)
+    definitions: dict[str, Any] = {name: (field.annotation, field) for name, field in fields.items()}
+    return create_model("SearchKeys", __base__=Table, **definitions)
+
+
+def _is_custom(method: str) -> bool:
+    """A custom searcher is named as "file.py:Class", or by a label such as "<Class>" if it was given in Python."""
+    return ":" in method or method.startswith("<")
+
+
+def _is_known(method: Any) -> bool:
+    return isinstance(method, str) and (method == "auto" or method in SEARCHERS or _is_custom(method))
+
+
+def _model_of(method: str) -> type[SearcherOptions]:
+    return searcher_plugin(method).options_model()  # type: ignore[no-any-return]
+
+
+def _changed_keys(options: SearcherOptions) -> dict[str, Any]:
+    fields = type(options).model_fields
+    return {name: value for name, value in options if value != fields[name].default}
+
+
+def _refusal(table: dict[str, Any]) -> InputError:
+    """Return the error for a table whose method is unknown, or does not take one of the keys.
+
+    Raises:
+        ValidationError: For bad values and keys that no method takes, which are reported first.
+    """
+    all_keys_model().model_validate(table)
+    method = table.get("method", "auto")
+    keys = keys_by_method()
+    if not _is_known(method):
+        remedy = _REMEDY_FOR_METHOD.get(method) or suggest(method, keys)
+        return InputError(f"unknown method {brief(method)}; {remedy}")
+    key = min(table.keys() - {"method", *_model_of(method).model_fields})
+    owners = " or ".join(name for name in keys if key in keys[name]) or "a custom method"
+    return InputError(f"{key} is an option of {owners}, not of {method}; remove it")
