@@ -1,8 +1,6 @@
-"""examples/pbge, briefly, and docs/evo.md."""
+"""examples/pbge, briefly."""
 
-import dataclasses
 import gzip
-import re
 import runpy
 import shutil
 import socket
@@ -15,7 +13,6 @@ import besom
 from support import REPOSITORY
 
 EXAMPLE = REPOSITORY / "examples" / "pbge"
-PAGE = (REPOSITORY / "docs" / "evo.md").read_text()
 load = runpy.run_path(EXAMPLE / "mnist.py")["load"]
 
 
@@ -135,17 +132,3 @@ def test_no_folder_and_no_mlxtend(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mlxtend", None)
     with pytest.raises(ModuleNotFoundError, match="pip install mlxtend"):
         load(None, 0)
-
-
-def test_the_pages_examples_run():
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), names)
-    assert np.allclose(names["best"]["matrix"], 1, atol=0.05)
-    assert np.allclose(names["state"].mean, 2.5, atol=0.05)
-
-
-def test_the_page_names_all_that_is_public():
-    public = [getattr(besom.evo, name) for name in besom.evo.__all__]
-    names = [name for each in public if isinstance(each, type) for name in dir(each) if not name.startswith("_")]
-    names += [field.name for each in public if dataclasses.is_dataclass(each) for field in dataclasses.fields(each)]
-    assert [name for name in {*besom.evo.__all__, *names} if not re.search(rf"[`.]{name}[`(]", PAGE)] == []

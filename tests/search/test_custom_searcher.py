@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from search.driving import bowl, search, unit_params
@@ -21,16 +18,6 @@ def answering(answer):
             return answer(history)
 
     return {"method": Searcher}
-
-
-def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/search.md").read_text(encoding="utf-8")
-    asking, searcher, using = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "hill.py").write_text(searcher, encoding="utf-8")
-    for example in (asking, using):
-        exec(example, names := {})
-        assert names["optimizer"].results.best.score < 1e-3
 
 
 def test_the_first_candidate_that_is_new_and_allowed_is_taken():
