@@ -14,7 +14,13 @@ from besom.trackers.protocol import MetricPoint, TrackedRun, TrialEnd
 
 
 class Backlog:
-    """The journal gives each trial the same items whenever it is replayed, so a count says which have been sent."""
+    """The items of each trial that a tracker has not been sent.
+
+    The journal gives each trial the same items whenever it is replayed, so a count says which have been sent.
+
+    Args:
+        file: The file that keeps those counts from one run to the next.
+    """
 
     def __init__(self, file: Path) -> None:
         self.pending: dict[Trial, deque[MetricPoint | TrialEnd]] = {}
@@ -29,7 +35,8 @@ class Backlog:
             if count.isdecimal():
                 self.sent[trial] = max(self.sent[trial], int(count))
 
-    def take(self, event: e.Event) -> None:
+    def apply(self, event: e.Event) -> None:
+        """Take in the journal's next event, and queue the items that it gives."""
         state = self._state
         if isinstance(event, e.Launched | e.Requeued):
             self._remember(state.trials[event.trial])
@@ -37,7 +44,8 @@ class Backlog:
         idle = [trial for trial in stopped if trial.attempts and trial.status in ("queued", "paused")]
         state.apply(event)
         if isinstance(event, e.Reported):
-            step, earlier = event.step or 0, self._earlier.get(event.trial, ())
+            step = event.step or 0
+            earlier = self._earlier.get(event.trial, ())
             new = {name: value for name, value in event.metrics.items() if _key(name, step, value) not in earlier}
             if new:
                 self._add(state.trials[event.trial], MetricPoint(event.time, step, new))
@@ -47,16 +55,25 @@ class Backlog:
             self._end(trial)
 
     def run_of(self, trial: Trial) -> TrackedRun:
-        definition, configuration = self._state.definition, trial.configuration
+        """Describe a trial for a tracker."""
+        definition = self._state.definition
+        configuration = trial.configuration
         params = flatten(configuration.params)
         if configuration.seed_param:
             params[configuration.seed_param] = trial.seed
-        began = trial.started or 0.0
         return TrackedRun(
-            trial.run_id, trial.id, trial.shard, trial.name, definition.name, params, definition.tags, began
+            id=trial.run_id,
+            trial=trial.id,
+            shard=trial.shard,
+            name=trial.name,
+            sweep=definition.name,
+            params=params,
+            tags=definition.tags,
+            start_time=trial.started or 0.0,
         )
 
-    def record(self, trial: Trial) -> None:
+    def save_count(self, trial: Trial) -> None:
+        """Append the number of the trial's items that have been sent to the file."""
         # The leading newline parts it from a line that a killed writer left half done.
         os.write(self._descriptor, f"\n{trial.id} {self.sent[trial.id]}".encode())
 

@@ -1,58 +1,102 @@
-"""The [track] table."""
+"""The [track] table, and the base class of each tracker's table in it."""
 
 from __future__ import annotations
 
-import re
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, create_model
 
-from besom.common.errors import InputError, Problems
+from besom.common.errors import Problems
 from besom.common.options import KeyHint, Seconds, Table, read_keys
-
-TRACKERS = ("wandb", "tensorboard", "mlflow")
+from besom.trackers.registry import TRACKERS
 
 Text = Annotated[str, Field(min_length=1)]
 
 
-def _without_password(uri: str) -> str:
-    if re.search(r"//[^/@]*:[^/]*@", uri):
-        raise InputError("it holds a password; remove the key, and put the address in MLFLOW_TRACKING_URI")
-    return uri
+@dataclass(frozen=True, kw_only=True)
+class TrackingContext:
+    """What a tracker's defaults may depend on.
+
+    Args:
+        sweep_name: The sweep's name.
+        source_dir: The folder of the sweep file, from which relative paths start.
+        tracking_dir: The folder for trackers' files, inside the sweep's folder.
+        labels: The project and the entity that a W&B sweep file names.
+        env: The environment of the tracker's process.
+    """
+
+    sweep_name: str
+    source_dir: Path
+    tracking_dir: Path
+    labels: Mapping[str, str]
+    env: Mapping[str, str]
 
 
-class WandbTrack(Table):
-    project: Text | None = None
-    entity: Text | None = None
-    group: Text | None = None
-    mode: Literal["offline", "online"] = "offline"
+class TrackerOptions(Table):
+    """The keys of one tracker. A key that is added later must default to None: see `given`."""
 
+    def given(self) -> dict[str, Any]:
+        """Return the keys that have a value.
 
-class TensorboardTrack(Table):
-    dir: Text | None = None
+        They are hashed into the name of the file that records what was sent, so any difference resends everything.
+        """
+        return self.model_dump(exclude_none=True)
 
+    def arguments(self, context: TrackingContext) -> dict[str, Any]:
+        """Return the keyword arguments of the tracker's class, with defaults filled in. They travel as JSON."""
+        return self.given()
 
-class MlflowTrack(Table):
-    uri: Annotated[Text, AfterValidator(_without_password)] | None = None
-    experiment: Text | None = None
+    def address_from(self, env: Mapping[str, str]) -> str:
+        """Return the address that the environment sends the runs to, or "" if it has no say."""
+        return ""
 
 
 class Track(Table):
-    wandb: WandbTrack | None = None
-    tensorboard: TensorboardTrack | None = None
-    mlflow: MlflowTrack | None = None
-    patience: Seconds = 60.0
+    """The [track] table, less the trackers' keys, which `track_model` adds."""
 
-    @field_validator(*TRACKERS, mode="before")
-    @classmethod
-    def _from_switch(cls, value: Any) -> Any:
-        return {} if value is True else None if value is False else value
+    patience: Seconds = Field(
+        default=60.0, description="How long the end of a run waits for a tracker that makes no progress."
+    )
 
     @property
-    def chosen(self) -> dict[str, dict[str, Any]]:
+    def chosen(self) -> dict[str, TrackerOptions]:
+        """The options of the trackers that are switched on, by name."""
         tables = {name: getattr(self, name) for name in TRACKERS}
-        return {name: table.model_dump(exclude_none=True) for name, table in tables.items() if table is not None}
+        return {name: table for name, table in tables.items() if table is not None}
+
+
+def _switch_as_table(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
+
+
+class _OrBoolean:
+    """Annotation that adds true and false to the JSON schema of an optional table."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [{"type": "boolean"}, *handler(schema)["anyOf"]]}
+
+
+def track_model() -> type[Track]:
+    """Return the model of the whole [track] table, in which each tracker is true, false or a table of its keys."""
+    fields: dict[str, Any] = {}
+    for name, plugin in TRACKERS.items():
+        annotation = Annotated[plugin.options_model() | None, BeforeValidator(_switch_as_table), _OrBoolean()]
+        fields[name] = (annotation, Field(default=None, description=plugin.summary))
+    return create_model("Track", __base__=Track, **fields)
 
 
 def read_track(table: dict[str, Any], problems: Problems, hint: KeyHint | None = None) -> Track:
-    return read_keys(Track, table, problems, "track", hint)[0]
+    """Read the [track] table, leaving out the keys that have problems.
+
+    Args:
+        table: Its keys, as they were written.
+        problems: Collects what is wrong.
+        hint: Explains an unknown key.
+    """
+    track, _ = read_keys(track_model(), table, problems, prefix="track", hint=hint)
+    return track
