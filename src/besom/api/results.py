@@ -1,9 +1,13 @@
-"""What a sweep found."""
+"""What a sweep found.
+
+`besom.load` has to be quick, so the analysis is imported only by the attributes that need it.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,9 +24,26 @@ if TYPE_CHECKING:
     from besom.analysis.rows import ConfigurationResult
     from besom.state.sweep_state import SweepState
 
+_SWEEP_FILE_SUFFIXES = (".toml", ".yaml", ".yml", ".json")
+
 
 class Results:
-    """A sweep's results at one moment. Get one from `Sweep.run` or `besom.load`."""
+    """A sweep's results at one moment. Get one from `Sweep.run`, `besom.load` or `Optimizer.results`.
+
+    Args:
+        state: Where besom reads them from. Programs do not build a Results themselves.
+        dir: The sweep's folder.
+
+    Attributes:
+        dir: The sweep's folder; None for an Optimizer's results.
+
+    Example:
+        ```python
+        results = besom.load("sweeps/digits")
+        print(results.best.params, results.best.score)
+        failed = [trial for trial in results.trials if trial.state == "failed"]
+        ```
+    """
 
     def __init__(self, state: SweepState | CachedResults | Callable[[], SweepState], dir: Path | None) -> None:
         self._source = state
@@ -35,28 +56,31 @@ class Results:
 
     @cached_property
     def set_aside(self) -> list[TrialResult]:
-        """The trials that edits have left outside the sweep."""
+        """The trials that edits have left outside the sweep. They are kept, and are not ranked."""
         return [trial for trial in self._listing.trials if trial.aside]
 
     @cached_property
     def ranking(self) -> list[ConfigurationResult]:
         """Every configuration, best first."""
-        return self._results(self._study.ranked)
+        return self._configuration_results(self._analysis.ranked)
 
     @cached_property
     def winners(self) -> list[ConfigurationResult]:
-        """The best configuration of each cell, best first. With several objectives, each cell's Pareto front."""
-        return self._results(self._study.winners)
+        """The best configuration of each cell, best first. With several objectives, each cell's Pareto front.
+
+        A cell that has no result yet comes last, with a `score` of None and an `n` of 0.
+        """
+        return self._configuration_results(self._analysis.winners)
 
     @property
     def best(self) -> ConfigurationResult | None:
-        """The best over all cells; None until there is a result."""
+        """The best configuration over all cells; None until there is a result."""
         return self.winners[0] if self.winners and self.winners[0].n else None
 
     @property
     def findings(self) -> Findings:
-        """Whether to believe the winner, what mattered, and what to change."""
-        return self._study.findings
+        """Whether to believe the winner, which parameters mattered, and what to change."""
+        return self._analysis.findings
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -66,16 +90,25 @@ class Results:
         from besom.dashboard.page import figures
         from besom.dashboard.style import plain
 
-        return {
-            each.name: Figure(
-                each.data, {"title": {"text": plain(each.title)}, "template": "simple_white", **each.layout}
-            )
-            for section in figures(self._study).values()
-            for each in section
-        }
+        by_name = {}
+        for section in figures(self._analysis).values():
+            for figure in section:
+                layout = {"title": {"text": plain(figure.title)}, "template": "simple_white", **figure.layout}
+                by_name[figure.name] = Figure(figure.data, layout)
+        return by_name
 
     def to_pandas(self, curves: bool = False) -> Any:
-        """A row for each trial or, with `curves`, for each reported number."""
+        """Return the trials as a table.
+
+        Args:
+            curves: Whether to give a row for each reported number, in place of one for each trial.
+
+        Returns:
+            A pandas DataFrame, with the columns of `besom results --format csv`.
+
+        Raises:
+            BesomError: pandas is not installed.
+        """
         from besom.analysis.rows import curve_rows
         from besom.analysis.tabular import flat_table
 
@@ -90,7 +123,17 @@ class Results:
         return pandas.DataFrame(table, columns=header)
 
     def export(self, folder: str | os.PathLike[str]) -> Path:
-        """Put the best checkpoint's files in a folder, with hyperparameters.json."""
+        """Put the files of the best configuration's checkpoint in a folder, with hyperparameters.json.
+
+        Args:
+            folder: A new or empty folder, or that of an earlier export, which is replaced.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: There is no winner, its checkpoint is broken, or the folder holds something else.
+        """
         from besom.analysis.export import export
         from besom.state.scoring import scored_checkpoint
 
@@ -108,7 +151,7 @@ class Results:
 
         from besom.dashboard.page import notebook_table
 
-        return f"<p>{escape(repr(self).strip('<>'))}</p>{notebook_table(self._study)}"
+        return f"<p>{escape(repr(self).strip('<>'))}</p>{notebook_table(self._analysis)}"
 
     @cached_property
     def _state(self) -> SweepState:
@@ -125,32 +168,41 @@ class Results:
         return listing_of(self._state, self.dir)
 
     @cached_property
-    def _study(self) -> SweepAnalysis:
+    def _analysis(self) -> SweepAnalysis:
         from besom.analysis.findings import SweepAnalysis
 
         return SweepAnalysis(self._state)
 
-    def _results(self, ranked: list[Ranked]) -> list[ConfigurationResult]:
+    def _configuration_results(self, ranking: list[Ranked]) -> list[ConfigurationResult]:
         from besom.analysis.rows import configuration_result
 
-        return [
-            configuration_result(each, self._study.best or each, self._state.definition, self.dir) for each in ranked
-        ]
+        best = self._analysis.best
+        return [configuration_result(ranked, best or ranked, self._state.definition, self.dir) for ranked in ranking]
 
 
+@dataclass
 class CachedResults:
-    """A sweep that has not changed since a run ended. Its trials are known, and its journal is replayed if need be."""
+    """A sweep that has not changed since a run ended, and so has its trials listed in results.cache.
 
-    def __init__(self, folder: SweepFolder, segments: dict[Path, bytes], listing: Listing) -> None:
-        self._folder, self._segments, self.listing = folder, segments, listing
+    Attributes:
+        folder: The sweep's folder.
+        segments: The journal's files as they were read, which are replayed only if more than the trials is wanted.
+        listing: The trials.
+    """
+
+    folder: SweepFolder
+    segments: dict[Path, bytes]
+    listing: Listing
 
     def state(self) -> SweepState:
+        """Replay the journal."""
         from besom.store.reading import replay
 
-        return replay(self._folder, self._segments)[0]
+        return replay(self.folder, self.segments)[0]
 
 
 def cached_results(folder: SweepFolder) -> CachedResults | None:
+    """Return what results.cache holds, unless it is missing or does not match the journal."""
     if not folder.listing.is_file():
         return None
     segments = {segment: segment.read_bytes() for segment in folder.segments()}
@@ -160,9 +212,10 @@ def cached_results(folder: SweepFolder) -> CachedResults | None:
 
 
 def find_folder(place: str | os.PathLike[str]) -> SweepFolder:
-    """The folder itself, or that of a sweep file."""
+    """Return the sweep's folder at this path, or that of the sweep file at it."""
     path = typed_path(place)
-    if os.path.isfile(path) or (path.suffix in (".toml", ".yaml", ".yml", ".json") and not os.path.exists(path)):
+    is_missing_file = path.suffix in _SWEEP_FILE_SUFFIXES and not os.path.exists(path)
+    if os.path.isfile(path) or is_missing_file:
         from besom.spec.source import Source
 
         path = Source.from_file(path).folder()
@@ -172,10 +225,27 @@ def find_folder(place: str | os.PathLike[str]) -> SweepFolder:
 
 
 def load(dir: str | os.PathLike[str]) -> Results:
-    """The results in a sweep's folder, or in that of a sweep file, while it runs or after."""
+    """Read a sweep's results, while it runs or afterwards. None of the sweep's code is run.
+
+    Args:
+        dir: The sweep's folder, or its sweep file.
+
+    Returns:
+        The results as they are now.
+
+    Raises:
+        InputError: There is no sweep there.
+        BesomError: Its journal is damaged.
+
+    Example:
+        ```python
+        table = besom.load("sweep.toml").to_pandas()
+        ```
+    """
     folder = find_folder(dir)
-    if found := cached_results(folder):
-        return Results(found, folder.root)
+    cached = cached_results(folder)
+    if cached:
+        return Results(cached, folder.root)
     from besom.store.reading import read_state
 
     return Results(read_state(folder), folder.root)

@@ -27,7 +27,7 @@ class _Registered:
 
 
 class _Unheard(partial[object]):
-    """W&B ignores what the function returns, so it must not pass for the metric."""
+    """W&B ignores what the function returns, so it must not pass for the metric. Pickles hold this name."""
 
     def __call__(self, /, *arguments: Any, **keys: Any) -> None:
         super().__call__(*arguments, **keys)
@@ -37,11 +37,13 @@ _sweeps: dict[str, _Registered] = {}
 
 
 def register(written: Mapping[str, Any], labels: Labels) -> str:
+    """Keep a W&B sweep's configuration for `run`, and return its id, which is also the name of its folder."""
     if not isinstance(written, Mapping) or "parameters" not in written:
         raise InputError(f"a W&B sweep is a dict with `method` and `parameters`, not {brief(written)}")
     config = _labelled(_as_uploaded(written), labels)
     script = Path(getattr(sys.modules["__main__"], "__file__", None) or "sweep").stem
-    name = base = Source(table={}, root=Path.cwd(), default_name=script).with_wandb(config).folder().name
+    base = Source(table={}, root=Path.cwd(), default_name=script).with_wandb(config).folder().name
+    name = base
     copies = 1
     while name in _sweeps and _sweeps[name].config != config:
         copies += 1
@@ -53,6 +55,15 @@ def register(written: Mapping[str, Any], labels: Labels) -> str:
 def run(
     sweep_id: str, function: Callable[[], object] | None, labels: Labels, count: int | None, flags: dict[str, Any]
 ) -> Results:
+    """Run a registered sweep.
+
+    Args:
+        sweep_id: What `register` returned.
+        function: What each trial calls, in place of the sweep's program.
+        labels: The project and the entity, each of which may be None.
+        count: How many more trials to run, beyond those that earlier agents of this process asked for.
+        flags: Keyword arguments for `Sweep.run`.
+    """
     name = str(sweep_id).rpartition("/")[2]
     if name not in _sweeps:
         raise InputError(f"no sweep has the id {brief(sweep_id)}; pass what wandb.sweep(config) returns in this script")
@@ -61,11 +72,13 @@ def run(
     known = _sweeps[name]
     config = _labelled(known.config, labels) | {"name": name}
     if count is not None:
-        config["run_cap"] = min(known.count + count, config.get("run_cap") or known.count + count)
+        wanted = known.count + count
+        config["run_cap"] = min(wanted, config.get("run_cap") or wanted)
     source = Source(table={}, root=known.root).with_wandb(config)
     if function is not None:
         table = {key: value for key, value in source.table.items() if key not in ("function", "command")}
-        source = replace(source, table=table, function=_Unheard(function), signature=Signature(Shape(), [], False))
+        signature = Signature(shape=Shape(), classes=[], takes_config=False)
+        source = replace(source, table=table, function=_Unheard(function), signature=signature)
     sweep = Sweep.__new__(Sweep)
     sweep._source = source
     if flags.get("on", "local") == "local":

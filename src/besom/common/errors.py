@@ -9,11 +9,21 @@ MOST_PROBLEMS_SHOWN = 50
 
 
 class BesomError(Exception):
-    """Something besom cannot do, with a message that is complete without a traceback."""
+    """Something that besom cannot do. Its message is complete without a traceback."""
 
 
 class InputError(BesomError, ValueError):
-    """Bad input, found before anything ran. Each problem is a key and what to do about it."""
+    """Bad input, found before anything ran. It is a BesomError and a ValueError.
+
+    Args:
+        message: What is wrong, and what to do about it.
+        key: The key of the sweep, or the flag, that is wrong.
+        source: The file that it stands in.
+
+    Attributes:
+        problems: A key and a message for each thing that is wrong.
+        source: The file that they stand in.
+    """
 
     def __init__(self, message: str, key: str = "", source: str = "") -> None:
         super().__init__(message)
@@ -37,6 +47,7 @@ class Problems:
         return len(self._found)
 
     def add(self, key: str, message: str) -> None:
+        """Note a problem with a key."""
         self._found[key, message] = None
 
     @contextmanager
@@ -49,6 +60,7 @@ class Problems:
                 self.add(": ".join(filter(None, (error.source, inner or key))), message)
 
     def raise_any(self) -> None:
+        """Raise one InputError with all the problems, if there are any."""
         if self._found:
             error = InputError("")
             error.problems = list(self._found)
@@ -66,7 +78,7 @@ def reading(source: str) -> Iterator[None]:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The known name most like `name`, if any is alike enough."""
+    """Return the known name that is most like `name`, if any is alike enough."""
     import difflib
 
     folded = {option.casefold(): option for option in known}
@@ -75,7 +87,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A remedy for an unknown name: the nearest known one, or else the list of them."""
+    """Return a remedy for an unknown name: the nearest known one, or else the list of them."""
     options = list(known)
     if match := nearest(name, options):
         return f"did you mean {match!r}?"
@@ -85,6 +97,6 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def brief(value: object, width: int = 60) -> str:
-    """A value's repr, short enough for a message."""
+    """Return a value's repr, cut short enough for a message."""
     text = repr(value)
     return text if len(text) <= width else text[: width - 3] + "..."

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For building many objects that all live on. Looking for garbage among them doubles the time."""
+    """Pause the garbage collector while building many objects that all live on. It would double the time."""
     collecting = gc.isenabled()
     gc.disable()
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def git(directory: Path, *arguments: str) -> bytes:
-    """Its output, or nothing if it fails."""
+    """Run git in a folder, and return its output; nothing if it fails."""
     try:
         done = subprocess.run(["git", *arguments], cwd=directory, capture_output=True, timeout=20, check=True)
     except (OSError, subprocess.SubprocessError):

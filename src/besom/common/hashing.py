@@ -25,28 +25,35 @@ def _whole_floats_as_ints(value: Any) -> Any:
 
 
 def canonical(value: Any) -> str:
-    """Text that is equal for equal values: key order is ignored, 1 is 1.0, and true is not 1."""
+    """Return text that is equal for equal values: key order is ignored, 1 is 1.0, and true is not 1."""
     return _encode(_whole_floats_as_ints(value))
 
 
 def exact_text(value: Any) -> str:
-    """As `canonical`, but 1 is not 1.0. To scikit-learn, one is a count and the other a share."""
+    """Return text as `canonical` does, but in which 1 is not 1.0. To scikit-learn, one is a count and one a share."""
     return _encode(value)
 
 
 def canonical_of_text(text: str) -> str:
-    """From a value's `exact_text`."""
+    """Return a value's `canonical` text, given its `exact_text`."""
     return canonical(json.loads(text)) if _WHOLE_FLOAT.search(text) else text
 
 
 def digest(*parts: Any) -> int:
-    """64 well-mixed bits that depend only on the parts."""
-    texts = [
-        _quoted(part) if type(part) is str else str(part) if type(part) is int else canonical(part) for part in parts
-    ]
-    return int.from_bytes(blake2b(f"[{','.join(texts)}]".encode(), digest_size=8).digest())  # of canonical(parts)
+    """Return 64 well-mixed bits that depend only on the parts."""
+    # This gives canonical(parts), but is quicker for the usual parts.
+    texts = []
+    for part in parts:
+        if type(part) is str:
+            texts.append(_quoted(part))
+        elif type(part) is int:
+            texts.append(str(part))
+        else:
+            texts.append(canonical(part))
+    text = f"[{','.join(texts)}]"
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 
 def unit_hash(*parts: Any) -> float:
-    """A uniform number in [0, 1) that depends only on the parts."""
+    """Return a uniform number in [0, 1) that depends only on the parts."""
     return (digest(*parts) >> 11) / 2**53

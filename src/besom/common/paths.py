@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def typed_path(path: str | os.PathLike[str]) -> Path:
-    """With ~ expanded as a shell would: a ~name that is no user's stays as it is, where Path.expanduser raises."""
+    """Expand ~ as a shell would: a ~name that is no user's stays as it is, where Path.expanduser raises."""
     try:
         return Path(os.path.expanduser(path))
     except ValueError:  # a NUL in the name, which opening it will report
@@ -14,6 +14,6 @@ def typed_path(path: str | os.PathLike[str]) -> Path:
 
 
 def with_own_python(path: str) -> str:
-    """A PATH with this Python's folder last, so that `python` is found in an environment that is not activated."""
+    """Add this Python's folder to the end of a PATH, so that `python` is found in an environment that is not active."""
     own = os.path.dirname(sys.executable)
     return path if own in path.split(os.pathsep) else path + os.pathsep + own

@@ -23,7 +23,7 @@ class LiteralTable(dict[str, Any]):
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
-    """Dotted keys to leaves. An empty table is a leaf."""
+    """Return a tree's leaves by dotted path. An empty table is a leaf."""
     flat: Tree = {}
     for key, value in tree.items():
         if isinstance(value, dict) and value:
@@ -34,7 +34,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
 
 
 def lookup(tree: Any, path: str, default: Any = MISSING) -> Any:
-    """The value at a dotted path; keys that themselves hold dots are found too."""
+    """Return the value at a dotted path. Keys that themselves hold dots are found too."""
     while isinstance(tree, (dict, list)):
         if isinstance(tree, list):
             tree = indexed(tree)
@@ -48,12 +48,12 @@ def lookup(tree: Any, path: str, default: Any = MISSING) -> Any:
 
 
 def indexed(items: list[Any]) -> Tree:
-    """A list as a table, in which a path can name an item."""
+    """Return a list as a table, in which a path can name an item."""
     return {str(index): item for index, item in enumerate(items)}
 
 
 def with_value(tree: Tree, path: str, value: Any) -> Tree:
-    """A copy of the tree with `value` at `path`; MISSING removes the path. Untouched branches are shared."""
+    """Return a copy of the tree with `value` at `path`. MISSING removes the path. Untouched branches are shared."""
     copy = type(tree)(tree)
     head, dot, rest = path.partition(".")
     if dot and path not in tree:
@@ -68,7 +68,7 @@ def with_value(tree: Tree, path: str, value: Any) -> Tree:
 
 
 def nest(flat: Mapping[str, Any]) -> Tree:
-    """The tree of some dotted keys. A longer path is set inside the value of a shorter one."""
+    """Return the tree of some dotted keys. A longer path is set inside the value of a shorter one."""
     tree = {path: value for path, value in flat.items() if "." not in path}
     for path in sorted((path for path in flat if "." in path), key=lambda path: path.count(".")):
         outer = path
@@ -80,12 +80,15 @@ def nest(flat: Mapping[str, Any]) -> Tree:
 
 
 def join(path: str, name: str) -> str:
+    """Return the dotted path of a name inside a path, which may be empty."""
     return f"{path}.{name}" if path else name
 
 
 def is_within(path: str, ancestor: str) -> bool:
+    """Whether a path is the ancestor, or lies inside it."""
     return path == ancestor or path.startswith(ancestor + ".")
 
 
 def is_number(value: object) -> bool:
+    """Whether a value is an int or a float, and no bool."""
     return isinstance(value, (int, float)) and not isinstance(value, bool)

@@ -22,7 +22,7 @@ _SIZE_PREFIXES = "KMGT"
 
 
 def parse_seconds(value: object) -> float:
-    """From a number of seconds, "90m", "1h30m" or "01:30:00"."""
+    """Return the seconds in a number, "90m", "1h30m" or "01:30:00"."""
     text = str(value).strip().lower()
     seconds = 0.0
     if is_number(value) or re.fullmatch(_NUMBER, text):
@@ -39,7 +39,7 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_bytes(value: object) -> int:
-    """From "8GB", "8G" or "8GiB", which all mean 8 × 1024³, as they do to Slurm."""
+    """Return the bytes in "8GB", "8G" or "8GiB", which all mean 8 × 1024³, as they do to Slurm."""
     match = re.fullmatch(rf"{_NUMBER}\s*([{_SIZE_PREFIXES}])I?B?", str(value).strip().upper())
     if not match or not float(match[1]):
         raise InputError(f'{brief(value)} is not a size; write one with its unit, such as "512MB" or "8GB"')
@@ -47,6 +47,7 @@ def parse_bytes(value: object) -> int:
 
 
 def show_seconds(seconds: float) -> str:
+    """Return a duration as short text, such as "1h05m"."""
     if seconds < 60:
         return f"{seconds:.2g}s"
     minutes, rest = divmod(round(seconds), 60)
@@ -57,14 +58,16 @@ def show_seconds(seconds: float) -> str:
 
 
 def show_bytes(size: float) -> str:
+    """Return a size as short text, such as "1.5GB"."""
     power = min(max((int(size).bit_length() - 1) // 10, 1), len(_SIZE_PREFIXES))
     return f"{size / 1024**power:.4g}{_SIZE_PREFIXES[power - 1]}B"
 
 
 def tidy(step: MaybeStep) -> MaybeStep:
-    """A whole step as an int."""
+    """Return a whole step as an int."""
     return int(step) if step is not None and step == int(step) else step
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 trial" or "1,200 trials"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")

@@ -23,6 +23,7 @@ _LITERAL_PARSERS = {"literal_eval", "eval", "Fire"}
 
 
 def command_warnings(spec: Spec, layout: Layout) -> Iterator[str]:
+    """Yield a warning for each value that the program would probably get wrong."""
     if spec.program.command is None or not spec.source.format.is_native:
         return
     yield from _booleans(spec, layout)

@@ -33,7 +33,15 @@ _OLD_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def read_table(path: Path, yaml_1_1: bool = False) -> dict[Any, Any]:
-    """With `yaml_1_1`, yes, no, on, off, 010 and 1:30 mean what they do to PyYAML, and so to most ML code."""
+    """Read a TOML, YAML or JSON file that holds a table.
+
+    Args:
+        path: The file, whose suffix says how to read it.
+        yaml_1_1: Whether yes, no, on, off, 010 and 1:30 mean what they do to PyYAML, and so to most ML code.
+
+    Raises:
+        InputError: With the line and a remedy, if it cannot be read.
+    """
     with reading(str(path)):
         suffix = path.suffix.lower()
         text = _read_text(path, suffix)
@@ -137,7 +145,8 @@ def _yaml(text: str, yaml_1_1: bool) -> Any:
         cause = str(getattr(error, "problem", None) or error).partition("\n")[0][:200]
         remedy = "indent with spaces, not tabs" if "\\t" in cause else "correct the YAML"
         if "duplicate key" in cause:
-            cause, remedy = cause.partition(" with value")[0], "keep one"
+            cause = cause.partition(" with value")[0]
+            remedy = "keep one"
         raise _syntax_error(text, mark.line + 1 if mark else 1, cause, remedy) from None
     except (AssertionError, LookupError, AttributeError, ArithmeticError) as error:  # checks that the parser leaves out
         raise InputError(f"cannot be read ({brief(error)}); remove any %YAML line and !!tags") from None
@@ -153,14 +162,17 @@ def _read_as_yaml_1_1(node: Any) -> None:
     sign = -1 if text.startswith("-") else 1
     digits = text.lstrip("+-").replace("_", "")
     if text.lower() in _OLD_BOOLEANS:
-        kind, text = "bool", _OLD_BOOLEANS[text.lower()]
+        kind = "bool"
+        text = _OLD_BOOLEANS[text.lower()]
     elif node.tag.endswith(":int") and re.fullmatch("0[0-7]+", digits):
-        kind, text = "int", str(sign * int(digits, 8))
+        kind = "int"
+        text = str(sign * int(digits, 8))
     elif node.tag.endswith(":int") and re.fullmatch("0[0-9o]+", digits):
         kind = "str"
     elif _BASE_60.fullmatch(text):
         places = reversed(digits.split(":"))
-        kind, text = "int", str(sign * sum(int(place) * 60**power for power, place in enumerate(places)))
+        kind = "int"
+        text = str(sign * sum(int(place) * 60**power for power, place in enumerate(places)))
     else:
         return
     node.tag = f"tag:yaml.org,2002:{kind}"

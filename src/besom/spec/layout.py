@@ -22,8 +22,10 @@ from besom.spec.source import Source
 
 
 def read_layout(source: Source, settings: Settings, shape: Shape, problems: Problems) -> Layout:
+    """Read the parameters and the axes, before they are multiplied out. What is wrong goes to `problems`."""
+
     def read(table: Tree, key: str) -> dict[str, Parameter]:
-        return read_parameters(table, key, lambda path: kinds_at(shape, path) - {"none"} == {"float"}, problems)
+        return read_parameters(table, key, lambda path: _wants_float(shape, path), problems)
 
     layout = Layout(read(settings.params, "" if source.bare else "params"))
     for path in layout.params.keys() & source.format.parameters.keys():
@@ -40,6 +42,7 @@ def read_layout(source: Source, settings: Settings, shape: Shape, problems: Prob
 def apply_overrides(
     layout: Layout, source: Source, shape: Shape, base: Tree, problems: Problems, warn: Callable[[str], None]
 ) -> None:
+    """Change the layout by the overrides of the command line or of `Sweep.run`."""
     for path, given in source.overrides.items():
         key = f"override {path}"
         with problems.at(key):
@@ -50,15 +53,24 @@ def apply_overrides(
             known = [*(own for own, _ in layout.entries()), *flatten(base)]
             if shape.kind == "any" and not any(is_within(path, own) or is_within(own, path) for own in known):
                 _check_new_parameter(path, known, warn)
-            wants_float = kinds - {"none"} == {"float"}
-            for inner, parameter in read_parameters({path: value}, "", lambda _, w=wants_float: w, problems).items():  # type: ignore[misc]
+            for inner, parameter in _read_override(path, value, shape, problems).items():
                 named = tuple(replace(setting, key=f"override {inner}") for setting in parameter.settings)
                 apply_override(layout, inner, replace(parameter, settings=named))
 
 
+def _wants_float(shape: Shape, path: str) -> bool:
+    return kinds_at(shape, path) - {"none"} == {"float"}
+
+
+def _read_override(path: str, value: Any, shape: Shape, problems: Problems) -> dict[str, Parameter]:
+    return read_parameters({path: value}, "", lambda _: _wants_float(shape, path), problems)
+
+
 def _present_values(layout: Layout, base: Tree, path: str, kinds: set[str]) -> list[Any]:
     """Examples of what the sweep would pass at a path without an override."""
-    values = [lookup(base, path, None), *([0] if kinds and kinds.isdisjoint({"str", "path", "any"}) else [])]
+    values = [lookup(base, path, None)]
+    if kinds and kinds.isdisjoint({"str", "path", "any"}):
+        values.append(0)  # for whatever else the target declares
     for own, setting in layout.settings():
         if own == path and not setting.expression:
             values.append(setting.distribution.value(0.5) if setting.distribution else setting.value)
@@ -74,7 +86,7 @@ def _check_new_parameter(path: str, known: list[str], warn: Callable[[str], None
 
 
 def seed_path_of(settings: Settings, layout: Layout, shape: Shape) -> str | None:
-    """The parameter that receives the trial's seed."""
+    """Return the parameter that receives the trial's seed, if there is one."""
     if settings.seed_param is not None:
         return settings.seed_param or None
     written = [setting for path, setting in layout.settings() if path == "seed"]
@@ -86,13 +98,16 @@ def seed_path_of(settings: Settings, layout: Layout, shape: Shape) -> str | None
 def read_cells(
     layout: Layout, settings: Settings, background: Tree, seed_path: str | None, problems: Problems
 ) -> list[Cell]:
-    """The cells; or after a problem, cells without what it touches, which are good only for finding more."""
+    """Return the cells. After a problem they lack what it touches, and are good only for finding more."""
     where = None
     with problems.at("where"):
         where = Expression(settings.where) if settings.where is not None else None
     blanks = {path for path, setting in layout.settings() if setting.blank}
-    while blanks and (more := {path for path, s in layout.settings() if blanks.intersection(s.reads)} - blanks):
-        blanks |= more
+    while blanks:
+        dependent = {path for path, setting in layout.settings() if blanks.intersection(setting.reads)}
+        if dependent <= blanks:
+            break
+        blanks |= dependent
     if where and blanks.intersection(where.names):
         where = None
     for path, parameter in layout.entries():
@@ -109,6 +124,8 @@ def read_cells(
 
 
 def _blanked(layout: Layout, paths: set[str], seed_path: str | None) -> Layout:
+    """The layout, with blanks in place of the parameters at these paths."""
+
     def blank(member: Member) -> dict[str, Parameter]:
         return {
             path: Parameter((Setting(parameter.settings[0].key),)) if path in paths else parameter

@@ -20,6 +20,7 @@ _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
 def split_overrides(arguments: Sequence[str]) -> dict[str, str]:
+    """Return the text of each `key=value` by its key."""
     for argument in arguments:
         if not re.match(r"[^=]+=", argument):
             raise InputError(f"{brief(argument)} is not of the form key=value; write it with no spaces, as in lr=0.01")
@@ -27,7 +28,7 @@ def split_overrides(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def parse_value(text: str, kinds: set[str]) -> Any:
-    """What the text would be in a sweep file; failing that, itself. `kinds` are those that the target declares."""
+    """Return what the text would be in a sweep file, or else the text. `kinds` are the target's types there."""
     value = _parse(text.strip())
     if "str" in kinds and kinds <= {"str", "none"} and not isinstance(value, str | list | dict):
         return None if value is None and "none" in kinds else text
@@ -57,7 +58,7 @@ def _parse(text: str) -> Any:
 
 
 def refuse_bare_list(path: str, value: Any, known: Sequence[Any]) -> None:
-    """Hydra reads lr=0.01,0.1 as two values. Here it would be one text, in place of the `known` values."""
+    """Refuse lr=0.01,0.1, which Hydra reads as two values. Here it would be one text, unlike the `known` values."""
     if not isinstance(value, str) or "," not in value or any(isinstance(each, str) and "," in each for each in known):
         return
     if any(not isinstance(each, str) or each in value.split(",") for each in known if each is not None):

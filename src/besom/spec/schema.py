@@ -8,4 +8,5 @@ SCHEMA_FILE = "besom.schema.json"
 
 
 def schema_text() -> str:
+    """Return the schema, which `make generate` makes from the models of the keys."""
     return files("besom").joinpath(SCHEMA_FILE).read_text(encoding="utf-8")

@@ -28,39 +28,63 @@ from besom.state.attempts import Objective
 from besom.state.events import Definition, Range
 
 _LONGEST_DEFAULT_NAME = 80
+_LONGEST_VALUE_IN_A_NAME = 24
 
 
 @dataclass
 class Spec:
+    """A sweep that has been read and checked.
+
+    Attributes:
+        source: The sweep as it was written.
+        settings: Its keys.
+        program: What it runs.
+        shape: The type of the target's config.
+        base: The config that the parameters override.
+        cells: The things that it compares.
+        search: Its search options, with "auto" resolved.
+        searched_paths: The searched parameters of all cells, which therefore get the same points.
+        seed_path: The parameter that receives a trial's seed.
+        keys: For each path that the sweep sets, the key of the file that does so.
+        partial: Whether some of it could not be read, so that it is good only for finding more problems.
+        custom_searcher: The class of a searcher that is the user's own.
+        warnings: What is probably a mistake in it.
+        given: Its values with the types that the user gave.
+    """
+
     source: Source
     settings: Settings
     program: Program
     shape: Shape
     base: Tree
     cells: list[Cell]
-    search: SearchOptions  # with "auto" resolved
-    searched_paths: list[str]  # of all cells, so that they get the same points
+    search: SearchOptions
+    searched_paths: list[str]
     seed_path: str | None
-    keys: dict[str, str]  # where the file sets each path
-    partial: bool = False  # some of it could not be read, so it is good only for finding more problems
+    keys: dict[str, str]
+    partial: bool = False
     custom_searcher: Callable[..., Any] | None = None
     warnings: list[str] = field(default_factory=list)
     given: GivenValues | None = None
 
     @property
     def name(self) -> str:
+        """The sweep's name, which is also that of its folder."""
         return self.settings.name or self.source.default_name
 
     @property
     def workdir(self) -> Path:
+        """The folder in which trials start."""
         return self.source.workdir or self.source.root
 
     @cached_property
     def objectives(self) -> list[Objective]:
+        """The metrics to optimize: first those to minimize, then those to maximize."""
         return [*map(Objective, self.settings.minimize), *(Objective(name, True) for name in self.settings.maximize)]
 
     @cached_property
     def save_seconds(self) -> float | None:
+        """The time between checkpoints, unless they are saved every so many steps."""
         every = self.settings.checkpoints.every
         return None if is_number(every) else parse_seconds(every)
 
@@ -73,9 +97,8 @@ class Spec:
             for path in (*first, *cell.label):
                 if path not in differing and not _same(first.get(path, MISSING), cell.label.get(path, MISSING)):
                     differing[path] = None
-        listed = list(
-            {path: None for cell in self.cells[:1000] for path in cell.label if path in differing} | differing
-        )
+        in_written_order = {path: None for cell in self.cells[:1000] for path in cell.label if path in differing}
+        listed = list(in_written_order | differing)
         searched = {path for cell in self.cells for path in cell.dimensions}
         return [*listed, *(path for path in self.keys if path in searched and path not in differing)]
 
@@ -93,12 +116,13 @@ class Spec:
     def is_fixed(self) -> bool:
         """Whether every trial is known before any has run, and nothing can end the sweep early."""
         settings = self.settings
-        endless = self.source.format.may_be_endless and self.planned_trials() is None
-        return not endless and not (
-            self.adapts or settings.budget or settings.fail_fast or settings.confirm or settings.stop_at is not None
-        )
+        if self.source.format.may_be_endless and self.planned_trials() is None:
+            return False
+        may_end_early = settings.budget or settings.fail_fast or settings.stop_at is not None
+        return not (self.adapts or settings.confirm or may_end_early)
 
     def samples_in(self, cell: Cell) -> int | None:
+        """Return the most configurations that a cell is to have, or None if only a budget limits them."""
         if not cell.dimensions:
             return 1
         if self.search.method == "ladder":
@@ -106,18 +130,21 @@ class Spec:
         return self.settings.samples
 
     def reps_in(self, cell: Cell) -> int:
+        """Return the number of seeds for each configuration of a cell."""
         return len(cell.seeds) if cell.seeds and len(cell.seeds) > 1 else self.settings.reps
 
     def listed_seed(self, cell: Cell, rep: int) -> int | None:
+        """Return a rep's seed, if the sweep lists the seeds itself."""
         return cell.seeds[rep % len(cell.seeds)] if cell.seeds else None
 
     def derived_seed(self, key: str, rep: int) -> int:
+        """Return the seed that besom gives to a rep of the configuration whose identity is `key`."""
         if self.settings.paired_seeds:
             return _seed(self.settings.seed, rep)
         return _seed(self.settings.seed, rep, canonical_of_text(key))
 
     def bind(self, values: Tree) -> Tree:
-        """A flat configuration over base and defaults, checked against the target's types. It has no seed yet."""
+        """Lay values by dotted path over the base and the defaults, and check their types. The seed is left out."""
         nested = self.source.format.nest
         if self.source.interpolations:
             values = self._with_interpolations(values)
@@ -127,6 +154,7 @@ class Spec:
         return with_value(tree, self.seed_path, MISSING)
 
     def seeded(self, params: Tree, seed: int) -> Tree:
+        """Return a configuration's parameters with a trial's seed in them."""
         if self.seed_path is None:
             return params
         params = with_value(params, self.seed_path, seed)
@@ -149,37 +177,40 @@ class Spec:
         return {path: value for path, value in values.items() if not any(is_within(path, c) for c in changes)} | changes
 
     def identity(self, params: Tree) -> str:
-        """Equal for configurations that are the same experiment."""
+        """Return text that is equal for configurations which are the same experiment."""
         for path in self.settings.ignore:
             params = _without(params, path)
         return exact_text(_without(params, self.seed_path) if self.seed_path else params)
 
     def delivered(self, params: Tree) -> Tree:
-        """With Python objects in place of their labels."""
+        """Return plain values with Python objects in place of their labels."""
         return decode(params, self.source.objects)  # type: ignore[no-any-return]
 
     def tagged(self, params: Tree) -> Tree:
-        """With the types that the user gave; the same dict if JSON holds them all."""
+        """Return parameters with the types that the user gave. It is the same dict if JSON holds them all."""
         return self.given.tagged(params) if self.given else params
 
     def flat_values(self, params: Tree) -> Tree:
-        """By dotted path, each as the user gave it."""
+        """Return parameters by dotted path, each as the user gave it."""
         flat = leaves(self.tagged(params))
         return {path: decode(value, self.source.objects) for path, value in flat.items() if not path.endswith(TYPE_KEY)}
 
     @property
     def config_suffix(self) -> str:
-        """Of the file that {config} names."""
+        """The suffix of the file that {config} names."""
         base = self.settings.base
         return Path(base).suffix.lower() if isinstance(base, str) else ".json"
 
     @cached_property
     def name_template(self) -> Template | None:
+        """The template of the trials' names, if the sweep has one."""
         return None if self.settings.trial_name is None else Template(self.settings.trial_name)
 
     def trial_name(self, cell: Cell, params: Tree, trial: str, rep: int, seed: int) -> str:
+        """Return a trial's name: from the template, or else from the values that vary."""
         special = {"trial.id": trial, "trial.rep": rep, "trial.seed": seed}
-        template, seeded = self.name_template, self.seeded(params, seed)
+        template = self.name_template
+        seeded = self.seeded(params, seed)
         if template is None:
             name = self._default_name(cell, params)
         else:
@@ -196,25 +227,28 @@ class Spec:
     def _default_name(self, cell: Cell, params: Tree) -> str:
         parts = []
         for path, short in self._short_names.items():
-            if path in cell.label or path in cell.dimensions:
-                value = lookup(params, path, cell.label.get(path, MISSING))
-                if value is not MISSING:
-                    text = f"{value:.3g}" if isinstance(value, float) else re.sub(r"[^\w.+]+", "-", as_text(value))
-                    parts.append(
-                        short + ("" if type(value) in (int, float) else "-") + text.strip("-")[:24].rstrip("-")
-                    )
+            if path not in cell.label and path not in cell.dimensions:
+                continue
+            value = lookup(params, path, cell.label.get(path, MISSING))
+            if value is MISSING:
+                continue
+            text = f"{value:.3g}" if isinstance(value, float) else re.sub(r"[^\w.+]+", "-", as_text(value))
+            separator = "" if type(value) in (int, float) else "-"
+            parts.append(short + separator + text.strip("-")[:_LONGEST_VALUE_IN_A_NAME].rstrip("-"))
         return "_".join(parts)[:_LONGEST_DEFAULT_NAME] or self.name
 
     def planned_trials(self) -> int | None:
-        """None if only a budget, or the user, ends the search."""
+        """Return the number of trials, or None if only a budget or the user ends the search."""
         total = 0
         for cell in self.cells:
-            if (samples := self.samples_in(cell)) is None:
+            samples = self.samples_in(cell)
+            if samples is None:
                 return None
             total += samples * self.reps_in(cell)
         return total
 
     def definition(self) -> Definition:
+        """Return the sweep as the journal records it."""
         settings = self.settings
         written = {"params": settings.params, "axes": settings.axes, "where": settings.where}
         written["parameters"] = self.source.format.written
@@ -239,13 +273,20 @@ class Spec:
         )
 
     def _ranges(self) -> dict[str, Range]:
-        """Over all cells."""
+        """The span of each searched number, over all cells."""
         ranges: dict[str, Range] = {}
-        for path, law in {(path, law): None for cell in self.cells for path, law in cell.dimensions.items()}:
-            if isinstance(law, Numeric) and (bounds := law.bounds):
-                own, other = Range(*bounds), ranges.get(path) or Range(*bounds)
-                low, high = min(own.low, other.low), max(own.high, other.high)
-                ranges[path] = Range(low, high, own.log and other.log, own.stepped and other.stepped)
+        distinct = dict.fromkeys(item for cell in self.cells for item in cell.dimensions.items())
+        for path, distribution in distinct:
+            if not isinstance(distribution, Numeric) or not distribution.bounds:
+                continue
+            own = Range(*distribution.bounds)
+            other = ranges.get(path) or own
+            ranges[path] = Range(
+                low=min(own.low, other.low),
+                high=max(own.high, other.high),
+                log=own.log and other.log,
+                stepped=own.stepped and other.stepped,
+            )
         return ranges
 
 

@@ -24,7 +24,7 @@ _Visit = Callable[[str, Any], Any]
 
 
 def read_swept_values(source: Source, settings: Settings, shape: Shape) -> tuple[Settings, GivenValues]:
-    """The tagged values of the parameters, and settings in which no two of them are recorded alike."""
+    """Return settings in which no two values of a parameter are recorded alike, and the values as given."""
     tagged = source.tagged or {}
     found: dict[str, dict[str, list[Any]]] = {}
 
@@ -122,7 +122,7 @@ def _visit_setting(entry: Any, path: str, visit: _Visit) -> Any:
 def read_base(
     source: Source, settings: Settings, shape: Shape, swept: Collection[str], given: GivenValues, problems: Problems
 ) -> tuple[Tree, Tree]:
-    """The base; and the base over the target's defaults, which expressions can read. Its tags go to `given`."""
+    """Return the base, and the base over the target's defaults, which expressions read. Its tags go to `given`."""
     base: Tree = {}
     with problems.at("base"):
         label = "base"

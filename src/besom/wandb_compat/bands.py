@@ -17,7 +17,8 @@ class Bands(StoppingRule):
 
     def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float, strict: bool) -> None:
         super().__init__(setting, rungs)
-        self._eta, self._strict = eta, strict
+        self._eta = eta
+        self._strict = strict
         self._at: list[list[float]] = [[] for _ in rungs.steps]  # by band, best first
         self._losses: dict[int, list[float | None]] = {}
 

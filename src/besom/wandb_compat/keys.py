@@ -16,6 +16,7 @@ EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
 
 def check_keys(table: Mapping[str, Any], known: Collection[str], place: str, warn: Warn) -> None:
+    """Refuse an unknown key that looks like a slip for a known one, and warn of any other."""
     problems = Problems()
     for name in (name for name in table if name not in known):
         key = ".".join(filter(None, (place, name)))
@@ -27,6 +28,7 @@ def check_keys(table: Mapping[str, Any], known: Collection[str], place: str, war
 
 
 def as_table(value: Any, example: str) -> dict[str, Any]:
+    """Return the value if it is a table. Otherwise raise an InputError that shows the `example`."""
     if not isinstance(value, dict):
         colon = "; a colon and a space must follow each key" if isinstance(value, str) and " " in value else ""
         raise InputError(f"expected keys such as `{example}`, got {brief(value)}{colon}")
@@ -34,6 +36,7 @@ def as_table(value: Any, example: str) -> dict[str, Any]:
 
 
 def number(table: Mapping[str, Any], name: str, default: float | None = None, above: float | None = None) -> float:
+    """Return the finite number under a key, which must be above `above` if that is given."""
     value = table.get(name, default)
     if value is None:
         raise InputError(f"{name} is missing; add it")
@@ -47,6 +50,7 @@ def number(table: Mapping[str, Any], name: str, default: float | None = None, ab
 
 
 def count(table: Mapping[str, Any], name: str) -> int:
+    """Return the whole number above 0 under a key."""
     value = number(table, name, above=0)
     if value != int(value):
         raise InputError(f"{name} must be a whole number, not {value}")

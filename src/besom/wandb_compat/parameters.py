@@ -9,7 +9,7 @@ from typing import Any
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.hashing import canonical
 from besom.common.trees import LiteralTable, is_number
-from besom.space import distributions as laws
+from besom.space import distributions
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
 from besom.space.expansion import MOST_CELLS
 from besom.space.parameters import Parameter, Setting
@@ -40,19 +40,30 @@ _LARGEST_EXPONENT = 690
 
 
 class ParameterReader:
+    """Reads W&B's `parameters` into besom's.
+
+    Args:
+        grid: Whether the method is grid, in which values make cells and are not searched.
+        warn: Takes each warning.
+        problems: Collects what is wrong.
+    """
+
     def __init__(self, grid: bool, warn: Warn, problems: Problems) -> None:
         self.parameters: dict[str, Parameter] = {}  # by dotted path
         self.names: dict[str, tuple[str, ...]] = {}  # the keys that lead to each path in wandb.config
-        self._grid, self._warn, self._problems = grid, warn, problems
+        self._grid = grid
+        self._warn = warn
+        self._problems = problems
         self._cells = 1
 
     def read(self, table: Any, key: str = "parameters", outer: tuple[str, ...] = ()) -> None:
-        """In the order of the names, which is that of a grid and of the arguments."""
+        """Read a table of parameters in the order of their names, which is that of a grid and of the arguments."""
         with self._problems.at(key):
             if not as_table(table, "lr: {values: [0.1, 0.01]}"):
                 raise InputError("it is empty; add a parameter")
             for name, entry in sorted(table.items()):
-                place, names = f"{key}.{name}", (*outer, name)
+                place = f"{key}.{name}"
+                names = (*outer, name)
                 with self._problems.at(place):
                     self._entry(as_table(entry, "value: 500"), place, names)
 
@@ -82,32 +93,39 @@ class ParameterReader:
             return Parameter(tuple(Setting(key, value) for value in values.values()), listed=len(values) > 1)
         if "values" not in _KEYS[kind]:
             return Parameter((Setting(key, distribution=self._numeric(kind, entry, key)),))
-        law = _choice(kind, entry)
-        return Parameter((Setting(key, law.value(0.5)) if law.size == 1 else Setting(key, distribution=law),))
+        distribution = _choice(kind, entry)
+        return Parameter(
+            (
+                Setting(key, distribution.value(0.5))
+                if distribution.size == 1
+                else Setting(key, distribution=distribution),
+            )
+        )
 
     def _numeric(self, kind: str, entry: dict[str, Any], key: str) -> Distribution:
         plain = kind.removeprefix("q_")
         if plain == "int_uniform":
-            return Numeric("int", laws.LINEAR, *_whole_bounds(entry), 1)
+            return Numeric("int", distributions.LINEAR, *_whole_bounds(entry), 1)
         if plain in ("normal", "log_normal"):
-            mu, sigma = number(entry, "mu", 0), number(entry, "sigma", 1, above=0)
+            mu = number(entry, "mu", 0)
+            sigma = number(entry, "sigma", 1, above=0)
             if plain == "normal":
-                law = Numeric("normal", laws.normal_law(mu, sigma), -math.inf, math.inf)
+                distribution = Numeric("normal", distributions.normal_law(mu, sigma), -math.inf, math.inf)
             else:
-                law = Numeric("lognormal", laws.lognormal_law(mu, sigma), 0, math.inf)
+                distribution = Numeric("lognormal", distributions.lognormal_law(mu, sigma), 0, math.inf)
         elif plain == "beta":
             shape = number(entry, "a", 1, above=0), number(entry, "b", 1, above=0)
-            law = Numeric("beta", laws.beta_law(*shape, 0, 1), 0, 1)
+            distribution = Numeric("beta", distributions.beta_law(*shape, 0, 1), 0, 1)
         elif plain == "uniform":
-            law = Numeric("uniform", laws.LINEAR, *_bounds(entry))
+            distribution = Numeric("uniform", distributions.LINEAR, *_bounds(entry))
         else:
-            law = Numeric("loguniform", laws.LOGARITHMIC, *self._log_bounds(kind, entry, key))
+            distribution = Numeric("loguniform", distributions.LOGARITHMIC, *self._log_bounds(kind, entry, key))
         if plain == kind:
-            return law
+            return distribution
         quantum = number(entry, "q", 1, above=0)
-        if max(abs(law.value(0)), abs(law.value(1))) / quantum > 1e300:
+        if max(abs(distribution.value(0)), abs(distribution.value(1))) / quantum > 1e300:
             raise InputError(f"q ({quantum:g}) is too small for this range; raise it")
-        rounded = Rounded(law, quantum, bounded="normal" not in plain)
+        rounded = Rounded(distribution, quantum, bounded="normal" not in plain)
         if rounded.size == 1:
             self._warn(f"{key} is always {rounded.value(0.5):g}, since it is rounded to multiples of q = {quantum:g}")
         return rounded
@@ -179,12 +197,14 @@ def _choice(kind: str, entry: Mapping[str, Any]) -> Choice:
     for value, weight in zip(values, weights, strict=True):
         if weight:
             name = canonical(value)
-            options[name], shares[name] = Fixed(value), shares.get(name, 0) + weight
+            options[name] = Fixed(value)
+            shares[name] = shares.get(name, 0) + weight
     return Choice(list(options.values()), list(shares.values()))
 
 
 def _bounds(entry: Mapping[str, Any]) -> tuple[float, float]:
-    low, high = number(entry, "min"), number(entry, "max")
+    low = number(entry, "min")
+    high = number(entry, "max")
     if low >= high:
         raise InputError(f"min ({low:g}) must be below max ({high:g}); correct them, or write value: for one value")
     return low, high

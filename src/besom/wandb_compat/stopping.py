@@ -50,14 +50,16 @@ def read_bands(written: Any, warn: Warn) -> BandOptions:
     check_keys(table, ("type", "min_iter", "max_iter", "s", "eta", "strict"), "early_terminate", warn)
     if table.get("type") != "hyperband":
         raise InputError(f"its type is {brief(table.get('type'))}; write type: hyperband, the only one")
-    eta, strict = number(table, "eta", 3, above=1), table.get("strict", True)
+    eta = number(table, "eta", 3, above=1)
+    strict = table.get("strict", True)
     if not isinstance(strict, bool):
         raise InputError(f"strict must be true or false, not {brief(strict)}")
     if "max_iter" in table and "s" in table:
         bands = _bands(count(table, "max_iter") / eta, eta, min(count(table, "s"), _MOST_BANDS), rising=False)
         if not bands:
             raise InputError("max_iter is below eta, so there is no band; raise max_iter, or lower eta")
-        ignored, reason = "min_iter", f"max_iter and s set the bands, at {', '.join(map(str, bands))}"
+        ignored = "min_iter"
+        reason = f"max_iter and s set the bands, at {', '.join(map(str, bands))}"
     elif "min_iter" in table:
         bands = _bands(count(table, "min_iter"), eta, _MOST_BANDS, rising=True)
         ignored = "max_iter" if "max_iter" in table else "s"

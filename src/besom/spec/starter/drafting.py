@@ -21,16 +21,29 @@ Refused = Callable[[Tree], list[str]]
 
 @dataclass
 class Line:
+    """One field of the config, as a line of the file.
+
+    Attributes:
+        path: Its dotted path.
+        shape: Its type.
+        default: The target's default for it.
+        required: Whether the target has no default for it.
+        value: The value that the file has to give it.
+        suggestion: A range or a list to try for it.
+        swept: Whether the suggestion is switched on.
+    """
+
     path: str
     shape: Shape = field(default_factory=Shape)
     default: Any = MISSING
     required: bool = False
-    value: Any = MISSING  # that the file has to give it
+    value: Any = MISSING
     suggestion: Any = None
-    swept: bool = False  # whether the suggestion is switched on
+    swept: bool = False
 
     @property
     def name(self) -> str:
+        """The last part of its path."""
         return self.path.rpartition(".")[2]
 
 
@@ -44,27 +57,31 @@ class Block:
 
     @property
     def values(self) -> Tree:
+        """The values that its lines have to give, by path."""
         return {line.path: line.value for line in self.lines if line.value is not MISSING}
 
 
 def draft(shape: Shape, refused: Refused) -> list[Block]:
+    """Return [params] and then the members of the axes, with only those values that the target takes."""
     blocks = [Block()]
     blocks[0].lines = list(_lines(Line("", shape), blocks))
     for block in sorted(blocks, key=lambda block: not block.active):
-        _fill_required(block, lambda block=block: refused(_values_around(block, blocks)))  # type: ignore[misc]
+        _fill_required(block, blocks, refused)
     for block in blocks:
         _suggest(block, _values_around(block, blocks), refused)
     open_lines = [line for block in blocks if block.active for line in block.lines if line.suggestion]
     if not any(line.swept for line in open_lines):  # then the likeliest, so that the file is a sweep as it stands
         ranges = [line for line in open_lines if isinstance(line.suggestion, dict)]
-        for line in ranges[:2] or [line for line in open_lines if line.shape.kind != "bool"][:1]:
+        lists = [line for line in open_lines if line.shape.kind != "bool"]
+        for line in ranges[:2] or lists[:1]:
             line.swept = True
     return blocks
 
 
 def _lines(line: Line, blocks: list[Block] | None) -> Iterator[Line]:
     """Axes are added to `blocks`. They cannot nest, so within one a union stays with one member."""
-    shape, default = line.shape, line.default
+    shape = line.shape
+    default = line.default
     if shape.kind == "record" and default is not None:
         for name, inner in shape.fields.items():
             own = next(iter(inner.default), MISSING)
@@ -78,15 +95,15 @@ def _lines(line: Line, blocks: list[Block] | None) -> Iterator[Line]:
     if not records or (current is None and default not in (None, MISSING)):
         yield line
         return
-    current = current or (None if default is None else records[0])
+    if current is None and default is not None:
+        current = records[0]
     members = [current, *(record for record in records if record is not current)]
     if blocks is None or len(members) == 1:
         yield from _member_lines(line, current, current, records)
     else:
         for member in members:
-            blocks.append(
-                Block(line.path or "config", member is current, _member_lines(line, member, current, records))
-            )
+            lines = _member_lines(line, member, current, records)
+            blocks.append(Block(axis=line.path or "config", active=member is current, lines=lines))
 
 
 def _member_lines(union: Line, member: Shape | None, current: Shape | None, records: list[Shape]) -> list[Line]:
@@ -116,11 +133,11 @@ def _values_around(block: Block, blocks: list[Block]) -> Tree:
     return dict(chain.from_iterable(each.values.items() for each in (*beside, block)))
 
 
-def _fill_required(block: Block, refused: Callable[[], list[str]]) -> None:
+def _fill_required(block: Block, blocks: list[Block], refused: Refused) -> None:
     """Moves on from each guess that the target refuses, and back to the first if it takes none."""
     required = [(line, placeholders(line.name, line.shape)) for line in block.lines if line.required]
     for turn in range(1, 1 + max((len(guesses) for _, guesses in required), default=0)):
-        paths = refused()
+        paths = refused(_values_around(block, blocks))
         for line, guesses in required:
             if any(not path or is_within(line.path, path) or is_within(path, line.path) for path in paths):
                 line.value = guesses[turn] if turn < len(guesses) else guesses[0]
@@ -140,6 +157,9 @@ def _suggest(block: Block, values: Tree, refused: Refused) -> None:
             if isinstance(suggestion, list):
                 taken = [value for value in suggestion if takes(line, value)]
                 line.suggestion = taken if len(taken) > 1 else None
-            elif len(set(ends := ends_of(suggestion))) > 1 and all(takes(line, end) for end in ends):
-                line.suggestion, line.swept = suggestion, usual
+                continue
+            ends = ends_of(suggestion)
+            if len(set(ends)) > 1 and all(takes(line, end) for end in ends):
+                line.suggestion = suggestion
+                line.swept = usual
                 break

@@ -47,6 +47,7 @@ _HELD_OUT = {"val", "valid", "validation", "eval", "dev"}
 
 
 def is_usually_tuned(name: str) -> bool:
+    """Whether a field's name is that of a learning rate, a weight decay, a dropout or a momentum."""
     return any(re.search(pattern, name.lower()) for pattern in (_RATE, _DECAY, _DROPOUT, _MOMENTUM))
 
 
@@ -55,7 +56,7 @@ def _members(shape: Shape) -> list[Shape]:
 
 
 def placeholders(name: str, shape: Shape) -> list[Any]:
-    """Values for a field that has no default, the likeliest first."""
+    """Return values for a field that has no default, the likeliest first."""
     found: list[Any] = []
     for member in _members(shape):
         for pattern, usual in _USUAL_VALUES.items():
@@ -72,8 +73,9 @@ def placeholders(name: str, shape: Shape) -> list[Any]:
 
 
 def suggestions(name: str, shape: Shape, centre: Any) -> Iterator[Any]:
-    """Ranges and lists as a sweep file holds them, the widest first. `centre` is the default, or a guess at one."""
-    name, kinds = name.lower(), {member.kind for member in _members(shape)}
+    """Yield ranges and lists as a file holds them, the widest first. `centre` is the default, or a guess at one."""
+    name = name.lower()
+    kinds = {member.kind for member in _members(shape)}
     if _NOT_TUNED.search(name) and not is_usually_tuned(name):
         return
     if kinds <= {"literal", "enum", "bool", "none"}:
@@ -90,7 +92,9 @@ def suggestions(name: str, shape: Shape, centre: Any) -> Iterator[Any]:
 
 def _ranges(name: str, centre: float) -> Iterator[Any]:
     if re.search(_DROPOUT, name) and centre < 1:
-        yield from (_range(0, high) for high in (max(0.5, (1 + centre) / 2 if centre >= 0.5 else 0), 0.3, centre))
+        widest = (1 + centre) / 2 if centre >= 0.5 else 0.5
+        for high in (widest, 0.3, centre):
+            yield _range(0, high)
     elif re.search(_MOMENTUM, name) and not centre:
         yield _range(0, 0.95)
     elif re.search(_DECAY, name) and not centre:
@@ -115,7 +119,7 @@ def _range(low: float, high: float, **more: str) -> dict[str, Any]:
 
 
 def objective(metrics: Iterable[str]) -> tuple[str, str] | None:
-    """The direction and name of the likeliest one: on held-out data if there is one, and else the first."""
+    """Return the direction and name of the likeliest objective: one on held-out data, and else the first."""
     found = []
     for name in metrics:
         words = set(re.split(r"[^a-z\d]+", name.lower()))
@@ -125,7 +129,7 @@ def objective(metrics: Iterable[str]) -> tuple[str, str] | None:
 
 
 def ends_of(suggestion: Any) -> list[Any]:
-    """The values by which to judge whether the target takes all of a range."""
+    """Return the values by which to judge whether the target takes all of a range."""
     if not isinstance(suggestion, dict):
         return [suggestion]
     if "choice" in suggestion:

@@ -19,13 +19,21 @@ _CASTS: dict[str, Kind] = {"range": "int", "open": "path", "Path": "path", **{ki
 
 @dataclass
 class Skimmed:
-    shape: Shape = field(default_factory=lambda: Shape("record"))  # as if the dict were a dataclass
-    attributes: list[str] = field(default_factory=list)  # that it reads from the config, and a dict lacks
+    """What a function's source shows of it.
+
+    Attributes:
+        shape: The keys that it reads from its config, as if the dict were a dataclass.
+        attributes: The attributes that it reads from its config, and that a dict lacks.
+        metrics: The names of the metrics that it reports or returns.
+    """
+
+    shape: Shape = field(default_factory=lambda: Shape("record"))
+    attributes: list[str] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)
 
 
 def skim(file: str, name: str) -> Skimmed:
-    """Finds nothing if the function is not written out in that file."""
+    """Read a function's source. It finds nothing if the function is not written out in that file."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(Path(file).read_bytes())
@@ -34,7 +42,8 @@ def skim(file: str, name: str) -> Skimmed:
     function = next((n for n in ast.walk(module) if isinstance(n, ast.FunctionDef) and n.name == name), None)
     if function is None:
         return Skimmed()
-    found = Skimmed(metrics=list(dict.fromkeys([*_reported(function), *_returned(function)] or _reported(module))))
+    metrics = [*_reported(function), *_returned(function)] or _reported(module)
+    found = Skimmed(metrics=list(dict.fromkeys(metrics)))
     for argument in [*function.args.posonlyargs, *function.args.args][:1]:
         reader = _KeyReader(argument.arg, found)
         for statement in function.body:
@@ -47,7 +56,10 @@ def _text(node: ast.AST | None) -> str:
 
 
 def _called(node: ast.AST) -> str:
-    return getattr(node.func, "attr", None) or getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
+    """The name of the function or method that a node calls, if it is a call."""
+    if not isinstance(node, ast.Call):
+        return ""
+    return getattr(node.func, "attr", None) or getattr(node.func, "id", "")
 
 
 def _keys(node: ast.AST | None) -> list[str]:
@@ -78,7 +90,8 @@ class _KeyReader(ast.NodeVisitor):
 
     def __init__(self, config: str, found: Skimmed) -> None:
         self._variables: dict[str, tuple[str, ...]] = {config: ()}
-        self._config, self._found = config, found
+        self._config = config
+        self._found = found
         self._has_defaults = False
 
     def visit_Assign(self, node: ast.Assign) -> None:

@@ -26,6 +26,15 @@ Row = tuple[str, str]  # a line, and its comment
 
 
 def starter_text(function: str, blocks: list[Block], metrics: list[str], typed: bool, schema: str) -> str:
+    """Return the text of a first sweep file.
+
+    Args:
+        function: The reference by which the file names the function.
+        blocks: [params], and the members of the axes.
+        metrics: Those that the function seems to report.
+        typed: Whether the function's config is annotated.
+        schema: The name of the JSON schema's file, which lies beside it.
+    """
     lines = [line for block in blocks if block.active for line in block.lines]
     searches = any(line.swept and isinstance(line.suggestion, dict) for line in lines)
     head = [(f"function = {_toml(function)}", ""), _objective(metrics)]
@@ -44,10 +53,11 @@ def starter_text(function: str, blocks: list[Block], metrics: list[str], typed: 
 
 
 def _objective(metrics: list[str]) -> Row:
-    direction, name = (found := objective(metrics)) or ("minimize", next(iter(metrics), "val_loss"))
+    found = objective(metrics)
+    direction, name = found or ("minimize", next(iter(metrics), "val_loss"))
     others = ", ".join(metric for metric in metrics[:6] if metric != name and metric.isprintable())
     if found:
-        return f"{direction} = {_toml(name)}", others and f"it also reports {others}"
+        return f"{direction} = {_toml(name)}", f"it also reports {others}" if others else ""
     return f"# {direction} = {_toml(name)}", "or maximize: the metric to rank and search by"
 
 
@@ -56,8 +66,11 @@ def _rows(block: Block) -> list[Row]:
 
 
 def _row(line: Line, active: bool) -> Iterator[Row]:
-    key, default = _key(line.path), _setting(line.default)
-    note = "required" if line.required else f"default {default}".replace('{ expr = "None" }', "None") if default else ""
+    key = _key(line.path)
+    default = _setting(line.default)
+    note = f"default {default}".replace('{ expr = "None" }', "None") if default else ""
+    if line.required:
+        note = "required"
     if line.path == SEED and line.shape.kind in ("int", "any"):
         yield f"# {SEED} = [0, 1, 2]", "by default, one for each rep"
     elif line.swept:
@@ -112,6 +125,8 @@ def _toml(value: Any) -> str:
         return f"{{ {', '.join(f'{_name(name)} = {_toml(item)}' for name, item in value.items())} }}" if value else "{}"
     if value != value or (isinstance(value, str) and re.fullmatch(r"<.+>|\{.+: .+\}", value, re.DOTALL)):
         raise TypeError("NaN, or the label of a Python object")
-    if isinstance(value, float) and 0 < abs(value) < 0.01 and float(short := f"{value:.5e}") == value:
-        return re.sub(r"\.?0*e-0?", "e-", short)
+    if isinstance(value, float) and 0 < abs(value) < 0.01:
+        short = f"{value:.5e}"
+        if float(short) == value:
+            return re.sub(r"\.?0*e-0?", "e-", short)
     return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
