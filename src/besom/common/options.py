@@ -58,6 +58,11 @@ class Table(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """Return every key that the table may hold, for suggestions."""
+        return list(cls.model_fields)
+
 
 class MethodTable(Table):
     """A table that picks a method, and may be written as just its name. KEYS says which keys each method takes."""
@@ -119,7 +124,7 @@ def keys_of(model: Any, place: list[str]) -> list[str]:
     for name in place:
         annotation = model.model_fields[name].annotation
         model = next(iter(get_args(annotation)), annotation)
-    return list(model.model_fields)
+    return model.known_keys()  # type: ignore[no-any-return]
 
 
 def _explain(model: type[Table], error: Any, place: list[str]) -> str:
