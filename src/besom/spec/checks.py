@@ -6,6 +6,7 @@ from besom.binding.coercion import kinds_at
 from besom.binding.spelling import EXPANSIONS
 from besom.common.errors import Problems, brief, suggest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.search.registry import DEFAULT_WITH_OBJECTIVE
 from besom.space.expansion import Layout, known_paths
 from besom.spec.foreign_keys import COUNT_KEYS
 from besom.spec.sweep import Spec
@@ -28,14 +29,14 @@ def check_objectives(spec: Spec, problems: Problems) -> None:
         "confirm": settings.confirm is not None,
         "stop_at": settings.stop_at is not None,
     }
-    search_takes_several = spec.search.method == "bayes" or spec.search.is_custom or not spec.search.learns
+    search_takes_several = spec.search.plugin.multi_objective or not spec.search.learns
     for key, in_use in keys_in_use.items():
         if not in_use:
             continue
         if not names:
             problems.add(*spec.source.format.missing_objective(key))
         elif len(names) > 1 and not (key == "search" and search_takes_several):
-            remedy = 'use search = "bayes"' if key == "search" else f"remove {key}"
+            remedy = f'use search = "{DEFAULT_WITH_OBJECTIVE}"' if key == "search" else f"remove {key}"
             problems.add(key, f"it works on one objective, and there are {len(names)}; keep one, or {remedy}")
 
 

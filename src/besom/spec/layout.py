@@ -8,12 +8,10 @@ from typing import Any
 
 from besom.binding.coercion import kinds_at
 from besom.binding.shapes import Shape
-from besom.common.errors import InputError, Problems, brief, nearest
-from besom.common.trees import Tree, flatten, is_number, is_within, lookup
-from besom.search.options import SearchOptions
+from besom.common.errors import InputError, Problems, nearest
+from besom.common.trees import Tree, flatten, is_within, lookup
 from besom.space.cell import Cell, Scope
-from besom.space.distributions import Choice, Fixed
-from besom.space.expansion import Layout, Member, Rewrite, expand
+from besom.space.expansion import Layout, Member, expand
 from besom.space.expressions import Expression
 from besom.space.parameters import Parameter, Setting, read_parameters
 from besom.spec.overrides import apply_override, parse_value, refuse_bare_list
@@ -110,11 +108,9 @@ def read_cells(
         blanks |= dependent
     if where and blanks.intersection(where.names):
         where = None
-    for path, parameter in layout.entries():
-        if settings.search.method == "ladder" and path == settings.search.param and len(parameter.settings) > 1:
-            message = "the ladder climbs from one value in each cell; keep one, or give each member of an axis its own"
-            problems.add(parameter.settings[0].key, message)
-    rewrite = _ladder(settings.search) if settings.search.method == "ladder" and not blanks else dict
+    search = settings.search.method_options
+    search.check_layout(layout, problems)
+    rewrite = dict if blanks else search.rewrite_settings
     with problems.at():
         return expand(_blanked(layout, blanks, seed_path), Scope(background, where), seed_path, rewrite)
     derived = {path for path, setting in layout.settings() if setting.reads}
@@ -134,24 +130,4 @@ def _blanked(layout: Layout, paths: set[str], seed_path: str | None) -> Layout:
         }
 
     axes = {axis: [blank(member) for member in members] for axis, members in layout.axes.items()}
-    return Layout(blank(layout.params), axes, layout.overrides) if paths else layout  # type: ignore[arg-type]
-
-
-def _ladder(search: SearchOptions) -> Rewrite:
-    """Turn each cell's value of the ladder's parameter into the rungs around it."""
-    path = search.param or ""
-
-    def rewrite(settings: dict[str, Setting]) -> dict[str, Setting]:
-        if searched := [own for own, setting in settings.items() if setting.distribution]:
-            message = "the ladder climbs from a fixed value and searches nothing else; give this a value or a list"
-            raise InputError(message, settings[searched[0]].key)
-        start = settings[path].value if path in settings else None
-        if not is_number(start) or not 0 < start < 1e100:  # type: ignore[operator]
-            found = brief(start) if is_number(start) else "no number"
-            remedy = f"did you mean {match!r}?" if path not in settings and (match := nearest(path, settings)) else ""
-            message = f"the ladder starts from each cell's {path}, but a cell has {found}; {remedy or 'set it above 0'}"
-            raise InputError(message, "search.param")
-        rungs = [Fixed(float(f"{start * search.factor**n:.12g}")) for n in range(1 - search.cap, search.cap)]  # type: ignore[operator]
-        return settings | {path: Setting(settings[path].key, distribution=Choice(rungs, [1] * len(rungs), True))}
-
-    return rewrite
+    return Layout(blank(layout.params), axes, layout.overrides) if paths else layout

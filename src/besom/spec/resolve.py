@@ -6,6 +6,7 @@ from besom.binding.coercion import with_aliases
 from besom.binding.shapes import Shape
 from besom.common.errors import Problems
 from besom.search.options import SearchOptions
+from besom.search.registry import DEFAULT_WITH_OBJECTIVE, DEFAULT_WITHOUT_OBJECTIVE
 from besom.spec import checks, hints
 from besom.spec.command_values import command_warnings
 from besom.spec.layout import apply_overrides, read_cells, read_layout, seed_path_of
@@ -14,7 +15,7 @@ from besom.spec.program import Program
 from besom.spec.settings import Settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
-from besom.spec.values import read_base, read_swept_values
+from besom.spec.values import read_base, read_swept_values, with_base_file
 
 
 def resolve(
@@ -33,6 +34,7 @@ def resolve(
     warnings = list(source.format.warnings)
     earlier_problems = len(problems)
 
+    source = with_base_file(source, settings, problems)
     settings, given = read_swept_values(source, settings, shape)
     layout = read_layout(source, settings, shape, problems)
     swept = {*(path for path, _ in layout.entries()), *source.overrides}
@@ -78,7 +80,7 @@ def _resolved_search(settings: Settings) -> SearchOptions:
     """The search options, with a method in place of "auto"."""
     if settings.search.method != "auto":
         return settings.search
-    method = "bayes" if settings.minimize or settings.maximize else "quasirandom"
+    method = DEFAULT_WITH_OBJECTIVE if settings.minimize or settings.maximize else DEFAULT_WITHOUT_OBJECTIVE
     if settings.schedule:
         method = settings.schedule.default_search
     return settings.search.model_copy(update={"method": method})

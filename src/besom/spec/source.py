@@ -43,6 +43,8 @@ class Source:
         function_name: The function's name, taken in the caller's process, since a detached run has another __main__.
         tagged: The params, axes, base and overrides, with the types that the user gave.
         interpolations: Those of a base that is an OmegaConf config.
+        wandb_table: The W&B sweep as it was written, from which `wandb` can be read again.
+        base_file: The tagged contents of the base file, once `resolve` has read it. It is then not read again.
     """
 
     table: Tree
@@ -59,6 +61,8 @@ class Source:
     function_name: str = ""
     tagged: Tree | None = None
     interpolations: tuple[Interpolations, ...] = ()
+    wandb_table: Tree | None = None
+    base_file: Any = None
 
     @property
     def format(self) -> FileFormat:
@@ -98,8 +102,9 @@ class Source:
     def with_wandb(self, written: Mapping[Any, Any]) -> Self:
         """Return a source in the same place that holds a W&B sweep."""
         encoder = ValueEncoder(text_keys=True)
-        wandb, table = read_wandb({str(key): encoder(value, str(key)) for key, value in written.items()})
-        return replace(self, table=table, objects=encoder.labelled, wandb=wandb)
+        encoded = {str(key): encoder(value, str(key)) for key, value in written.items()}
+        wandb, table = read_wandb(encoded)
+        return replace(self, table=table, objects=encoder.labelled, wandb=wandb, wandb_table=encoded)
 
     def with_keys(self, keys: Mapping[Any, Any], namespace: Mapping[str, Any] | None = None) -> Self:
         """Return a copy with these keys in place of its own. None leaves a key as it is."""

@@ -125,9 +125,7 @@ class Spec:
         """Return the most configurations that a cell is to have, or None if only a budget limits them."""
         if not cell.dimensions:
             return 1
-        if self.search.method == "ladder":
-            return min(self.settings.samples or self.search.cap, self.search.cap)
-        return self.settings.samples
+        return self.search.limit_samples(self.settings.samples)
 
     def reps_in(self, cell: Cell) -> int:
         """Return the number of seeds for each configuration of a cell."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from besom.binding.coercion import bind, bind_base, kinds_at
@@ -119,6 +119,17 @@ def _visit_setting(entry: Any, path: str, visit: _Visit) -> Any:
     return table
 
 
+def with_base_file(source: Source, settings: Settings, problems: Problems) -> Source:
+    """Return the source with the contents of its base file, if it has one that is yet to be read."""
+    if not isinstance(settings.base, str) or source.base_file is not None:
+        return source
+    file = source.root / typed_path(settings.base)
+    contents: Any = {}
+    with problems.at("base"), reading(str(file)):
+        contents = ValueEncoder(objects=source.objects).encode(read_table(file, yaml_1_1=True))
+    return replace(source, base_file=contents)
+
+
 def read_base(
     source: Source, settings: Settings, shape: Shape, swept: Collection[str], given: GivenValues, problems: Problems
 ) -> tuple[Tree, Tree]:
@@ -129,8 +140,7 @@ def read_base(
         tagged = (source.tagged or {}).get("base", settings.base or {})
         if isinstance(settings.base, str):
             label = str(source.root / typed_path(settings.base))
-            with reading(label):
-                tagged = ValueEncoder(objects=source.objects).encode(read_table(Path(label), yaml_1_1=True))
+            tagged = source.base_file
         if not isinstance(parts_of(tagged), dict):
             raise InputError(f"it must be a config file, a table or a config object, not {brief(recorded(tagged))}")
         is_object = isinstance(tagged, LiteralTable)
