@@ -1,35 +1,39 @@
-"""The pages of the manual, and the examples in them."""
+"""The pages of the manual, and the blocks of code in them."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+DOCS = REPOSITORY / "docs"
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
-class Example(NamedTuple):
-    page: str  # its stem
+class Block(NamedTuple):
+    """A fenced block of a page."""
+
     language: str
-    index: int  # among the page's examples in that language
     text: str
 
-    def __str__(self):
-        return f"{self.page}-{self.language}-{self.index}"
+    @property
+    def file(self):
+        """The path in a first line such as `# train.py`, or None."""
+        found = re.match(r"# ([\w/-]+\.\w+)\n", self.text)
+        return found[1] if found else None
 
 
-def page(name):
-    return next(file for file in PAGES if file.stem == name).read_text(encoding="utf-8")
+def name_of(file: Path) -> str:
+    """Return a page's short name, such as "how-to/slurm"."""
+    return str(file.relative_to(REPOSITORY).with_suffix("")).removeprefix("docs/")
 
 
-def examples(*languages):
-    return [
-        Example(file.stem, language, index, text)
-        for file in PAGES
-        for language in languages
-        for index, text in enumerate(re.findall(rf"```{language}\n(.*?)```", page(file.stem), re.DOTALL))
-    ]
+def page(name: str) -> str:
+    """Return the text of a page of the reference."""
+    return (DOCS / "reference" / f"{name}.md").read_text(encoding="utf-8")
 
 
-def block(name, language, index=0):
-    return next(each.text for each in examples(language) if (each.page, each.index) == (name, index))
+def blocks(file: Path) -> list[Block]:
+    """Return a page's blocks, in order."""
+    return [Block(*found) for found in FENCED.findall(file.read_text(encoding="utf-8"))]
