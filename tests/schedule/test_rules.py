@@ -32,14 +32,14 @@ def last_steps(sweep):
     ],
 )
 def test_rungs(keys, steps):
-    assert ScheduleOptions(**keys).rungs.steps == steps
+    assert ScheduleOptions(**keys).method_options().rungs.steps == steps
 
 
 @pytest.mark.parametrize("eta", [2, 3, 4, 5, 10])
 @pytest.mark.parametrize("most", range(1, 8))
 def test_brackets_follow_the_papers_formula(eta, most):
     end = eta**most
-    found = brackets(ScheduleOptions(method="hyperband", min_step=1, max_step=end, eta=eta).rungs, eta)
+    found = brackets(ScheduleOptions(method="hyperband", min_step=1, max_step=end, eta=eta).method_options().rungs, eta)
     expected = [(math.ceil(Fraction((most + 1) * eta**s, s + 1)), end // eta**s) for s in range(most, -1, -1)]
     assert [(size, (*rungs.steps, end)[0]) for size, rungs in found] == expected
 

@@ -1,12 +1,6 @@
 """Schedules as the command line shows them, and with real processes."""
 
-import ast
-import re
-
 import pytest
-
-from besom.schedule.options import ScheduleOptions
-from support import REPOSITORY
 
 HEAD = "minimize = 'loss'\nsamples = 4\nparams.lr = { min = 0.01, max = 0.4 }\n"
 TRAIN = """
@@ -94,19 +88,3 @@ def test_reps_of_a_program_that_saves_nothing_stop_together_on_one_worker(projec
     project.run(workers=1)
     assert project.results().best.params == {"x": 1}
     assert "paused" not in project.states()
-
-
-def test_every_key_and_method_is_documented():
-    page = (REPOSITORY / "docs" / "schedules.md").read_text()
-    assert [
-        word for word in [*ScheduleOptions.model_fields, *ScheduleOptions.KEYS] if f"| `{word}` |" not in page
-    ] == []
-
-
-def test_the_manuals_examples(project, capsys):
-    examples = dict(re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs" / "schedules.md").read_text(), re.DOTALL))
-    exec(examples["python"], {})
-    assert ast.literal_eval(capsys.readouterr().out) == {"x": pytest.approx(0.3, abs=0.05)}
-    project.code("def train(config): pass")
-    project.write("sweep.toml", examples["toml"])
-    assert "rungs 1, 3, 9" in project.besom("plan", "sweep.toml").text

@@ -102,7 +102,8 @@ class CellSearch:
             if not going:
                 del self._open[configuration]
         end = self._spec.settings.max_step or max(self._longest, 1.0)
-        promised = sum(max((trial.configuration.until or end) - (trial.step or 0), 0) for trial in unfinished)
+        limits = (end if trial.configuration.until is None else trial.configuration.until for trial in unfinished)
+        promised = sum(max(limit - (trial.step or 0), 0) for trial, limit in zip(unfinished, limits, strict=True))
         return self._spent_total, promised
 
     def propose(

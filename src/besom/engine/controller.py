@@ -64,6 +64,7 @@ class Controller:
         self._spec, self._writer, self._executor, self._code, self._listeners = spec, writer, executor, code, listeners
         self._state, self._folder = writer.state, writer.folder
         self._planner = Planner(spec, self._state, self._on_event)
+        self._every_report = spec.settings.schedule is not None and spec.settings.schedule.judges_every_report
         self._failures = FirstFailures(self._state)
         self._streak = FailureStreak(self._state, code)
         self._batch_sizer = BatchSizer(len(spec.cells))
@@ -171,7 +172,10 @@ class Controller:
 
     def _end(self, trial: Trial, outcome: Outcome) -> None:
         watched, retries = trial not in self._adopted, self._spec.settings.retries
-        self._planner.record(ended_event(trial, outcome, self._state.definition, retries, watched))
+        ended = ended_event(trial, outcome, self._state.definition, retries, watched)
+        if trial.configuration.finish and ended.cause == "obeyed" and ended.status == "paused":
+            ended.status = "done"  # it was told to pause only so that it would save
+        self._planner.record(ended)
         self._batch_sizer.see(trial)
         self._adopted.discard(trial)
         self._patient_until.pop(trial, None)
@@ -329,14 +333,15 @@ class Controller:
             return self._recall(trial)
         if trial.waiting and (trial.aside or not self._wants_work()):
             return interruption(may_save=False)
-        if not (self._executor.queues and awaits_queued_rep(trial, self._spec.objectives)):
+        objectives = self._spec.objectives
+        impatient = False
+        if self._executor.queues and awaits_queued_rep(trial, objectives):
+            now = self._executor.now()
+            timeout = max(now - (trial.launched or now), QUEUE_PATIENCE_SECONDS)  # what starting again would cost
+            impatient = now > self._patient_until.setdefault(trial, now + timeout)
+        else:
             self._patient_until.pop(trial, None)
-            return control_message_for(trial, self._spec.objectives)
-        now = self._executor.now()
-        patience = max(now - (trial.launched or now), QUEUE_PATIENCE_SECONDS)  # what starting again would cost
-        return control_message_for(
-            trial, self._spec.objectives, now > self._patient_until.setdefault(trial, now + patience)
-        )
+        return control_message_for(trial, objectives, impatient=impatient, every_report=self._every_report)
 
     def _drop_checkpoints(self, trials: list[Trial]) -> list[str]:
         parents = [self._state.trials[trial.parent] for trial in trials if trial.parent]

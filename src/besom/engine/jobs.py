@@ -53,10 +53,8 @@ def make_job(
         job.best_loss = spec.objectives[0].loss(best)
     if spec.program.command:
         _add_command(spec, job)
-    if spec.source.wandb:
-        from besom.wandb_compat.jobs import add_wandb
-
-        add_wandb(spec, trial, job)
+    if not spec.source.format.is_native:
+        spec.source.format.add_to_job(job, trial.run_id, spec.program.command, spec.source.objects)
     return job
 
 

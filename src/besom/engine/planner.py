@@ -171,13 +171,16 @@ class Planner:
             return {}
         from besom.engine.schedule_runner import ScheduleRunner
 
-        if not any(search.cell.dimensions for search in self._searches):
-            return dict.fromkeys(self._searches, ScheduleRunner(self.recorder, schedule, self._searches))
-        return {
+        runners = {
             search: ScheduleRunner(self.recorder, schedule, [search])
             for search in self._searches
             if search.cell.dimensions
         }
+        # Beside cells that search, a fixed cell has nothing to be compared with, and so is judged only on its own.
+        fixed = [search for search in self._searches if not search.cell.dimensions]
+        if fixed and (not runners or schedule.judges_every_report):
+            runners.update(dict.fromkeys(fixed, ScheduleRunner(self.recorder, schedule, fixed)))
+        return runners
 
     def _only_failures_of_another_target(self) -> bool:
         return target_changed(self.spec, self.state) and not self.state.counts["done"]
@@ -192,10 +195,10 @@ class Planner:
                     self._last_resort.append(trial)
             elif trial.status == "queued":
                 self._ready[trial] = None
-        unjudged = (
-            self.recorder.search_of.get(configuration) not in self._schedule_runners and configuration.until is not None
-        )
-        if unjudged and any(trial.status in UNFINISHED for trial in configuration.reps):
+        if configuration.until is None or configuration.finish:
+            return
+        is_judged = self.recorder.search_of.get(configuration) in self._schedule_runners
+        if not is_judged and any(trial.status in UNFINISHED for trial in configuration.reps):
             self.record(e.Allowed(configuration.number, None))  # its schedule has been removed
 
     def _is_idle(self) -> bool:

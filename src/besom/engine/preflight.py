@@ -88,7 +88,9 @@ class _Checker:
             except _Enough:
                 continue
             empty += not found and bool(cell.dimensions) and not self._errors
-            open_ended = spec.samples_in(cell) is None and not (spec.settings.budget or spec.source.wandb)
+            open_ended = spec.samples_in(cell) is None and not (
+                spec.settings.budget or spec.source.format.may_be_endless
+            )
             if found < wanted and not (self._errors or open_ended):
                 short.append((cell, found))
         self._ask_target()
@@ -104,7 +106,7 @@ class _Checker:
         rounds = ((cell, candidate) for row in known for cell, candidate in row)
         trials = ((cell, candidate, rep) for cell, candidate in rounds for rep in range(spec.reps_in(cell)))
         self.findings.preview = [self._render(*trial) for trial in islice(trials, PREVIEWED)]
-        if spec.source.wandb:
+        if not spec.source.format.is_native:
             shown = self.findings.preview
             self.findings.preview = [(params, words and filled(words, spec.settings.env)) for params, words in shown]
 

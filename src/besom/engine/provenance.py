@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 
-from besom import __version__
 from besom.common.git import git
+from besom.common.version import __version__
 from besom.engine.sources.survey import LARGEST_HASHED, Survey
 from besom.state.events import CodeSeen
 

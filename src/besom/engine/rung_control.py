@@ -17,7 +17,9 @@ def _behind(configuration: Configuration, objectives: list[Objective]) -> list[T
 
 def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
     """Whether all its live reps have come as far as they may, and no verdict has been given there."""
-    if configuration.until is None or configuration.held or configuration.stop or configuration.aside:
+    if configuration.until is None or configuration.held or configuration.aside:
+        return False
+    if configuration.stop or configuration.finish:
         return False
     return any(trial.status in UNFINISHED for trial in configuration.reps) and not _behind(configuration, objectives)
 
@@ -28,31 +30,51 @@ def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:
     return trial not in behind and any(other.waiting for other in behind)
 
 
-def control_message_for(trial: Trial, objectives: list[Objective], impatient: bool = False) -> ControlMessage:
-    """A trial that is told to run until a step that it has reached waits there."""
+def control_message_for(
+    trial: Trial, objectives: list[Objective], impatient: bool = False, every_report: bool = False
+) -> ControlMessage:
+    """Return what a running trial is to do. One that is told to run until a step that it has reached waits there.
+
+    Args:
+        trial: The trial.
+        objectives: Those of the sweep.
+        impatient: Whether it has waited long enough for a rep in a cluster's queue.
+        every_report: Whether its schedule judges at every report.
+    """
     configuration = trial.configuration
+    wait = ControlMessage("run", configuration.until)
+    pause = ControlMessage("pause", within=PAUSE_SECONDS)
     if configuration.stop:
         return ControlMessage("stop", within=STOP_SECONDS)
-    if not reached(trial.scored_step(objectives), configuration.until):
-        return ControlMessage("run", configuration.until)
+    step = trial.scored_step(objectives)
+    if not reached(step, configuration.until):
+        return wait
+    if configuration.finish:
+        return pause  # unlike a stop, a pause saves a checkpoint
     if trial.aside and not trial.saves:
         return ControlMessage("run")
-    # One that cannot save waits while that is free. But a rep with no worker may need this one's, and starting again
-    # if they are continued costs less than training to the end when most are not.
-    behind = [other for other in _behind(configuration, objectives) if trial.saves or other.status != "running"]
-    if configuration.held or trial.aside or behind or impatient:
-        return ControlMessage("pause", within=PAUSE_SECONDS)
-    return ControlMessage("run", configuration.until)
+    if configuration.held or trial.aside or impatient:
+        return pause
+    behind = _behind(configuration, objectives)
+    if all(other.status == "running" for other in behind):
+        # Waiting is better than losing work, and than a pause at every report.
+        return pause if behind and trial.saves and not every_report else wait
+    # A rep with no worker may need this one's. Even if this one cannot save, starting again if they are continued
+    # costs less than training to the end when most are not.
+    if every_report and not trial.saves:
+        # Running ahead to twice the step keeps the work that is repeated in proportion to the work that counts.
+        ahead = 2 * (configuration.until or 0.0)
+        if not reached(step, ahead):
+            return ControlMessage("run", ahead)
+    return pause
 
 
 def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
     """What the finished trials show to be amiss between the schedule and the user's code."""
     done, notes = [trial for trial in trials if trial.state == "done"], []
-    if (
-        done
-        and schedule.max_step
-        and not reached(furthest := max(trial.step or 0 for trial in done), schedule.max_step)
-    ):
+    furthest = max((trial.step or 0 for trial in done), default=0)
+    any_ended_by_itself = any(trial.configuration.finish is None for trial in done)
+    if any_ended_by_itself and schedule.max_step and not reached(furthest, schedule.max_step):
         notes.append(
             f"no trial got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
             "set it to the last step that a full training reports; if you raised it, change `version` to train anew"
@@ -69,7 +91,9 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
             "so the code after the training loop may not have finished"
         )
     if done and schedule.clones and not any(trial.parent for trial in trials):
-        notes.append("pbt cloned nothing; it needs checkpoints, so pass `save` in each report of the objective")
+        notes.append(
+            f"{schedule.method} cloned nothing; it needs checkpoints, so pass `save` in each report of the objective"
+        )
     if (
         not done
         and any(trial.state == "stopped" for trial in trials)

@@ -17,7 +17,18 @@ from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
 from besom.engine.runs import history_at, run_of
 from besom.schedule.options import ScheduleOptions
-from besom.schedule.protocol import Clone, Continue, Decision, Hold, Population, Run, ScheduleContext, Start, StopRun
+from besom.schedule.protocol import (
+    Clone,
+    Continue,
+    Decision,
+    Finish,
+    Hold,
+    Population,
+    Run,
+    ScheduleContext,
+    Start,
+    StopRun,
+)
 from besom.state.attempts import reached
 from besom.state.events import Allowed, Held, Stopped
 from besom.state.trials import UNFINISHED, Configuration
@@ -151,10 +162,11 @@ class ScheduleRunner:
         self._stale.clear()
 
     def _count_steps(self, configuration: Configuration) -> None:
-        reps, end = configuration.reps, configuration.until or self._max_step
+        reps = configuration.reps
+        end = self._max_step if configuration.until is None else configuration.until
         spent = sum(trial.steps_spent for trial in reps) / max(len(reps), 1)
         ahead = (max(end - (trial.step or 0), 0) for trial in reps if trial.status in UNFINISHED)
-        promised = 0.0 if configuration.stop else sum(ahead) / max(len(reps), 1)
+        promised = 0.0 if configuration.stop or end == math.inf else sum(ahead) / max(len(reps), 1)
         old_spent, old_promised = self._steps.get(configuration, (0.0, 0.0))
         self._steps[configuration] = spent, promised
         self._spent += spent - old_spent
@@ -196,6 +208,8 @@ class ScheduleRunner:
                 recorder.record(Allowed(run.number, self._short_of_the_end(until)))
             case Hold(run):
                 recorder.record(Held(run.number))
+            case Finish(run, reason):
+                self._stop(run, reason, done=True)
             case StopRun(run) if self._is_last_hope():
                 recorder.record(Allowed(run.number, None))
             case StopRun(run, reason):
@@ -231,11 +245,11 @@ class ScheduleRunner:
                     Stopped(run.number, tidy(run.step), None, "it failed, and a clone took its place")
                 )
 
-    def _stop(self, run: Run, reason: str) -> None:
+    def _stop(self, run: Run, reason: str, done: bool = False) -> None:
         step = run.judged_step
         loss = run.loss_at(step)
         value = None if loss is None or math.isinf(loss) else self._recorder.spec.objectives[0].loss(loss)
-        self._recorder.record(Stopped(run.number, tidy(step), value, reason))
+        self._recorder.record(Stopped(run.number, tidy(step), value, reason, done=done))
 
     def _short_of_the_end(self, until: float | None) -> float | None:
         return None if until is None or reached(until, self._max_step) else until

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
+from besom.schedule.builtin_options import AutoOptions
 from besom.schedule.curve_table import CurveTable
 from besom.schedule.forecast import Forecast
 from besom.schedule.protocol import (
@@ -25,7 +26,6 @@ from besom.schedule.protocol import (
     Start,
     StopRun,
 )
-from besom.schedule.rungs import Rungs
 from besom.search.acquisition import log_expected_improvement
 from besom.search.features import Encoder
 from besom.space.cube import Floats
@@ -46,21 +46,22 @@ _LAST_CHANCE = 1.0  # on top, for a run that cannot be paused
 class Auto:
     slow = True
 
-    def __init__(self, setting: ScheduleContext, rungs: Rungs) -> None:
-        self._setting, self._rungs = setting, rungs
-        self._book = CurveTable(rungs, len(setting.cube or ()))
-        self._encode = Encoder(setting.cube) if setting.cube else None
+    def __init__(self, context: ScheduleContext, options: AutoOptions) -> None:
+        self._context = context
+        self._rungs = options.rungs
+        self._book = CurveTable(self._rungs, len(context.cube or ()))
+        self._encode = Encoder(context.cube) if context.cube else None
 
-    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
+    def judge(self, run: Run, population: Population) -> Sequence[Decision]:
         """If another run or a new one should have the worker, that is decided now too, to ask the model only once."""
-        choice = self._choose(field, run)
+        choice = self._choose(population, run)
         if isinstance(choice, Continue) and choice.run.number == run.number:
             return [choice]
         left = Hold(run) if run.resumable else StopRun(run, self.why_left(run))
         return [left, choice] if choice else [left]
 
-    def advance(self, field: Population) -> Sequence[Decision]:
-        choice = self._choose(field, None)
+    def advance(self, population: Population) -> Sequence[Decision]:
+        choice = self._choose(population, None)
         return [choice] if choice else []
 
     def why_left(self, run: Run) -> str:
@@ -71,37 +72,37 @@ class Auto:
             cutoff, rule = np.nanmin(losses[:, -1]), "the best full training, which it promised too little to beat"
         else:
             cutoff, rule = np.nanmin(losses[:, level]), "the best there so far, and it promised too little"
-        return self._setting.shortfall(
+        return self._context.shortfall(
             self._rungs.steps[level], losses[self._book.rows[run.number], level], cutoff, rule
         )
 
-    def _choose(self, field: Population, due: Run | None) -> Start | Continue | None:
+    def _choose(self, population: Population, due: Run | None) -> Start | Continue | None:
         book = self._book
-        book.update(field.changed)
-        left = min(math.inf if field.steps_left is None else field.steps_left, field.reach) + 1e-9
-        may_start = field.may_start and (left >= self._rungs.end or not self._has_hope())
+        book.update(population.changed)
+        left = min(math.inf if population.steps_left is None else population.steps_left, population.reach) + 1e-9
+        may_start = population.may_start and (left >= self._rungs.end or not self._has_hope())
         doomed = due if due and not due.resumable else None
         if doomed and not self._has_winner():
             return Continue(doomed, None)
-        if field.spent or not (may_start or book.waiting.any()):
+        if population.spent or not (may_start or book.waiting.any()):
             return None
         results = np.count_nonzero(~np.isnan(book.losses[:, 0]))
         is_early = results < _OPENING
         roomy = left >= self._rungs.end + self._reserve(left) and (self._has_winner() or not self._is_overdue())
         # A run that cannot be paused has to be weighed now, however little is known.
         if may_start and (not self._rungs.steps or (is_early and not doomed and (roomy or not book.waiting.any()))):
-            return self._opening(field)
+            return self._opening(population)
         if not results:  # another schedule left them short of the first rung
-            return self._onward(book.runs[book.waiting.argmax()])
+            return self._continue(book.runs[book.waiting.argmax()])
         with _thread_pools().limit(limits=1, user_api="blas"):  # the trials need the cores
-            forecast = Forecast(book, self._setting.cube, self._encode, due, refit=not may_start)
-            choice = self._weigh(forecast, field, left, may_start, doomed)
+            forecast = Forecast(book, self._context.cube, self._encode, due, refit=not may_start)
+            choice = self._weigh(forecast, population, left, may_start, doomed)
         if is_early and doomed and isinstance(choice, Start):
-            return replace(self._opening(field), memo=choice.memo)
+            return replace(self._opening(population), memo=choice.memo)
         return choice
 
     def _weigh(
-        self, forecast: Forecast, field: Population, left: float, may_start: bool, doomed: Run | None
+        self, forecast: Forecast, population: Population, left: float, may_start: bool, doomed: Run | None
     ) -> Start | Continue | None:
         runs, (mean, deviation, _) = forecast.runs, forecast.outlook
         costs = np.array([run.cost_to(self._rungs.end) for run in runs]).clip(self._rungs.end * 1e-6)
@@ -124,7 +125,7 @@ class Auto:
             if left < costs[leader] + self._reserve(left) and not (is_doomed[leader] and may_start):
                 return Continue(runs[leader], None)
             if not finishing.any() and self._is_overdue():
-                return self._onward(runs[leader])
+                return self._continue(runs[leader])
             promises = forecast.promise_of_runs(bar - _MARGIN) + _CONTINUING
             if finishing.any():
                 promises = np.maximum(promises, finishes(_MARGIN) + _FINISHING)
@@ -133,22 +134,22 @@ class Auto:
             hopeful = ndtr((to_beat - mean) / deviation) >= _LEAST_CHANCE
             # With a set number of samples and no budget, no other run gains the steps that this one is denied.
             if doomed and left == math.inf and hopeful[is_doomed].any():
-                return self._onward(doomed)
+                return self._continue(doomed)
             able &= hopeful | may_start
             if able.any():
-                worth, choice = promises[able].max(), self._onward(runs[_highest(promises, able)])
+                worth, choice = promises[able].max(), self._continue(runs[_highest(promises, able)])
         if may_start:
-            promise, points = forecast.of_new(bar - _MARGIN, self._setting.may_choose_points, field.rng)
+            promise, points = forecast.of_new(bar - _MARGIN, self._context.may_choose_points, population.rng)
             if promise > worth:
                 return Start(self._rungs.after(0), candidates=points, memo=forecast.memo())
         return choice
 
-    def _opening(self, field: Population) -> Start:
+    def _opening(self, population: Population) -> Start:
         """The centre, and then points far from all before them."""
-        cube, earlier = self._setting.cube, self._book.points
-        if not (cube and self._encode and self._setting.may_choose_points and self._rungs.steps):
+        cube, earlier = self._context.cube, self._book.points
+        if not (cube and self._encode and self._context.may_choose_points and self._rungs.steps):
             return Start(self._rungs.after(0))
-        points = field.rng.random((_SCATTERED, len(cube)))
+        points = population.rng.random((_SCATTERED, len(cube)))
         width = _INNER if len(earlier) < _OPENING else 1.0
         if not len(earlier):
             width = 0.0
@@ -173,7 +174,7 @@ class Auto:
         share = min(_RESERVE * (left + self._book.steps.sum()), self._rungs.end)
         return float(max(share, self._book.marks[0]))
 
-    def _onward(self, run: Run) -> Continue:
+    def _continue(self, run: Run) -> Continue:
         return Continue(run, self._rungs.after(max(run.step, run.until or 0.0)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from besom.schedule.builtin_options import HyperbandOptions
 from besom.schedule.hyperband import Hyperband
 from besom.schedule.protocol import Population, ScheduleContext, Start
 from besom.schedule.rung_table import RungTable
@@ -14,22 +15,23 @@ _DRAWS = 16  # `where` may reject some
 
 
 class Bohb(Hyperband):
-    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float) -> None:
-        super().__init__(setting, rungs, eta)
+    def __init__(self, context: ScheduleContext, options: HyperbandOptions) -> None:
+        super().__init__(context, options)
+        rungs = options.rungs
         self._budgets = (*rungs.steps, rungs.end)
         self._results = RungTable(Rungs(self._budgets, rungs.end))
 
-    def _update(self, field: Population) -> None:
-        super()._update(field)
-        self._results.update(field.changed)
+    def _update(self, population: Population) -> None:
+        super()._update(population)
+        self._results.update(population.changed)
 
-    def _start(self, start: Start, field: Population) -> Start:
-        if self._setting.cube is None or not self._setting.may_choose_points:
+    def _start(self, start: Start, population: Population) -> Start:
+        if self._context.cube is None or not self._context.may_choose_points:
             return start
-        parameters = len(self._setting.cube)
+        parameters = len(self._context.cube)
         ample = [
             step for step, seen in zip(self._budgets, self._results.at, strict=True) if len(seen) > 2 * parameters + 1
         ]
-        if not ample or field.rng.random() < _RANDOM_SHARE:
-            return replace(start, candidates=self._setting.cube.draw(_DRAWS, field.rng))
+        if not ample or population.rng.random() < _RANDOM_SHARE:
+            return replace(start, candidates=self._context.cube.draw(_DRAWS, population.rng))
         return replace(start, learn_at=ample[-1])

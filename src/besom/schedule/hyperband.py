@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from besom.schedule.builtin_options import HyperbandOptions
 from besom.schedule.protocol import NOT_CONTINUED, Continue, Decision, Population, Run, ScheduleContext, Start, StopRun
 from besom.schedule.rungs import Bracket, Rungs, brackets, survivors
 
@@ -14,36 +15,37 @@ class Hyperband:
 
     slow = False
 
-    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float) -> None:
-        self._setting, self._eta = setting, eta
-        self._brackets = brackets(rungs, eta)
+    def __init__(self, context: ScheduleContext, options: HyperbandOptions) -> None:
+        self._context = context
+        self._eta = options.eta
+        self._brackets = brackets(options.rungs, options.eta)
         self._members: dict[int, dict[int, Run]] = {0: {}}
         self._training: dict[int, set[int]] = {}
         self._waiting: dict[int, set[int]] = {}
         self._newest = 0
 
-    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
-        self._update(field)
-        return self._cut(run.group, field)
+    def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        self._update(population)
+        return self._cut(run.group, population)
 
-    def advance(self, field: Population) -> Sequence[Decision]:
-        self._update(field)
+    def advance(self, population: Population) -> Sequence[Decision]:
+        self._update(population)
         for group in sorted(self._waiting):
-            if decisions := self._cut(group, field):
+            if decisions := self._cut(group, population):
                 return decisions
-        if not field.may_start:
+        if not population.may_start:
             return []
         group = self._newest + 1 if self._is_full(self._newest) else self._newest
-        return [self._start(Start(self._bracket(group).rungs.after(0), group), field)]
+        return [self._start(Start(self._bracket(group).rungs.after(0), group), population)]
 
     def why_left(self, run: Run) -> str:
         return NOT_CONTINUED
 
-    def _start(self, start: Start, field: Population) -> Start:
+    def _start(self, start: Start, population: Population) -> Start:
         return start
 
-    def _update(self, field: Population) -> None:
-        for run in field.changed:
+    def _update(self, population: Population) -> None:
+        for run in population.changed:
             self._members.setdefault(run.group, {})[run.number] = run
             self._newest = max(self._newest, run.group)
             _index(self._training, run, run.status == "training")
@@ -55,28 +57,28 @@ class Hyperband:
     def _is_full(self, group: int) -> bool:
         return group < self._newest or len(self._members[group]) >= self._bracket(group).size
 
-    def _cut(self, group: int, field: Population) -> list[Decision]:
+    def _cut(self, group: int, population: Population) -> list[Decision]:
         """Once all of a bracket have reached a rung, continue the best and stop the others."""
-        if group in self._training or field.spent or (field.may_start and not self._is_full(group)):
+        if group in self._training or population.spent or (population.may_start and not self._is_full(group)):
             return []
         rungs, members = self._bracket(group).rungs, self._members[group]
         levels = {number: rungs.level(members[number].judged_step) for number in sorted(self._waiting[group])}
         level = min(levels.values())
         waiting = [members[number] for number in levels if levels[number] == level]
         if level < 0:  # another schedule left them short of the first rung
-            return [_onward(run, rungs) for run in waiting]
+            return [_continue(run, rungs) for run in waiting]
         rung = rungs.steps[level]
         losses = {run.number: math.inf if run.broken else run.loss_at(rung) for run in members.values()}
         ranking = sorted((loss, number) for number, loss in losses.items() if loss is not None)
         places = min(survivors(len(members), self._eta, level + 1), len(ranking))
-        if field.steps_left is not None:
+        if population.steps_left is not None:
             cost = max(run.cost_to(rungs.after(rung) or rungs.end) for run in waiting)
-            places = min(places, math.ceil(field.steps_left / max(cost, 1e-9)))
+            places = min(places, math.ceil(population.steps_left / max(cost, 1e-9)))
         rule = f"for the best {places} of {len(ranking)} in its bracket"
         return [
-            _onward(members[number], rungs)
+            _continue(members[number], rungs)
             if place < places
-            else StopRun(members[number], self._setting.shortfall(rung, loss, ranking[places - 1][0], rule))
+            else StopRun(members[number], self._context.shortfall(rung, loss, ranking[places - 1][0], rule))
             for place, (loss, number) in enumerate(ranking)
             if levels.get(number) == level
         ]
@@ -92,5 +94,5 @@ def _index(groups: dict[int, set[int]], run: Run, belongs: bool) -> None:
             del groups[run.group]
 
 
-def _onward(run: Run, rungs: Rungs) -> Continue:
+def _continue(run: Run, rungs: Rungs) -> Continue:
     return Continue(run, rungs.after(max(run.judged_step, run.until or 0.0)))

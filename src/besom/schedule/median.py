@@ -5,31 +5,31 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 
+from besom.schedule.builtin_options import MedianOptions
 from besom.schedule.protocol import Continue, Decision, Run, ScheduleContext, StopRun
 from besom.schedule.rung_table import RungEntry, RungTable
-from besom.schedule.rungs import Rungs
 from besom.schedule.stopping import StoppingRule
 
 LEAST_OTHERS = 3
 
 
 class Median(StoppingRule):
-    def __init__(self, setting: ScheduleContext, rungs: Rungs) -> None:
-        super().__init__(setting, rungs)
-        self._standings = RungTable(rungs)
+    def __init__(self, context: ScheduleContext, options: MedianOptions) -> None:
+        super().__init__(context, options.rungs)
+        self._table = RungTable(self._rungs)
 
     def _record(self, changed: Sequence[Run]) -> None:
-        self._standings.update(changed)
+        self._table.update(changed)
 
     def _verdict(self, run: Run) -> Decision:
         level = self._rungs.level(run.judged_step) if run.steps else -1
-        others = len(self._standings.at[level]) - 1 if level >= 0 else 0
+        others = len(self._table.at[level]) - 1 if level >= 0 else 0
         if others >= LEAST_OTHERS:
-            loss = self._standings.loss(run, level)
-            median = _median_without(self._standings.at[level], (loss, run.number))
+            loss = self._table.loss(run, level)
+            median = _median_without(self._table.at[level], (loss, run.number))
             if loss > median:
                 rule = f"the median of {others} others"
-                return StopRun(run, self._setting.shortfall(self._rungs.steps[level], loss, median, rule))
+                return StopRun(run, self._context.shortfall(self._rungs.steps[level], loss, median, rule))
         # Doubling keeps the work that is repeated below the work that counts.
         return Continue(run, self._rungs.after(max(run.judged_step, run.until or 0.0) * (2 if run.restarts else 1)))
 

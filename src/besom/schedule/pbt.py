@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from besom.common.trees import is_within
+from besom.schedule.builtin_options import PbtOptions
 from besom.schedule.mutation import mutate
 from besom.schedule.protocol import (
     NOT_CONTINUED,
@@ -21,7 +22,6 @@ from besom.schedule.protocol import (
     Start,
     StopRun,
 )
-from besom.schedule.rungs import Rungs
 from besom.state.attempts import reached
 
 _TRIES = 100  # `where` may reject a mutation
@@ -32,32 +32,33 @@ class Pbt:
 
     slow = False
 
-    def __init__(self, setting: ScheduleContext, rungs: Rungs, frozen: Sequence[str]) -> None:
-        self._setting, self._rungs = setting, rungs
+    def __init__(self, context: ScheduleContext, options: PbtOptions) -> None:
+        self._context = context
+        self._rungs = options.rungs
         self._mutable = {
             path: distribution
-            for path, distribution in setting.dimensions.items()
-            if not any(is_within(path, name) for name in frozen)
+            for path, distribution in context.dimensions.items()
+            if not any(is_within(path, name) for name in options.frozen)
         }
         self._founders: set[int] = set()
         self._members: dict[int, Run] = {}  # under way or done
         self._training: set[int] = set()
 
-    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
-        self._update(field)
+    def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        self._update(population)
         if not run.resumable:  # it could be no parent, and a pause would lose its work
             return [Continue(run, None)]
-        return self._next_generation(field)
+        return self._next_generation(population)
 
-    def advance(self, field: Population) -> Sequence[Decision]:
-        self._update(field)
-        return [Start(self._rungs.after(0))] if field.may_start else self._next_generation(field)
+    def advance(self, population: Population) -> Sequence[Decision]:
+        self._update(population)
+        return [Start(self._rungs.after(0))] if population.may_start else self._next_generation(population)
 
     def why_left(self, run: Run) -> str:
         return NOT_CONTINUED
 
-    def _update(self, field: Population) -> None:
-        for run in field.changed:
+    def _update(self, population: Population) -> None:
+        for run in population.changed:
             if run.parent is None:
                 self._founders.add(run.number)
             self._members[run.number] = run
@@ -67,8 +68,8 @@ class Pbt:
             if run.status == "training" and run.until is not None:
                 self._training.add(run.number)
 
-    def _next_generation(self, field: Population) -> list[Decision]:
-        if field.may_start or field.spent or self._training:
+    def _next_generation(self, population: Population) -> list[Decision]:
+        if population.may_start or population.spent or self._training:
             return []
         waiting = [run for run in self._members.values() if run.status in ("due", "held")]
         if not waiting:
@@ -90,11 +91,11 @@ class Pbt:
             losers = []
         rule = f"for the best {safe} of {places}; a clone took its place"
         decisions: list[Decision] = [
-            StopRun(run, self._setting.shortfall(rung, _loss(run), _loss(cohort[safe - 1]), rule)) for run in losers
+            StopRun(run, self._context.shortfall(rung, _loss(run), _loss(cohort[safe - 1]), rule)) for run in losers
         ]
         for _ in range(vacancies + len(losers)):
-            parent = parents[field.rng.integers(len(parents))]
-            decisions.append(Clone(parent, self._mutations(parent, field.rng), self._after(parent)))
+            parent = parents[population.rng.integers(len(parents))]
+            decisions.append(Clone(parent, self._mutations(parent, population.rng), self._after(parent)))
         gone = {run.number for run in losers}
         return decisions + [Continue(run, self._after(run)) for run in cohort if run.number not in gone]
 

@@ -16,14 +16,19 @@ import numpy as np
 
 from besom.space.cube import Cube, Floats
 from besom.space.distributions import Distribution
-from besom.state.attempts import reached
+from besom.state.attempts import mark_after, reached
 
 NOT_CONTINUED = "it was not continued before the search ended"
+#: The `until` of a new run that is to be judged at its first report, whatever step that has.
+FIRST_REPORT = 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One configuration. It is `due` when it has reached `until` and has not been judged there."""
+    """A run is one configuration, as a schedule sees it.
+
+    It is `due` when it has reached `until` and has not been judged there.
+    """
 
     number: int
     status: Literal["training", "due", "held", "done", "stopped", "failed"]
@@ -46,13 +51,22 @@ class Run:
 
     @property
     def step(self) -> float:
+        """The latest step that every rep has reached."""
         return self.steps[-1] if self.steps else self.first_step
 
     @property
     def judged_step(self) -> float:
-        """Of the report that answers for `until`. Reports need not fall on a rung, and a trial may have run ahead."""
+        """The step of the first report that reaches `until`.
+
+        Reports need not fall on a rung, and a trial may have run ahead.
+        """
         index = len(self.steps) if self.until is None else self._first_reaching(self.until)
         return self.steps[index] if index < len(self.steps) else self.step
+
+    @property
+    def next_report(self) -> float:
+        """The `until` at which the run is due again at its next report, whatever step that has."""
+        return max(mark_after(self.judged_step), math.nextafter(self.until or 0.0, math.inf))
 
     @property
     def broken(self) -> bool:
@@ -60,13 +74,13 @@ class Run:
         return self.status == "failed" or (self.status == "stopped" and math.inf in self.losses[-1:])
 
     def loss_at(self, mark: float) -> float | None:
-        """Its loss at the first step that reaches the mark, or at its end if it was done sooner."""
+        """Return the loss at the first step that reaches the mark, or at its end if the run was done sooner."""
         if (index := self._first_reaching(mark)) < len(self.steps):
             return self.losses[index]
         return self.losses[-1] if self.status == "done" and self.losses else None
 
     def cost_to(self, mark: float) -> float:
-        """The steps that it takes to get there."""
+        """Return the number of steps that it takes to reach the mark."""
         return max(mark - (0.0 if self.restarts else self.step), 0.0)
 
     def _first_reaching(self, mark: float) -> int:
@@ -75,7 +89,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Population:
-    """The configurations that compete: those of one cell or, in a plain grid, of all cells."""
+    """A population holds the runs that compete: those of one cell or, in a plain grid, of all cells."""
 
     runs: Sequence[Run]  # oldest first
     changed: Sequence[Run]  # since this schedule object was last called; at its first call, all
@@ -88,10 +102,12 @@ class Population:
 
     @cached_property
     def rng(self) -> np.random.Generator:
+        """The generator from which a schedule must draw, so that a resumed sweep decides the same."""
         return np.random.default_rng(self.seed)
 
     @property
     def spent(self) -> bool:
+        """Whether the budget leaves no steps to allow."""
         return self.steps_left is not None and self.steps_left <= 1e-9
 
 
@@ -125,6 +141,16 @@ class Hold:
 
 @dataclass(frozen=True)
 class StopRun:
+    """End a due or held run as `stopped`, because it is worse than others. It ranks below those that are done."""
+
+    run: Run
+    reason: str  # for the user, with the figures behind it
+
+
+@dataclass(frozen=True)
+class Finish:
+    """End a due or held run as `done`: its reps save a checkpoint where they stand, and it ranks as fully trained."""
+
     run: Run
     reason: str  # for the user, with the figures behind it
 
@@ -138,42 +164,45 @@ class Clone:
     until: float | None
 
 
-Decision = Start | Continue | Hold | StopRun | Clone
+Decision = Start | Continue | Hold | StopRun | Finish | Clone
 
 
 @dataclass(frozen=True)
 class ScheduleContext:
-    """What a schedule is built with, besides its options."""
+    """The context holds what a schedule is built with, besides its options."""
 
     cube: Cube | None  # None in a plain grid
-    may_choose_points: bool  # false if the user named a searcher that is neither bayes nor the schedule's default
+    may_choose_points: bool  # false if the user named a searcher that the schedule may not stand in for
     objective: str = "loss"
     sign: float = 1.0  # loss × sign is the value that the user reported
     dimensions: Mapping[str, Distribution] = field(default_factory=dict)
 
     def show(self, loss: float) -> str:
+        """Return a loss as text, with the sign that the user reported it with."""
         return f"{loss * self.sign:.6g}"
 
     def shortfall(self, rung: float, loss: float, cutoff: float, rule: str) -> str:
-        """The reason for a stop. `rule` says what the cutoff is."""
+        """Return the reason for a stop at a rung. `rule` says what the cutoff is."""
         return f"{self.objective} was {self.show(loss)} at rung {rung:.10g}; the cutoff was {self.show(cutoff)}, {rule}"
 
 
 class Schedule(Protocol):
-    """Decisions must depend only on the arguments: a resumed sweep builds a new schedule. Caches are fine.
+    """A schedule decides how far each run of a population trains.
 
-    When a field has nothing training and `advance` decides nothing, the planner closes it: if no run is done, it
+    Decisions must depend only on the arguments, since a resumed sweep builds a new schedule. Caches are fine.
+
+    When a population has nothing training and `advance` decides nothing, the planner closes it: if no run is done, it
     continues the best held one to the end, and it stops the other held ones.
     """
 
     #: Whether calls fit a model, and so belong off the controller's thread.
     slow: bool
 
-    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
+    def judge(self, run: Run, population: Population) -> Sequence[Decision]:
         """Decide about a due run, whose loss is finite. Left undecided, it is held."""
 
-    def advance(self, field: Population) -> Sequence[Decision]:
-        """A worker is free: start or continue something. With no decision it is asked again when a run changes."""
+    def advance(self, population: Population) -> Sequence[Decision]:
+        """Start or continue something for a free worker. With no decision, it is asked again when a run changes."""
 
     def why_left(self, run: Run) -> str:
-        """The reason to record for a run that is still held when its field closes."""
+        """Return the reason to record for a run that is still held when its population closes."""

@@ -1,4 +1,4 @@
-"""What the schedules share that never pause: at each rung, a run goes on or stops at once."""
+"""The bases of the schedules that never pause: whenever a run is judged, it goes on or ends at once."""
 
 from __future__ import annotations
 
@@ -9,32 +9,63 @@ from besom.schedule.protocol import NOT_CONTINUED, Decision, Population, Run, Sc
 from besom.schedule.rungs import Rungs
 
 
-class StoppingRule(ABC):
+class StoppingSchedule(ABC):
+    """A schedule that decides about each run at once, and gives a free worker a new run."""
+
     slow = False
 
-    def __init__(self, setting: ScheduleContext, rungs: Rungs) -> None:
-        self._setting, self._rungs = setting, rungs
+    def __init__(self, context: ScheduleContext) -> None:
+        self._context = context
         self._held: dict[int, Run] = {}  # left by another schedule
 
-    def judge(self, run: Run, field: Population) -> Sequence[Decision]:
-        self._update(field)
-        return [self._verdict(run)]
+    def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        """Continue or end a due run."""
+        self._update(population)
+        return [self._decide(run)]
 
-    def advance(self, field: Population) -> Sequence[Decision]:
-        self._update(field)
-        if self._held and not field.spent:
-            return [self._verdict(self._held[min(self._held)])]
-        return [Start(self._rungs.after(0))] if field.may_start else []
+    def advance(self, population: Population) -> Sequence[Decision]:
+        """Decide about a run that another schedule left paused, or else start a new one."""
+        self._update(population)
+        if self._held and not population.spent:
+            return [self._decide(self._held[min(self._held)])]
+        return [self._start()] if population.may_start else []
 
     def why_left(self, run: Run) -> str:
+        """Return the reason for stopping a run that is still held at the end."""
         return NOT_CONTINUED
 
-    def _update(self, field: Population) -> None:
-        self._record(field.changed)
-        for run in field.changed:
+    def _update(self, population: Population) -> None:
+        for run in population.changed:
             self._held.pop(run.number, None)
             if run.status == "held":
                 self._held[run.number] = run
+
+    @abstractmethod
+    def _start(self) -> Start:
+        """Return the decision that begins a new run."""
+
+    @abstractmethod
+    def _decide(self, run: Run) -> Decision:
+        """Return the decision about a run that has trained as far as it may."""
+
+
+class StoppingRule(StoppingSchedule):
+    """A stopping schedule that compares runs with one another at rungs."""
+
+    def __init__(self, context: ScheduleContext, rungs: Rungs) -> None:
+        super().__init__(context)
+        self._setting = context
+        self._rungs = rungs
+
+    def _update(self, population: Population) -> None:
+        self._record(population.changed)
+        super()._update(population)
+
+    def _start(self) -> Start:
+        return Start(self._rungs.after(0))
+
+    def _decide(self, run: Run) -> Decision:
+        return self._verdict(run)
 
     @abstractmethod
     def _record(self, changed: Sequence[Run]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -35,6 +36,14 @@ def reached(step: float | None, mark: float | None) -> bool:
 def passed(step: float | None, mark: float | None) -> bool:
     """Whether a step is later than a mark."""
     return step is not None and mark is not None and not reached(mark, step)
+
+
+def mark_after(step: float) -> float:
+    """Return the nearest mark that the step has not reached, so that any later step does."""
+    mark = max(step + 1e-3 if step >= 0.999 else step / 0.999, 1e-9)  # just beyond the tolerance of `reached`
+    while reached(step, mark):
+        mark = math.nextafter(mark, math.inf)
+    return mark
 
 
 class Objective(Struct, frozen=True):

@@ -189,11 +189,14 @@ class Held(Struct, tag="held"):
     configuration: Index
 
 
-class Stopped(Struct, tag="stopped"):
+class Stopped(Struct, tag="stopped", omit_defaults=True):
+    """A schedule ended a configuration's training at a step, where its objective had this value."""
+
     configuration: Index
     step: Step | None
     value: float | None
     reason: str
+    done: bool = False  # it has trained enough, so its trials end as `done` and not as `stopped`
 
 
 Event = (

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import assert_never
 
 from besom.state import events as e
-from besom.state.attempts import reached
+from besom.state.attempts import passed, reached
 from besom.state.scoring import state_of
 from besom.state.trials import Configuration, Curve, Trial
 
@@ -120,6 +120,16 @@ class SweepState:
             parent=None if event.parent is None else earlier[event.parent],
             confirms=None if event.confirms is None else earlier[event.confirms],
         )
+        original = configuration.confirms
+        if original and original.finish:  # no schedule judges a confirmation, so it trains as far as the original did
+            configuration.until = original.until
+            configuration.finish = e.Stopped(
+                configuration=configuration.number,
+                step=original.finish.step,
+                value=None,
+                reason="it repeats a configuration that was done at this step",
+                done=True,
+            )
         earlier.append(configuration)
         if event.memo is not None:
             cell = repr(event.cell)
@@ -178,6 +188,27 @@ class SweepState:
         if not trial.steps_spent and event.status in ("done", "failed"):
             trial.steps_spent = 1.0  # so that a budget of steps ends even if none are reported
         self._set_status(trial, event.status)
+        if trial.configuration.finish:
+            self._finish(trial)
+
+    def _finish(self, trial: Trial) -> None:
+        """Make a trial `done` if it has reached the step at which its schedule finished its configuration."""
+        if trial.status not in ("queued", "paused", "done"):
+            return
+        objectives = self.definition.objectives
+        curve = trial.curves.get(objectives[0].name) if objectives else None
+        last_step = curve.first_reaching(trial.configuration.until) if curve else None
+        if last_step is None:
+            return
+        is_saved = any(reached(checkpoint.step, last_step) for checkpoint in trial.checkpoints)
+        had_its_chance = trial.end is not None and trial.end.cause in ("finished", "obeyed")
+        if trial.saves and not (is_saved or had_its_chance):
+            self._set_status(trial, "queued")  # it trains to that step again, for the checkpoint
+            return
+        # One that ran ahead counts as of that step, unless the checkpoint that it leaves is of a later one.
+        if passed(trial.step, last_step) and not any(passed(saved.step, last_step) for saved in trial.checkpoints):
+            _rewind(trial, last_step)
+        self._set_status(trial, "done")
 
     def _decide(self, configuration: Configuration, event: e.Allowed | e.Held | e.Stopped) -> None:
         configuration.decisions += 1
@@ -189,6 +220,10 @@ class SweepState:
                 waits = trial.status in ("paused", "stopped")
                 if waits and not reached(trial.scored_step(self.definition.objectives), event.until):
                     self._set_status(trial, "queued")
+        elif isinstance(event, e.Stopped) and event.done:
+            configuration.finish = event
+            for trial in configuration.trials:
+                self._finish(trial)
         elif isinstance(event, e.Stopped):
             configuration.stop = event
             for trial in configuration.trials:

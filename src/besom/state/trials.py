@@ -39,6 +39,10 @@ class Curve:
             self.steps.pop()
             self.values.pop()
 
+    def first_reaching(self, mark: float | None) -> float | None:
+        """Return the first step that reaches the mark, or None if none does."""
+        return next((step for step in self.steps if reached(step, mark)), None)
+
     def scored(self, objective: Objective, rule: str, mark: float | None = None) -> int:
         """The index of the report that counts, among those up to the first that reaches `mark`."""
         last = len(self.steps) - 1
@@ -65,7 +69,8 @@ class Configuration(Struct, eq=False):
     confirms: Configuration | None = None
     held: bool = False
     decisions: int = 0  # how many a schedule has made about it
-    stop: Stopped | None = None
+    stop: Stopped | None = None  # the decision that cut it short
+    finish: Stopped | None = None  # the decision that it is done, once its trials have reached `until`
     aside: str = ""
     trials: list[Trial] = []
 
@@ -114,6 +119,13 @@ class Trial(Struct, eq=False):
     @property
     def aside(self) -> str:
         return self.configuration.aside or self.rep_aside
+
+    @property
+    def stop_event(self) -> Stopped | None:
+        """The schedule's decision that ended the trial, as `stopped` or as `done`, if one did."""
+        if self.status == "stopped":
+            return self.configuration.stop
+        return self.configuration.finish if self.status == "done" else None
 
     @property
     def run_id(self) -> str:
