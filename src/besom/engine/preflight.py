@@ -120,7 +120,7 @@ class _Checker:
         most = max(MOST_DRAWN // len(spec.cells), _PROBES) if thorough and samples else _PROBES
         wanted, found = min(samples or PREVIEWED, max(most, PREVIEWED if fixed_order else 0)), 0
         guesses = start_values(spec, cell)
-        if spec.search.method == "ladder":
+        if spec.search.plugin.builds_own_space:
             guesses = [cell.decode([0.5] * len(cell.dimensions))]
         certain = list(filter(None, map(sampler.admit, guesses)))
         for candidate in islice(_chain(certain, sampler), wanted):
@@ -210,7 +210,7 @@ class _Checker:
         if same := [cell for cell, _ in short if not cell.dimensions]:
             self.findings.repeats = sum(map(spec.reps_in, same))
             spec.warnings.append(f"{counted(len(same), 'cell')} would repeat another's configuration, and will not run")
-        if small := [found for cell, found in short if cell.dimensions and spec.search.method != "ladder"]:
+        if small := [found for cell, found in short if cell.dimensions and not spec.search.plugin.builds_own_space]:
             cells = counted(len(small), "cell")
             held = counted(min(small), "configuration")
             if self._all_listed:

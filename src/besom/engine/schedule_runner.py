@@ -46,7 +46,9 @@ class ScheduleRunner:
         self._is_grid = not self._first.cell.dimensions
         objective = recorder.spec.objectives[0]
         cube = None if self._is_grid else self._first.cube
-        own_points = recorder.spec.search.method in ("bayes", options.default_search) and not self._is_grid
+        search = recorder.spec.search
+        may_stand_in = search.plugin.yields_to_schedule or search.method == options.default_search
+        own_points = may_stand_in and not self._is_grid
         setting = ScheduleContext(cube, own_points, objective.name, objective.loss(1.0), self._first.cell.dimensions)
         self._schedule = options.build(setting)
         self._runs: list[Run] = []

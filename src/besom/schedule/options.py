@@ -13,6 +13,7 @@ from besom.common.units import tidy
 from besom.schedule.builtin_options import DEFAULT_ETA, Eta
 from besom.schedule.method_options import MaxStep, MethodOptions
 from besom.schedule.registry import SCHEDULES, schedule_traits
+from besom.search.registry import searcher_plugin
 
 if TYPE_CHECKING:
     from besom.schedule.protocol import Schedule, ScheduleContext
@@ -70,8 +71,8 @@ class ScheduleOptions(_StoredKeys):
         return self
 
     @property
-    def default_search(self) -> str | None:
-        """The searcher that `search = "auto"` means beside this schedule, or None if it has no say in that."""
+    def default_search(self) -> str:
+        """The searcher that `search = "auto"` means beside this schedule."""
         return schedule_traits(self.method).default_search
 
     @property
@@ -104,8 +105,8 @@ class ScheduleOptions(_StoredKeys):
             samples: The number of configurations in each cell's search, or None if it is open-ended.
             reps: The most reps that any cell has.
         """
-        if search == "ladder":
-            raise InputError("the ladder compares final losses, so no trial may stop early; remove [schedule]")
+        if searcher_plugin(search).needs_final_losses:
+            raise InputError(f"the {search} compares final losses, so no trial may stop early; remove [schedule]")
         self.method_options().check_fit(searched, samples, reps)
 
     def describe(self) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from besom.common.registry import Plugin
+from besom.search.registry import DEFAULT_WITH_OBJECTIVE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,13 +16,13 @@ class SchedulePlugin(Plugin):
     model is a subclass of `schedule.method_options.MethodOptions`.
 
     Args:
-        default_search: The searcher that `search = "auto"` means beside it. With None it has no say in that.
+        default_search: The searcher that `search = "auto"` means beside it. By default, the same as without it.
         clones: Whether it starts trials from the checkpoints of others. Trials then save wherever they are judged.
         judges_as_logged: Whether it sees each report as it is. Otherwise it sees the best so far under score = "best".
         judges_every_report: Whether it judges each run on its own at every report, as `EveryReportSchedule` does.
     """
 
-    default_search: str | None = None
+    default_search: str = DEFAULT_WITH_OBJECTIVE
     clones: bool = False
     judges_as_logged: bool = False
     judges_every_report: bool = False
@@ -32,19 +33,16 @@ SCHEDULES: dict[str, SchedulePlugin] = {
         summary="A model of the learning curves picks the paused or new trial that is worth most for its cost.",
         implementation="besom.schedule.auto:Auto",
         options="besom.schedule.builtin_options:AutoOptions",
-        default_search="bayes",
     ),
     "asha": SchedulePlugin(
         summary="Asynchronous successive halving: at each rung, only the best 1 in eta go on.",
         implementation="besom.schedule.asha:Asha",
         options="besom.schedule.builtin_options:AshaOptions",
-        default_search="bayes",
     ),
     "hyperband": SchedulePlugin(
         summary="Brackets of successive halving, from many short trials to a few full ones.",
         implementation="besom.schedule.hyperband:Hyperband",
         options="besom.schedule.builtin_options:HyperbandOptions",
-        default_search="bayes",
     ),
     "bohb": SchedulePlugin(
         summary="Hyperband, with a searcher that learns from the longest trainings of which there are enough.",
@@ -56,7 +54,6 @@ SCHEDULES: dict[str, SchedulePlugin] = {
         summary="A trial stops if it is worse than the median of the others at the same step.",
         implementation="besom.schedule.median:Median",
         options="besom.schedule.builtin_options:MedianOptions",
-        default_search="bayes",
     ),
     "pbt": SchedulePlugin(
         summary="Population-based training: the worst trials give way to mutated clones of the best.",
