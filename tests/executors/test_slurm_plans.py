@@ -83,5 +83,5 @@ def test_a_snapshot_copies_source_links_data_and_is_bounded(project, monkeypatch
         **dict.fromkeys(["lib/weights.bin", "data", "venv"], True),
     }
     monkeypatch.setattr(snapshot, "MOST_BYTES", 7)
-    with pytest.raises(snapshot.TooLarge):
+    with pytest.raises(snapshot.ProjectTooLargeError):
         snapshot.take_snapshot(found, project.root / "sweeps" / "code")

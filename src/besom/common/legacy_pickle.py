@@ -6,20 +6,22 @@ import pickle
 from typing import Any
 
 _MODULES = {
-    "besom.api.on_slurm": "besom.driver.on_slurm",
     "besom.binding.plain": "besom.binding.encoder",
     "besom.binding.wandb": "besom.wandb_compat.arguments",
     "besom.model.attempts": "besom.state.attempts",
     "besom.model.events": "besom.state.events",
     "besom.space.rounding": "besom.wandb_compat.rounding",
+    "besom.spec.clusters": "besom.executors.slurm.options",
     "besom.spec.wandb.stopping": "besom.wandb_compat.stopping",
     "besom.spec.wandb.sweep": "besom.wandb_compat.sweep",
 }
 #: By the module and the name that a pickle holds.
 _NAMES = {
+    ("besom.api.on_slurm", "SlurmRun"): ("types", "SimpleNamespace"),  # only its attributes are read
     ("besom.binding.plain", "Sealed"): ("besom.binding.encoder", "LiteralList"),
     ("besom.common.trees", "Whole"): ("besom.common.trees", "LiteralTable"),
     ("besom.space.distributions", "Law"): ("besom.space.distributions", "Transform"),
+    ("besom.spec.targets", "Program"): ("besom.spec.program", "Program"),
 }
 
 
@@ -27,5 +29,7 @@ class Unpickler(pickle.Unpickler):
     """Finds each class under its present name. Objects keep their attributes, so those must not be renamed."""
 
     def find_class(self, module: str, name: str) -> Any:
-        module, name = _NAMES.get((module, name), (_MODULES.get(module, module), name))
-        return super().find_class(module, name)
+        """Return what a pickle means by a module and a name."""
+        if (module, name) in _NAMES:
+            return super().find_class(*_NAMES[module, name])
+        return super().find_class(_MODULES.get(module, module), name)

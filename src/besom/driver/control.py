@@ -12,55 +12,86 @@ from besom.analysis import listing
 from besom.analysis.database import Database
 from besom.analysis.rows import packed_listing
 from besom.common.errors import BesomError
-from besom.driver.backends import Backend, Note
 from besom.engine.controller import Controller, Listener, RunOutcome
+from besom.executors.backend import Note
+from besom.executors.protocol import Executor
 from besom.spec.sweep import Spec
+from besom.state.events import CodeSeen
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
 from besom.terminal.progress import PlainProgress, is_terminal, may_end_sooner
 
 if TYPE_CHECKING:
     from besom.driver.tracker_processes import Trackers
+    from besom.terminal.live import LiveProgress
 
 
-def control(
+def run_controller(
     spec: Spec,
     writer: FolderWriter,
-    backend: Backend,
+    open_executor: Callable[[int, Note], Executor],
+    code: Callable[[], CodeSeen],
+    since: float,
     retry_failed: bool = False,
     may_leave: Callable[[], bool] | None = None,
-    since: float | None = None,
 ) -> RunOutcome:
-    """A caller that gives `may_leave` sees to signals itself."""
-    seconds = spec.settings.time_budget
-    if is_terminal():
-        from besom.terminal.live import LiveProgress
-    at_most = may_end_sooner(spec)
-    progress = LiveProgress(seconds, at_most) if is_terminal() else PlainProgress(seconds, at_most)
+    """Run a sweep's controller until it ends, is interrupted or leaves.
+
+    Args:
+        spec: The sweep.
+        writer: Holds its folder.
+        open_executor: Takes the epoch of the folder's lease and a way to show a line, and returns the executor.
+        code: Returns the code that an attempt would run now.
+        since: The time from which a time budget counts.
+        retry_failed: Whether to run failed trials again.
+        may_leave: Says when to return and let the attempts go on alone. A caller that gives it handles signals itself.
+    """
     with (
-        closing(progress),
+        closing(_open_progress(spec)) as progress,
         closing(Database(writer.folder, progress.note)) as database,
-        _trackers(spec, writer.folder, progress.note) as trackers,
-        backend.executor(writer, progress.note) as executor,
+        _open_trackers(spec, writer.folder, progress.note) as trackers,
+        closing(open_executor(writer.epoch, progress.note)) as executor,
     ):
-        listeners: list[Listener] = [progress, database, *filter(None, [trackers])]
-        controller = Controller(spec, writer, executor, backend.code, listeners, since)
-        with nullcontext() if may_leave else _interrupting(controller):
+        listeners: list[Listener] = [progress, database]
+        if trackers:
+            listeners.append(trackers)
+        controller = Controller(spec, writer, executor, code, listeners, since)
+        with nullcontext() if may_leave else _interrupt_on_signals(controller):
             try:
-                ending = controller.run(retry_failed, may_leave or bool)
+                ending = controller.run(retry_failed, may_leave or _never)
             except OSError as error:
                 raise BesomError(
                     f"{writer.folder.root}: the run cannot go on: {error}. No finished trial is lost; "
                     "mend that, and repeat the command"
                 ) from None
             database.publish(writer.state)
-            _shelve(writer)
+            _cache_results(writer)
         if trackers:
             trackers.finish(hurried=ending.kind in ("interrupted", "left"))
     return ending
 
 
-def _shelve(writer: FolderWriter) -> None:
+def _never() -> bool:
+    return False
+
+
+def _open_progress(spec: Spec) -> LiveProgress | PlainProgress:
+    if not is_terminal():
+        return PlainProgress(spec.settings.time_budget, may_end_sooner(spec))
+    from besom.terminal.live import LiveProgress
+
+    return LiveProgress(spec.settings.time_budget, may_end_sooner(spec))
+
+
+def _open_trackers(spec: Spec, folder: SweepFolder, note: Note) -> AbstractContextManager[Trackers | None]:
+    if not spec.settings.track:
+        return nullcontext()
+    from besom.driver.tracker_processes import Trackers
+
+    return closing(Trackers(spec, folder, note))
+
+
+def _cache_results(writer: FolderWriter) -> None:
     """Store the list of trials for readers, unless attempts go on and will outdate it."""
     with suppress(OSError):  # they can do without
         if any(trial.status == "running" for trial in writer.state.trials.values()):
@@ -70,22 +101,16 @@ def _shelve(writer: FolderWriter) -> None:
             listing.store(writer.folder, packed)
 
 
-def _trackers(spec: Spec, folder: SweepFolder, note: Note) -> AbstractContextManager[Trackers | None]:
-    if not spec.settings.track:
-        return nullcontext()
-    from besom.driver.tracker_processes import Trackers
-
-    return closing(Trackers(spec, folder, note))
-
-
 @contextmanager
-def _interrupting(controller: Controller) -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
-    if numbers and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # which it is under nohup
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, lambda *_: controller.interrupt()) for number in numbers}
+def _interrupt_on_signals(controller: Controller) -> Iterator[None]:
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # which it is under nohup
+            numbers.append(signal.SIGHUP)
+    earlier_handlers = {number: signal.signal(number, lambda *_: controller.interrupt()) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler or signal.SIG_DFL)

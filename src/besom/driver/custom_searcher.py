@@ -11,6 +11,7 @@ from besom.spec.targets import resolve_reference
 
 
 def load_custom_searcher(spec: Spec, problems: Problems) -> None:
+    """Set `spec.custom_searcher` if the sweep names a class of the user's, or add to `problems` why it cannot be."""
     if not spec.search.is_custom:
         return
     with problems.at("search.method"):

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from besom.binding.shapes import Shape, Signature
-from besom.driver.prepare import Prepared, prepare
+from besom.driver.prepare import PreparedSweep, prepare
 from besom.driver.run import RunOptions
 from besom.driver.script.statements import is_notebook
 from besom.engine.cell_search import run_coroutine
@@ -35,34 +35,38 @@ from besom.terminal.text import assignments, say
 
 
 def debug(source: Source, options: RunOptions) -> bool:
-    """Run the first trial that failed, or else the next that would run. Returns whether it succeeded."""
-    with prepare(source, options.dir, 1, "local") as prepared:
-        prepared.executor.first_fork_server().close()
-        job = _job(prepared)
+    """Run the first trial that failed, or else the next that would run. Return whether it succeeded."""
+    with prepare(source, options.dir, workers=1) as prepared:
+        prepared.fork_server.close()
+        job = _choose_job(prepared)
         os.makedirs(job.dir)
         for name, text in job.files.items():
             Path(job.dir, name).write_text(text, encoding="utf-8")
         writer = claim(job, this_process())
         assert writer
-        environment = prepared.executor.environment(prepared.slots.devices[0]) | context.variables(job)
+        environment = prepared.fork_server.environment | context.variables(job)
         say(f"Debugging {job.name} in {job.dir}. It will not be recorded")
-        with closing(writer), chdir(prepared.spec.workdir), _environment(environment):
+        with closing(writer), chdir(prepared.spec.workdir), _replaced_environment(environment):
             succeeded = _run_command(job) if job.command else _run_function(prepared, job)
     reports = AttemptReader(job.file).read()
     metrics = {name: value for report in reports for name, value in getattr(report, "metrics", {}).items()}
-    say(f"The trial {'ended' if succeeded else 'failed'}" + (f" with {assignments(metrics)}" if metrics else ""))
+    message = "The trial ended" if succeeded else "The trial failed"
+    say(f"{message} with {assignments(metrics)}" if metrics else message)
     return succeeded
 
 
-def _job(prepared: Prepared) -> Job:
-    spec, folder = prepared.spec, prepared.folder
-    for state in (read_state(folder) if folder.exists() else SweepState(), SweepState()):
-        planner = Planner(spec, state, id)
+def _choose_job(prepared: PreparedSweep) -> Job:
+    spec = prepared.spec
+    folder = prepared.folder
+    present_state = read_state(folder) if folder.exists() else SweepState()
+    for state in (present_state, SweepState()):  # if nothing is left to run, the sweep's first trial serves
+        planner = Planner(spec, state, lambda event: None)
         planner.begin(0.0)
         failed = next((trial for trial in state.active_trials() if trial.state == "failed"), None)
         planner.trust()
         run_coroutine(planner.deliberate(work_wanted=failed is None))
-        if trial := failed or planner.pop_ready():
+        trial = failed or planner.pop_ready()
+        if trial:
             break
     assert trial
     folder.create()
@@ -77,7 +81,7 @@ def _job(prepared: Prepared) -> Job:
 
 
 @contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
+def _replaced_environment(variables: dict[str, str]) -> Iterator[None]:
     before, path = dict(os.environ), list(sys.path)
     os.environ.clear()
     os.environ.update(variables)
@@ -99,13 +103,13 @@ def _run_command(job: Job) -> bool:
         return False
 
 
-def _run_function(prepared: Prepared, job: Job) -> bool:
+def _run_function(prepared: PreparedSweep, job: Job) -> bool:
     source, arguments = prepared.spec.source, sys.argv
 
     def load() -> Function:
         if source.function:
             return Function(source.function, source.signature or Signature(Shape(), []), source.objects)
-        return load_function(prepared.target, set_up=False)
+        return load_function(prepared.workload.target, set_up=False)
 
     sys.argv = arguments if source.function and not is_notebook() else arguments[:1]
     with closing(Reporter(job, None)) as reporter:

@@ -13,6 +13,7 @@ from besom.common.errors import InputError
 
 
 def import_paths() -> list[str]:
+    """Return this process's sys.path, in a form that holds in any working directory."""
     return [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
 
 
@@ -34,6 +35,11 @@ def _unimportable_module(function: Callable[..., Any] | None) -> ModuleType | No
 
 
 def dumps(value: Any, function: Callable[..., Any] | None) -> bytes:
+    """Pickle a value. The module of `function` goes with it, if another process could not import that.
+
+    Raises:
+        InputError: It holds something that cannot be pickled.
+    """
     import cloudpickle
 
     module = _unimportable_module(function)

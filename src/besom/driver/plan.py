@@ -10,11 +10,11 @@ from typing import Any
 from besom.common.errors import InputError
 from besom.common.trees import flatten
 from besom.common.units import counted, show_seconds
-from besom.driver.backends import code_files, code_watch
-from besom.driver.prepare import Prepared, prepare
+from besom.driver.prepare import PreparedSweep, prepare
 from besom.engine.reconciliation import reconcile, refuse_changed_target
 from besom.engine.respelling import respelling_warnings
 from besom.engine.staleness import find_staleness
+from besom.executors.registry import DEFAULT_BACKEND
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.state.scoring import objective_rule
@@ -22,47 +22,65 @@ from besom.store.reading import read_state
 from besom.terminal.progress import may_end_sooner
 from besom.terminal.text import assignments, open_end
 
-_SHOWN = 12
+_CELLS_SHOWN = 12
+_TRIALS_SHOWN = 5
 
 
 def plan(
-    source: Source, dir: str | os.PathLike[str] | None, on: str = "local", workers: int | None = None
+    source: Source, dir: str | os.PathLike[str] | None, on: str = DEFAULT_BACKEND, workers: int | None = None
 ) -> tuple[dict[str, Any], list[str]]:
-    """The plan as data, and as lines for a person. The lines leave out the warnings."""
+    """Check a sweep and describe its run, without changing its folder.
+
+    Returns:
+        The plan as data, and as lines for a person. The lines leave out the warnings.
+    """
     with prepare(source, dir, workers, on, to_run=False) as prepared:
         spec = prepared.spec
-        states, aside = _earlier_work(prepared)
-    planned = spec.planned_trials()
+        states, set_aside = _earlier_work(prepared)
+        finished = sum(states[state] for state in ("done", "stopped", "diverged"))
+        trials = spec.planned_trials()
+        remaining = trials
+        if trials:
+            trials -= prepared.preflight.repeats
+            remaining = max(trials - finished - states["failed"], 0)
+        backend_plan = prepared.backend.plan(prepared.workload, remaining)
+
+    preview = [{"params": flatten(params), "command": command} for params, command in prepared.preflight.preview]
     facts: dict[str, Any] = {
         "cells": len(spec.cells),
-        "trials": planned and planned - prepared.findings.repeats,
+        "trials": trials,
         "warnings": spec.warnings,
-        "preview": [{"params": flatten(params), "command": command} for params, command in prepared.findings.preview],
-        "finished": sum(states[state] for state in ("done", "stopped", "diverged")),
+        "preview": preview,
+        "finished": finished,
         "failed": states["failed"],
-        "set_aside": aside.total(),
+        "set_aside": set_aside.total(),
         "dir": str(prepared.folder.root),
+        **backend_plan.facts,
     }
-    lines = [*_overview(prepared, facts["trials"], on), *_space(spec), *_preview(spec, facts["preview"])]
-    if on == "slurm":
-        missing = facts["trials"] and max(facts["trials"] - facts["finished"] - facts["failed"], 0)
-        more_facts, more_lines = _slurm(prepared, workers, missing)
-        facts |= more_facts
-        lines += more_lines
-    if states or aside:
+    lines = [
+        _headline(spec, trials),
+        *_overview(prepared, backend_plan.rows),
+        *_space(spec),
+        *_first_trials(spec, preview),
+        *backend_plan.lines,
+    ]
+    if states or set_aside:
         counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
         lines += ["", f"Already in the folder: {counts or 'nothing that counts'}"]
-        lines += [f"  {counted(count, 'trial')} would be set aside: {reason}" for reason, count in aside.items()]
+        lines += [f"  {counted(count, 'trial')} would be set aside: {reason}" for reason, count in set_aside.items()]
     return facts, lines
 
 
-def _earlier_work(prepared: Prepared) -> tuple[Counter[str], Counter[str]]:
+def _earlier_work(prepared: PreparedSweep) -> tuple[Counter[str], Counter[str]]:
+    """Count the trials that a run would keep, by state, and those that it would set aside, by reason."""
     if not prepared.folder.exists():
         return Counter(), Counter()
-    spec, state = prepared.spec, read_state(prepared.folder)
-    found = reconcile(spec, state)
-    spec.warnings += respelling_warnings(spec, found)
-    staleness = find_staleness(spec, state, code_watch(prepared, frozen=True).current(), code_files(prepared))
+    spec = prepared.spec
+    state = read_state(prepared.folder)
+    reconciled = reconcile(spec, state)
+    spec.warnings += respelling_warnings(spec, reconciled)
+    code = prepared.track_code(frozen=True).current()
+    staleness = find_staleness(spec, state, code, prepared.workload.code_files)
     try:
         refuse_changed_target(spec, state)
         staleness.refuse_another_function()
@@ -71,77 +89,84 @@ def _earlier_work(prepared: Prepared) -> tuple[Counter[str], Counter[str]]:
     else:
         if staleness.trials:
             spec.warnings.append(staleness.warning())
-    return Counter(trial.state for trial in found.kept), found.aside
+    return Counter(trial.state for trial in reconciled.kept), reconciled.aside
 
 
-def _overview(prepared: Prepared, trials: int | None, on: str) -> list[str]:
-    spec, settings = prepared.spec, prepared.spec.settings
+def _has_search(spec: Spec) -> bool:
+    return any(cell.dimensions for cell in spec.cells)
 
-    def span(numbers: set[int], noun: str) -> str:
-        return counted(max(numbers), noun) if len(numbers) == 1 else f"{min(numbers)} to {max(numbers)} {noun}s"
 
+def _count_range(numbers: set[int], noun: str) -> str:
+    if len(numbers) == 1:
+        return counted(max(numbers), noun)
+    return f"{min(numbers)} to {max(numbers)} {noun}s"
+
+
+def _headline(spec: Spec, trials: int | None) -> str:
     factors = [counted(len(spec.cells), "cell")]
-    searches = any(cell.dimensions for cell in spec.cells)
-    if searches:
-        factors.append(span({spec.samples_in(cell) or 0 for cell in spec.cells}, "sample") if trials else "a search")
-    factors.append(span(set(map(spec.reps_in, spec.cells)), "rep"))
-    most = "at most " if may_end_sooner(spec) else ""
-    total = f" = {most}{counted(trials, 'trial')}" if trials else f", {open_end(spec.settings.budget)}"
+    if _has_search(spec):
+        samples = {spec.samples_in(cell) or 0 for cell in spec.cells}
+        factors.append(_count_range(samples, "sample") if trials else "a search")
+    factors.append(_count_range({spec.reps_in(cell) for cell in spec.cells}, "rep"))
+    product = f"{spec.name}: {' × '.join(factors)}"
+    if not trials:
+        return f"{product}, {open_end(spec.settings.budget)}"
+    at_most = "at most " if may_end_sooner(spec) else ""
+    return f"{product} = {at_most}{counted(trials, 'trial')}"
+
+
+def _overview(prepared: PreparedSweep, backend_rows: dict[str, str]) -> list[str]:
+    spec = prepared.spec
+    settings = spec.settings
     rows = {"runs": spec.program.identity or "nothing yet", "objective": objective_rule(spec.definition())}
-    if searches:
+    if _has_search(spec):
         rows["search"] = spec.search.method
     if settings.schedule:
         rows["schedule"] = ("\n" + " " * 13).join(settings.schedule.describe())
     if confirm := settings.confirm:
         rows["confirm"] = f"then each cell's best {confirm.top} again, on {counted(confirm.reps, 'fresh seed')}"
     if budget := settings.budget:
-        limits = [budget.time and show_seconds(budget.time), budget.steps and f"{budget.steps:g} steps in each cell"]
-        rows["budget"] = ", ".join(str(limit) for limit in limits if limit)
-    if on == "local":
-        rows["workers"] = (
-            f"{len(prepared.slots.devices)} on this machine, of {counted(prepared.slots.threads, 'thread')}"
-        )
-    if prepared.loaded and prepared.loaded.fork_hazard:
-        rows["start"] = f"each trial imports anew, since {prepared.loaded.fork_hazard}"
+        limits = []
+        if budget.time:
+            limits.append(show_seconds(budget.time))
+        if budget.steps:
+            limits.append(f"{budget.steps:g} steps in each cell")
+        rows["budget"] = ", ".join(limits)
+    rows |= backend_rows
+    if prepared.workload.fork_hazard:
+        rows["start"] = f"each trial imports anew, since {prepared.workload.fork_hazard}"
     rows["folder"] = str(prepared.folder.root)
-    return [f"{spec.name}: {' × '.join(factors)}{total}", *(f"  {key:<11}{text}" for key, text in rows.items())]
-
-
-def _slurm(prepared: Prepared, workers: int | None, trials: int | None) -> tuple[dict[str, Any], list[str]]:
-    from besom.driver import slurm_requests
-    from besom.executors.slurm import job_files
-    from besom.executors.slurm.submitter import AGENT, array_option
-
-    spec, options = prepared.spec, prepared.slurm
-    hours, sentence = slurm_requests.cost(spec, options, trials)
-    folder = job_files.submission_folder(prepared.folder.root / job_files.FOLDER / "RUN", 0)
-    script = slurm_requests.trial_request(spec, options).script(folder, AGENT, array_option(trials or 1, workers))
-    lines = ["", f"Cost: {sentence}", "", "Job script", *(f"  {line}" for line in script.splitlines() if line)]
-    return {"gpu_hours": hours, "script": script}, lines
+    return [f"  {label:<11}{text}" for label, text in rows.items()]
 
 
 def _space(spec: Spec) -> list[str]:
     lines = []
     if len(spec.cells) > 1:
-        lines += ["", "Cells", *_first([assignments(cell.label) for cell in spec.cells[:_SHOWN]], len(spec.cells))]
+        lines += ["", "Cells", *(f"  {assignments(cell.label)}" for cell in spec.cells[:_CELLS_SHOWN])]
+        if len(spec.cells) > _CELLS_SHOWN:
+            lines.append(f"  ... and {len(spec.cells) - _CELLS_SHOWN:,} more")
     varying = {(path, id(setting)): setting for cell in spec.cells[:1000] for path, setting in cell.varying.items()}
-    texts = dict.fromkeys(
-        f"{path}: {setting.describe()}" + (f", when {setting.when.source}" if setting.when else "")
-        for (path, _), setting in varying.items()
-    )
-    return [*lines, "", "Searched", *(f"  {text}" for text in texts)] if texts else lines
+    descriptions = []
+    for (path, _), setting in varying.items():
+        condition = f", when {setting.when.source}" if setting.when else ""
+        descriptions.append(f"  {path}: {setting.describe()}{condition}")
+    if descriptions:
+        lines += ["", "Searched", *dict.fromkeys(descriptions)]
+    return lines
 
 
-def _preview(spec: Spec, preview: list[dict[str, Any]]) -> list[str]:
-    shown = [*spec.varying, *filter(None, [spec.seed_path])]
-    texts = [
-        shlex.join(trial["command"])
-        if trial["command"]
-        else assignments({path: trial["params"][path] for path in shown if path in trial["params"]} or trial["params"])
-        for trial in preview[:5]
-    ]
-    return ["", "First trials", *_first(texts, len(texts))] if texts else []
-
-
-def _first(texts: list[str], total: int) -> list[str]:
-    return [f"  {text}" for text in texts] + ([f"  ... and {total - len(texts):,} more"] if total > len(texts) else [])
+def _first_trials(spec: Spec, preview: list[dict[str, Any]]) -> list[str]:
+    if not preview:
+        return []
+    shown_paths = list(spec.varying)
+    if spec.seed_path:
+        shown_paths.append(spec.seed_path)
+    lines = ["", "First trials"]
+    for trial in preview[:_TRIALS_SHOWN]:
+        params = trial["params"]
+        if trial["command"]:
+            lines.append(f"  {shlex.join(trial['command'])}")
+        else:
+            shown = {path: params[path] for path in shown_paths if path in params}
+            lines.append(f"  {assignments(shown or params)}")
+    return lines

@@ -8,43 +8,81 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
-from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from besom.binding.shapes import Shape
-from besom.common.errors import InputError, Problems, brief, reading, suggest
+from besom.common.errors import InputError, Problems, brief, reading
 from besom.driver import pickling
 from besom.driver.custom_searcher import load_custom_searcher
 from besom.driver.script.capturing import capture
+from besom.driver.workload import make_trial_setup, make_workload
 from besom.engine.preflight import PreflightResult, check_configurations
-from besom.executors.local import LocalExecutor
-from besom.executors.machine import DEVICES_VARIABLE, MOST_WORKERS, Slots, divide_into_slots
+from besom.executors.backend import Backend, Placement
+from besom.executors.fork_server import ForkServer
+from besom.executors.machine import MOST_WORKERS
+from besom.executors.registry import BACKENDS, DEFAULT_BACKEND, find_backend
+from besom.executors.workload import Workload
 from besom.runner.channel import Loaded, Target
 from besom.runner.loading import is_loading
-from besom.spec.clusters import RayOptions, SlurmOptions, read_ray, read_slurm
+from besom.spec.program import Program
 from besom.spec.resolve import resolve
 from besom.spec.settings import Settings, misplaced_key, read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
-from besom.spec.targets import Program, read_program
+from besom.spec.targets import read_program
 from besom.store.folder import SweepFolder
 
-EXECUTORS = ("local", "slurm", "ray")
+if TYPE_CHECKING:
+    from besom.engine.provenance import CodeTracker
+
 _LONGEST_VARIABLE = 128_000  # Linux allows 128 KiB, with the name
 
 
-@dataclass
-class Prepared:
+@dataclass(kw_only=True)
+class PreparedSweep:
+    """A sweep that has been checked, with the backend that is to run it.
+
+    Attributes:
+        spec: The sweep.
+        folder: Its folder, which may not exist yet.
+        preflight: What trying its first configurations has shown.
+        backend: Where its trials run.
+        workload: What the backend is told of them.
+        fork_server: The process on this machine that has imported the target.
+        loaded: What that import has shown, if the target is a function.
+    """
+
     spec: Spec
     folder: SweepFolder
-    findings: PreflightResult
-    slots: Slots
-    target: Target
-    executor: LocalExecutor
-    loaded: Loaded | None  # if the target is a function
-    slurm: SlurmOptions
-    ray: RayOptions
+    preflight: PreflightResult
+    backend: Backend
+    workload: Workload
+    fork_server: ForkServer
+    loaded: Loaded | None
+
+    def check_backend(self) -> Placement:
+        """Have the backend accept the run, or raise an InputError."""
+        if not self.backend.reuses_fork_server:
+            self.fork_server.close()
+        with reading(self.spec.source.label):
+            return self.backend.check(self.workload)
+
+    def track_code(self, frozen: bool) -> CodeTracker:
+        """Return a tracker of the code's revision. If it is `frozen`, trials run the code as it is now."""
+        # These are slow to import, which would hold up the start of the fork server.
+        from besom.engine.provenance import CodeTracker
+        from besom.engine.sources.functions import fingerprint
+        from besom.engine.sources.survey import survey
+
+        spec = self.spec
+        files = self.workload.code_files
+        versions = self.loaded.versions if self.loaded else {}
+        function = fingerprint(spec.source.function, spec.workdir)
+        survey_code = partial(survey, spec, files, self.folder.root, function)
+        return CodeTracker(spec.workdir, files, versions, frozen, survey_code)
 
 
 @contextmanager
@@ -52,20 +90,31 @@ def prepare(
     source: Source,
     dir: str | os.PathLike[str] | None,
     workers: int | None,
-    on: str,
+    on: str = DEFAULT_BACKEND,
     to_run: bool = True,
     preload: Sequence[str] = (),
-) -> Iterator[Prepared]:
-    """Raises one InputError with every problem. It imports the modules in `preload` while it waits for the function."""
-    if on not in EXECUTORS:
-        raise InputError(f"unknown place {brief(on)}; {suggest(str(on), EXECUTORS)}", "--on")
+) -> Iterator[PreparedSweep]:
+    """Check a sweep against its target, and hold the backend and the import for the length of a `with` block.
+
+    Args:
+        source: The sweep as it was written.
+        dir: Its folder, if that is not the usual one.
+        workers: How many trials may run at once, if the user has said.
+        on: The name of the backend.
+        to_run: Whether the sweep is about to run, and is not only being planned.
+        preload: Modules to import here while another process imports the function.
+
+    Raises:
+        InputError: With every problem that the sweep has.
+    """
+    find_backend(on)
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MOST_WORKERS):
         raise InputError(f"it must be a whole number from 1 to {MOST_WORKERS}, not {workers!r}", "--workers")
     if is_loading():
         raise InputError("a besom.Sweep is run while its own function is being imported")
     with ExitStack() as stack:
         with reading(source.label):
-            prepared = _prepare(source, dir, workers, on, to_run, preload, stack)
+            prepared = _prepare(source, dir=dir, workers=workers, on=on, to_run=to_run, preload=preload, stack=stack)
         yield prepared
 
 
@@ -77,42 +126,79 @@ def _prepare(
     to_run: bool,
     preload: Sequence[str],
     stack: ExitStack,
-) -> Prepared:
+) -> PreparedSweep:
     problems = Problems()
+    warnings: list[str] = []
     settings, dropped = read_settings(source.table, problems)
-    folder = SweepFolder(source.folder() if dir is None else dir) if "name" not in dropped else SweepFolder(".")
-    settings = source.wandb.complete(settings, source.default_name) if source.wandb else settings
-    program, target = Program(), Target()
-    doubts: list[str] = []
+    if "name" in dropped:
+        folder = SweepFolder(".")
+    else:
+        folder = SweepFolder(source.folder() if dir is None else dir)
+    settings = source.format.complete(settings, source.default_name)
+
+    program = Program()
+    target = Target()
     if dropped.isdisjoint({"function", "command"}):
         with problems.at():
-            program = _program(source, settings, to_run, doubts)
-            target = _target(source, settings, program, stack, doubts)
-    slots = _slots(settings, workers, to_run, problems) if on == "local" else Slots([None], 1, [])
-    workdir = str(source.workdir or source.root)
+            program = read_program(source, settings, to_run, warnings)
+            target = _make_target(source, settings, program, stack, warnings)
+
     _check_variables(settings.env)
-    executor = stack.enter_context(closing(LocalExecutor(target, slots, workdir, str(folder.root), settings.env)))
-    template, loaded = executor.first_fork_server(), None
-    slurm = read_slurm(settings.slurm if on == "slurm" else {}, problems, misplaced_key)
-    ray = read_ray(settings.ray if on == "ray" else {}, problems, misplaced_key)
+    backend = stack.enter_context(closing(_make_backend(on, settings, problems)))
+    setup = make_trial_setup(source, settings, target, folder.root, workers)
+    fork_server = backend.start_fork_server(setup, to_run, problems)
+    loaded = None
     if target.is_function:
-        for module in takewhile(lambda _: not template.has_answered(), preload):
-            import_module(module)
+        _import_while_waiting(preload, fork_server)
         with problems.at():
-            loaded = template.loaded()
-            doubts += loaded.warnings
+            loaded = fork_server.loaded()
+            warnings += loaded.warnings
+
     spec = resolve(source, settings, dropped, program, loaded.shape if loaded else Shape(), problems)
-    spec.warnings += doubts + slots.notes
+    spec.warnings += warnings + backend.warnings
     if settings.track:
         from besom.driver.tracker_processes import check_trackers
 
         check_trackers(spec, to_run, problems)
     load_custom_searcher(spec, problems)
     with problems.at():
-        findings = check_configurations(spec, folder, template.refusals if loaded else None, problems)
+        preflight = check_configurations(spec, folder, fork_server.refusals if loaded else None, problems)
     problems.raise_any()
-    executor.may_start_ahead = spec.is_fixed and settings.resources.ranks == 1
-    return Prepared(spec, folder, findings, slots, target, executor, loaded, slurm, ray)
+
+    fork_hazard = loaded.fork_hazard if loaded else ""
+    return PreparedSweep(
+        spec=spec,
+        folder=folder,
+        preflight=preflight,
+        backend=backend,
+        workload=make_workload(spec, setup, _code_files(program, loaded), fork_hazard),
+        fork_server=fork_server,
+        loaded=loaded,
+    )
+
+
+def _make_backend(name: str, settings: Settings, problems: Problems) -> Backend:
+    """Only this backend's table is read, so that one sweep file serves everywhere."""
+    entry = BACKENDS[name]
+    options = entry.options_model().read(getattr(settings, name, {}), name, problems, misplaced_key)
+    backend: Backend = entry.load()(options)
+    return backend
+
+
+def _import_while_waiting(modules: Sequence[str], fork_server: ForkServer) -> None:
+    for module in modules:
+        if fork_server.has_answered():
+            return
+        import_module(module)
+
+
+def _code_files(program: Program, loaded: Loaded | None) -> list[Path]:
+    """Those that the target is known to be in."""
+    if program.files:
+        return list(program.files)
+    if loaded and os.path.isfile(loaded.file):
+        return [Path(loaded.file)]
+    return []
 
 
 def _check_variables(variables: Mapping[str, str]) -> None:
@@ -123,39 +209,30 @@ def _check_variables(variables: Mapping[str, str]) -> None:
             raise InputError("a variable cannot hold a NUL, or over 128 kB; put the value in a file", f"env.{name}")
 
 
-def _program(source: Source, settings: Settings, to_run: bool, warnings: list[str]) -> Program:
-    if source.wandb:
-        from besom.wandb_compat.target import read_wandb_program
-
-        return read_wandb_program(source, settings, to_run, warnings)
-    return read_program(source, settings)
-
-
-def _target(source: Source, settings: Settings, program: Program, stack: ExitStack, warnings: list[str]) -> Target:
+def _make_target(source: Source, settings: Settings, program: Program, stack: ExitStack, warnings: list[str]) -> Target:
+    """Say how another process finds the function. The stack holds the file of what has to be pickled for it."""
     if program.command or not program.identity:
         return Target()
     pickled = pickling.dumps((source.function, source.signature, source.objects), source.function)
     script = capture(source.function, pickled, program.reference)
     warnings += script.warnings
-    has_payload = source.function or source.objects or script.set_up.steps
-    paths = pickling.import_paths() if has_payload else []
+
+    paths = []
     if program.reference:
-        paths = [str(source.root), *([str(Path.cwd())] if not program.files else []), *paths]
-    target = Target(program.reference, None, paths, settings.reuse_workers and settings.resources.ranks == 1)
-    if has_payload:
-        file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the stack closes it
-        file.write(pickle.dumps(script.set_up) + pickled)
-        file.flush()
-        target.payload = file.fileno()
-    return target
+        paths.append(str(source.root))
+        if not program.files:
+            paths.append(str(Path.cwd()))
+    payload = None
+    if source.function or source.objects or script.set_up.steps:
+        paths += pickling.import_paths()
+        payload = store_payload(pickle.dumps(script.set_up) + pickled, stack)
+    reuse = settings.reuse_workers and settings.resources.ranks == 1
+    return Target(reference=program.reference, payload=payload, paths=paths, reuse=reuse)
 
 
-def _slots(settings: Settings, workers: int | None, to_run: bool, problems: Problems) -> Slots:
-    resources = settings.resources
-    listed = settings.env.get(DEVICES_VARIABLE, os.environ.get(DEVICES_VARIABLE))
-    try:
-        return divide_into_slots(workers, resources.cpus, resources.gpus, resources.memory, listed, resources.ranks)
-    except InputError as error:
-        if to_run:
-            problems.add(*error.problems[0])
-        return Slots([None], 1, [str(error)])
+def store_payload(content: bytes, stack: ExitStack) -> int:
+    """Return the descriptor of a temporary file with a target's pickles, which lasts until the stack is closed."""
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the stack closes it
+    file.write(content)
+    file.flush()
+    return file.fileno()

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from besom.common.errors import reading
 from besom.common.units import counted
-from besom.driver.prepare import Prepared, prepare
+from besom.driver.prepare import PreparedSweep, prepare
 from besom.engine.reconciliation import refuse_changed_target
+from besom.executors.backend import Placement
+from besom.executors.registry import DEFAULT_BACKEND, queue_backends
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.state.endings import was_killed
@@ -28,57 +31,94 @@ from besom.terminal.text import open_end, say, shown_path
 if TYPE_CHECKING:
     from besom.engine.controller import RunOutcome
 
-_NEEDED_LATER = ("besom.driver.control", "besom.terminal.summaries", "besom.dashboard.page")
+# These are slow to import. So they are imported inside functions, and ahead of that while the target is.
+_PRELOADED = ("besom.driver.control", "besom.engine.staleness", "besom.terminal.summaries", "besom.dashboard.page")
 _WINNERS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The options of `besom run` that are not keys of the sweep.
+
+    Attributes:
+        dir: The sweep's folder, if that is not the usual one.
+        workers: How many trials may run at once. By default the backend decides.
+        on: The name of the backend.
+        retry_failed: Whether to run failed trials again.
+        keep_results: Whether earlier results hold, though the target or its code has changed.
+        confirm: Whether the user has asked to confirm what the sweep has found.
+    """
+
     dir: str | os.PathLike[str] | None = None
     workers: int | None = None
-    on: str = "local"
+    on: str = DEFAULT_BACKEND
     retry_failed: bool = False
     keep_results: bool = False
     confirm: bool = False
 
 
 class Finished(NamedTuple):
+    """A run that has ended, with the state in which it left the sweep."""
+
     state: SweepState
     folder: SweepFolder
     ending: RunOutcome
 
     @property
     def exit_code(self) -> int:
+        """The command's exit code: 130 if it was interrupted, 1 if it halted or a trial failed, and else 0."""
         if self.ending.kind == "interrupted":
             return 130
-        return int(self.ending.kind == "halted" or self.state.counts["failed"] > 0)
+        if self.ending.kind == "halted" or self.state.counts["failed"]:
+            return 1
+        return 0
 
 
-def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], object] = id) -> Finished:
-    with ExitStack() as stack:
-        prepared = stack.enter_context(prepare(source, options.dir, options.workers, options.on, preload=_NEEDED_LATER))
-        from besom.driver.backends import open_backend, take_over_from_slurm
-        from besom.driver.control import control
+def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], None] | None = None) -> Finished:
+    """Run a sweep to its end, and print its results.
 
-        with reading(source.label):
-            backend = stack.enter_context(open_backend(prepared, options.on, options.workers))
-        with open_folder(prepared, options, backend.code()) as writer:
-            introduce(prepared, backend.size)
-            if options.on == "local" and prepared.loaded and prepared.loaded.fork_hazard:
-                say(f"Each trial imports anew, since {prepared.loaded.fork_hazard}")
-            on_start(prepared.folder)
-            if options.on != "slurm":
-                take_over_from_slurm(prepared.folder)
-            since = search_began(prepared.spec, writer.state, options)
-            ending = control(prepared.spec, writer, backend, options.retry_failed, since=since)
+    Args:
+        source: The sweep as it was written.
+        options: How and where to run it.
+        on_start: Is called once the sweep has been checked and this process holds its folder.
+    """
+    with prepare(source, options.dir, options.workers, options.on, preload=_PRELOADED) as prepared:
+        from besom.driver.control import run_controller
+
+        placement = prepared.check_backend()
+        code = prepared.track_code(frozen=placement.code_is_frozen)
+        with open_folder(prepared, options, code.current()) as writer:
+            announce(prepared, placement)
+            if on_start:
+                on_start(prepared.folder)
+            _cancel_pending_elsewhere(prepared.folder, options.on)
+            ending = run_controller(
+                prepared.spec,
+                writer,
+                open_executor=partial(prepared.backend.open_executor, prepared.workload),
+                code=code.current,
+                retry_failed=options.retry_failed,
+                since=search_began(prepared.spec, writer.state, options),
+            )
     finished = Finished(writer.state, prepared.folder, ending)
     conclude(finished)
     return finished
 
 
+def _cancel_pending_elsewhere(folder: SweepFolder, on: str) -> None:
+    """Another backend's jobs that have yet to start would find their trials taken. Those that run are adopted."""
+    for name, backend in queue_backends(folder.root).items():
+        if name != on:
+            backend.cancel_jobs(folder.root, only_pending=True)
+
+
 def search_began(spec: Spec, state: SweepState, options: RunOptions) -> float:
-    """For a time budget. Asked to confirm what it has found, a sweep searches only for what is left of it."""
-    seconds, spans = spec.settings.time_budget, [span for trial in state.active_trials() for span in trial.spans]
+    """Return the time from which a time budget counts.
+
+    That is now, unless the sweep is asked to confirm what it has found. It then searches only for what is left.
+    """
+    seconds = spec.settings.time_budget
+    spans = [span for trial in state.active_trials() for span in trial.spans]
     if not (seconds and spans and options.confirm and spec.planned_trials() is None):
         return time.time()
     searched = max(end for _, end in spans) - min(start for start, _ in spans)
@@ -86,83 +126,91 @@ def search_began(spec: Spec, state: SweepState, options: RunOptions) -> float:
 
 
 @contextmanager
-def open_folder(prepared: Prepared, options: RunOptions, code: CodeSeen) -> Iterator[FolderWriter]:
-    """Refuses the results of another target, and adds a warning to the spec's if they come from other code."""
-    from besom.driver.backends import code_files
+def open_folder(prepared: PreparedSweep, options: RunOptions, code: CodeSeen) -> Iterator[FolderWriter]:
+    """Hold the sweep's folder for writing. If its results come from other code, the spec gains a warning.
+
+    Raises:
+        InputError: The results are those of another target.
+    """
     from besom.engine.staleness import Staleness, find_staleness
 
     spec = prepared.spec
-    found = Staleness()
+    staleness = Staleness()
 
     def check(state: SweepState) -> None:
-        nonlocal found
+        nonlocal staleness
         with reading(spec.source.label):
-            found = find_staleness(spec, state, code, code_files(prepared))
+            staleness = find_staleness(spec, state, code, prepared.workload.code_files)
             if not options.keep_results:
                 refuse_changed_target(spec, state)
-                found.refuse_another_function()
+                staleness.refuse_another_function()
 
     with FolderWriter(prepared.folder, check) as writer:
-        if found.trials and not options.keep_results:
-            spec.warnings.append(found.warning())
-        elif found.trials or found.unrecorded:
+        if staleness.trials and not options.keep_results:
+            spec.warnings.append(staleness.warning())
+        elif staleness.trials or staleness.unrecorded:
             kept = replace(code, keeps=spec.settings.version)
             writer.state.apply(kept)
             writer.append(kept)
         yield writer
 
 
-def introduce(prepared: Prepared, workers: str) -> None:
+def announce(prepared: PreparedSweep, placement: Placement) -> None:
+    """Print the warnings, and the line with which a run begins."""
     spec = prepared.spec
     for warning in spec.warnings:
         say(f"warning: {warning}")
     if planned := spec.planned_trials():
-        most = "at most " if may_end_sooner(spec) else ""
-        size = most + counted(planned - prepared.findings.repeats, "trial")
+        at_most = "at most " if may_end_sooner(spec) else ""
+        size = at_most + counted(planned - prepared.preflight.repeats, "trial")
     else:
         size = f"trials {open_end(spec.settings.budget)}"
-    say(f"{spec.name}: {size}, {workers}")
+    say(f"{spec.name}: {size}, {placement.summary}")
+    for note in placement.notes:
+        say(note)
 
 
 def conclude(finished: Finished) -> None:
+    """Print a run's results and what to do next, and write its report."""
     from besom.dashboard.page import write_report
     from besom.terminal.summaries import Printer, show_traceback
 
     state, folder, ending = finished
     failed = [trial for trial in state.active_trials() if trial.state == "failed"] if state.counts["failed"] else []
-    if culprit := ending.culprit or (failed[0] if len(failed) == state.counts.total() > 0 else None):
-        show_traceback(culprit, state, folder)
+    if ending.culprit:
+        show_traceback(ending.culprit, state, folder)
+    elif failed and len(failed) == state.counts.total():
+        show_traceback(failed[0], state, folder)
+
     printer = Printer(state, folder)
     printer.counts()
-    for note in ending.notes:
-        printer.line(f"Halted: {note}" if ending.kind == "halted" and note is ending.notes[0] else f"Note: {note}")
+    for index, note in enumerate(ending.notes):
+        label = "Halted" if ending.kind == "halted" and index == 0 else "Note"
+        printer.line(f"{label}: {note}")
     if state.definition.objectives:
         printer.winners(_WINNERS_SHOWN)
     elif state.counts["done"]:
         printer.ranking(_WINNERS_SHOWN)
-    with _sparing_the_run("the findings"):
+    with _warn_on_error("the findings"):
         printer.findings()
     printer.failures()
+
     retriable = [trial for trial in failed if trial.configuration.stop is None]
     if retriable and not state.halted:
         how = "Repeat the command" if all(map(was_killed, retriable)) else "Add --retry-failed"
         printer.line(f"{how} to run the failed trials again")
-    if ending.kind in ("interrupted", "halted"):
-        first = (
-            "Interrupted. Repeat"
-            if ending.kind == "interrupted"
-            else "Mend that, and repeat"
-            if state.halted
-            else "Repeat"
-        )
-        printer.line(f"\n{first} the command to go on from here")
+    if ending.kind == "interrupted":
+        printer.line("\nInterrupted. Repeat the command to go on from here")
+    elif ending.kind == "halted":
+        how = "Mend that, and repeat" if state.halted else "Repeat"
+        printer.line(f"\n{how} the command to go on from here")
     printer.line(f"\nResults are in {shown_path(folder.root)}", wrap=False)
-    with _sparing_the_run("the report"):
+    with _warn_on_error("the report"):
         printer.line(f"The report is {shown_path(write_report(printer.study, folder.root))}", wrap=False)
 
 
 @contextmanager
-def _sparing_the_run(what: str) -> Iterator[None]:
+def _warn_on_error(what: str) -> Iterator[None]:
     """The trials are done and kept, so a fault in describing them must not change the exit code."""
     try:
         yield

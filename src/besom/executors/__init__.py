@@ -1,1 +1,1 @@
-"""Where attempts run. Each executor starts, polls, orders and adopts them."""
+"""Where trials run. Each subpackage is one backend, with an executor that starts, polls and adopts attempts."""

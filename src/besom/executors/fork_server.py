@@ -23,6 +23,7 @@ class ForkServer:
     """Starts importing at once. `loaded` and `refusals` may be asked until the first supervisor is."""
 
     def __init__(self, target: Target, cwd: str, environment: Mapping[str, str]) -> None:
+        self.environment = dict(environment)
         warm = target.is_function
         self._requests, their_requests = socket.socketpair()
         questions, their_questions = socket.socketpair()

@@ -17,12 +17,12 @@ from besom.store.folder import MARKER
 
 MOST_BYTES = 100 << 20
 MOST_FILES = 20_000
-CODE = frozenset({".py", ".pyx", ".sh", ".bash", ".r", ".jl", ".lua", ".js", ".rb", ".pl"})
-SOURCES = CODE | {".toml", ".yaml", ".yml", ".gin", ".cfg", ".ini"}
+CODE_SUFFIXES = frozenset({".py", ".pyx", ".sh", ".bash", ".r", ".jl", ".lua", ".js", ".rb", ".pl"})
+SOURCE_SUFFIXES = CODE_SUFFIXES | {".toml", ".yaml", ".yml", ".gin", ".cfg", ".ini"}
 _MOST_VISITED = 200_000
 
 
-class TooLarge(BesomError):
+class ProjectTooLargeError(BesomError):
     pass
 
 
@@ -33,12 +33,12 @@ class Project:
 
     @property
     def sources(self) -> list[Path]:
-        return [file for file in self.files if file.suffix.lower() in SOURCES]
+        return [file for file in self.files if file.suffix.lower() in SOURCE_SUFFIXES]
 
     def check_size(self, files: Sequence[Path]) -> None:
         size = sum(self.files[file] for file in files)
         if size > MOST_BYTES or len(files) > MOST_FILES:
-            raise TooLarge(
+            raise ProjectTooLargeError(
                 f"{self.top} holds {len(files):,} such files, of {show_bytes(size)}, "
                 f"and the limit is {MOST_FILES:,}, of {show_bytes(MOST_BYTES)}"
             )
@@ -68,7 +68,7 @@ def _walk(top: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(top):
         inner[:] = [name for name in inner if not _is_left_out(Path(folder, name))]
         if (visited := visited + len(names) + len(inner)) > _MOST_VISITED:
-            raise TooLarge(f"{top} holds over {_MOST_VISITED:,} files")
+            raise ProjectTooLargeError(f"{top} holds over {_MOST_VISITED:,} files")
         yield from (Path(folder, name) for name in names)
 
 

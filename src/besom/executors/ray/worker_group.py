@@ -22,7 +22,7 @@ from besom.common.errors import BesomError
 from besom.executors.ray import mirroring
 from besom.executors.ray.cluster import ResourceRequest
 from besom.executors.ray.node import Node, NodeConfig
-from besom.executors.snapshot import Project, TooLarge
+from besom.executors.snapshot import Project, ProjectTooLargeError
 from besom.runner.ranks import rank_job
 from besom.state.attempts import Job
 from besom.store.attempt_files import control_path
@@ -52,7 +52,7 @@ class WorkerSetup:
             if self._packed is None:
                 try:
                     self._packed = self._pack(self._project())
-                except TooLarge as error:
+                except ProjectTooLargeError as error:
                     raise BesomError(
                         f"the code cannot be sent to Ray's nodes: {error}; move it to a folder of its own"
                     ) from None
@@ -62,7 +62,7 @@ class WorkerSetup:
         files = list(project.files)
         try:
             project.check_size(files)
-        except TooLarge as error:
+        except ProjectTooLargeError as error:
             self._note(f"warning: only source files go to Ray's nodes, and no data: {error}")
             project.check_size(files := project.sources)
         data = io.BytesIO()

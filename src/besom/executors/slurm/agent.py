@@ -20,7 +20,7 @@ from besom.executors.machine import trial_environment
 from besom.executors.node_runner import NodeRunner
 from besom.executors.slurm import commands, job_files
 from besom.executors.slurm.requeue import WARNED, CheckpointCleaner, conclude, due_attempt
-from besom.executors.snapshot import SOURCES
+from besom.executors.snapshot import SOURCE_SUFFIXES
 from besom.runner.descendants import kill_orphans
 from besom.runner.loading import in_copy
 from besom.runner.ranks import rank_job
@@ -42,10 +42,10 @@ class Agent:
         self._signals, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in commands.WARNINGS:
+        for number in commands.WARNING_SIGNALS:
             signal.signal(number, lambda *_: None)
         self._submission, self._run = submission, job_files.run_of(submission)
-        self._setting = job_files.read_setting(self._run)
+        self._setting = job_files.read_settings(self._run)
         self._id = commands.own_id()
         self._allocation = f"{self._id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
         self._notice = submission / f"{self._allocation}.notice"
@@ -56,12 +56,12 @@ class Agent:
     def lead(self) -> None:
         work_left = not all(map(self._see_through, self._tickets()))
         if int(os.environ.get("SLURM_NTASKS", 1)) > 1:
-            job_files.append_tickets(self._calls, [None])
+            job_files.append_jobs(self._calls, [None])
         if work_left:
             commands.requeue_self()
 
     def follow(self) -> None:
-        node_runner, calls = self._node_runner, job_files.follow_tickets(self._calls)
+        node_runner, calls = self._node_runner, job_files.follow_jobs(self._calls)
         while True:
             seen = self._calls.name in os.listdir(self._submission)  # listing makes NFS forget that it was missing
             for job in calls.read() if seen else ():
@@ -102,10 +102,9 @@ class Agent:
 
     def _tickets(self, patient: bool = True) -> Iterator[Job]:
         if not job_files.is_pool(self._submission):
-            lines = (self._submission / job_files.TICKETS).read_bytes().split(b"\n")
-            yield job_files.ticket(lines[int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))])
+            yield job_files.read_array_job(self._submission, int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)))
             return
-        feed, busy = job_files.follow_tickets(self._run / job_files.FEED), time.monotonic()
+        feed, busy = job_files.follow_jobs(self._run / job_files.POOL_JOBS), time.monotonic()
         while True:
             idle = time.monotonic() - busy
             fed = idle < 1 or live_holder(Path(self._setting.sweep_dir, "journal"), self._setting.epoch)
@@ -134,7 +133,7 @@ class Agent:
         Path(control_path(job.file)).touch()  # NFS would remember a name that the trial looked for and did not find
         if job.process_group:
             job.process_group = replace(job.process_group, host=socket.gethostname())
-            job_files.append_tickets(self._calls, [job])
+            job_files.append_jobs(self._calls, [job])
         cleaner = CheckpointCleaner(job, self._setting.keep) if self._setting.keep else None
         self._wait_for(job, cleaner)
         reader = AttemptReader(job.file)
@@ -198,7 +197,7 @@ class Agent:
 
 
 def _is_source(word: str) -> bool:
-    return os.path.splitext(word)[1].lower() in SOURCES
+    return os.path.splitext(word)[1].lower() in SOURCE_SUFFIXES
 
 
 def main(submission: str, failed_line: str = "") -> None:

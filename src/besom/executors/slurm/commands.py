@@ -6,14 +6,14 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from besom.common.errors import BesomError, InputError
 from besom.common.units import parse_seconds
 
-WARNINGS = (signal.SIGUSR2, signal.SIGTERM)  # that a job is about to end
+WARNING_SIGNALS = (signal.SIGUSR2, signal.SIGTERM)  # that a job is about to end
 _PATIENCE_SECONDS = 60
 _IDS_A_CALL = 1000
 _USUAL_ARRAY_SIZE = 1000
@@ -52,9 +52,9 @@ def array_of(id: str) -> str:
     return id.partition("_")[0]
 
 
-def call(*command: str, stdin: str = "") -> str:
+def call(*command: str, stdin: str = "", environment: Mapping[str, str] = os.environ) -> str:
     # A user's SQUEUE_ and SCANCEL_ defaults would hide jobs.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    environment = {name: value for name, value in environment.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
         done = subprocess.run(
             command,
@@ -78,8 +78,9 @@ def queue(inside: Path) -> dict[str, QueueEntry]:
     return {id: QueueEntry(id, state, reason, Path(script).parent) for id, state, reason, script in rows}
 
 
-def cancel(ids: Iterable[str], *flags: str) -> None:
+def cancel(ids: Iterable[str], only_pending: bool = False) -> None:
     """A job that cannot be cancelled finds its attempt forbidden when it starts, so a failure here does no harm."""
+    flags = ["--state=PENDING"] if only_pending else []
     listed = sorted(ids)
     for start in range(0, len(listed), _IDS_A_CALL):
         try:

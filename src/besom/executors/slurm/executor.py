@@ -16,7 +16,7 @@ from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.protocol import PollResult
 from besom.executors.slurm import commands, job_files
 from besom.executors.slurm.requeue import STRUCK, job_id
-from besom.executors.slurm.sbatch import Request
+from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.submitter import Submitter
 from besom.state.attempts import ControlMessage, Job, Outcome
 from besom.store.attempt_files import AttemptReader, forbid, next_file, send_control
@@ -42,7 +42,7 @@ class _Attempt:
 class SlurmExecutor(FileExecutor):
     def __init__(
         self,
-        request: Request,
+        request: JobRequest,
         run: Path,
         slots: int,
         workers: int | None,
@@ -71,7 +71,7 @@ class SlurmExecutor(FileExecutor):
     def at_limit(self) -> bool:
         return self._submitter.refused
 
-    def needs_no_one(self) -> bool:
+    def submit_all(self) -> bool:
         """Submit all that is left, behind the jobs of earlier runs. Returns whether every attempt then has a job."""
         earlier = set(self._inherited) - self._unwanted if self._workers else set()
         self._submitter.after = set(map(commands.array_of, earlier))
@@ -79,7 +79,7 @@ class SlurmExecutor(FileExecutor):
         holders = self._holders()
         return all(attempt.holder in holders for attempt in self._attempts.values())
 
-    def refuse_the_stuck(self) -> None:
+    def check_queue(self) -> None:
         """Ask now, for a run that will not stay to see that its jobs can never start."""
         self._refresh()
 
@@ -93,7 +93,7 @@ class SlurmExecutor(FileExecutor):
             attempt.holder = earlier.holder
         elif self._pooled:
             attempt.holder = str(self._run)
-            job_files.append_tickets(self._run / job_files.FEED, [job])
+            job_files.append_jobs(self._run / job_files.POOL_JOBS, [job])
         elif not os.path.exists(job.file):
             self._backlog[job.trial] = job
 
@@ -138,7 +138,8 @@ class SlurmExecutor(FileExecutor):
     def close(self) -> None:
         commands.cancel(self._unwanted)
         if not self._attempts:
-            commands.cancel((id for id, entry in self._queue.items() if self._is_own_pool(entry)), "--state=PENDING")
+            pool = [entry.id for entry in self._queue.values() if self._is_own_pool(entry)]
+            commands.cancel(pool, only_pending=True)
         busy = {job_files.run_of(entry.submission) for entry in self._queue.values()} if self._attempts else set()
         for payload in self._run.parent.glob(f"*/{job_files.PAYLOAD}"):
             if payload.parent not in busy:
@@ -151,11 +152,11 @@ class SlurmExecutor(FileExecutor):
 
         @cache
         def is_outdated(run: Path) -> bool:
-            return job_files.read_setting(run).request != job_files.read_setting(self._run).request
+            return job_files.read_settings(run).request != job_files.read_settings(self._run).request
 
         @cache
         def trials_in(file: Path) -> list[str]:
-            return [job.trial for job in job_files.follow_tickets(file).read()]
+            return [job.trial for job in job_files.follow_jobs(file).read()]
 
         holders: dict[str, str] = {}
         pools: set[Path] = set()
@@ -166,11 +167,11 @@ class SlurmExecutor(FileExecutor):
             if entry.state == "PENDING" and is_outdated(run):
                 self._unwanted.add(entry.id)
             elif not job_files.is_pool(entry.submission):
-                for trial in trials_in(entry.submission / job_files.TICKETS)[entry.element : entry.element + 1]:
+                for trial in trials_in(entry.submission / job_files.ARRAY_JOBS)[entry.element : entry.element + 1]:
                     holders[trial] = entry.id
             elif run not in pools:
                 pools.add(run)
-                holders = dict.fromkeys(trials_in(run / job_files.FEED), str(run)) | holders
+                holders = dict.fromkeys(trials_in(run / job_files.POOL_JOBS), str(run)) | holders
         return holders
 
     @property

@@ -1,13 +1,17 @@
 """The files that tell Slurm jobs what to do.
 
-slurm/RUN/setting.json            what all the jobs of one `besom run` share
-slurm/RUN/feed.jsonl              attempts for its pool, whose jobs take whichever is free
-slurm/RUN/000/N/tickets.jsonl     attempts for the array of one sbatch call, a line for each element; a pool has none
+slurm/RUN/setting.json                what all the jobs of one `besom run` share
+slurm/RUN/feed.jsonl                  attempts for its pool, whose jobs take whichever is free
+slurm/RUN/000/N/tickets.jsonl         attempts for one sbatch call's array, a line for each element; a pool has none
+slurm/RUN/000/controller/sweep.json   what a controller's job is to run
+
+The folder of one sbatch call is called a submission.
 """
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,90 +25,144 @@ from besom.store.attempt_files import LineFollower
 from besom.store.files import publish, tail
 
 FOLDER = "slurm"
-SETTING, FEED, TICKETS, PAYLOAD = "setting.json", "feed.jsonl", "tickets.jsonl", "function.pickle"
-CONTROLLER, SWEEP = "controller", "sweep.pickle"  # in place of N, and what a controller's job is to run
+SETTINGS = "setting.json"
+POOL_JOBS = "feed.jsonl"
+ARRAY_JOBS = "tickets.jsonl"
+PAYLOAD = "function.pickle"
+CONTROLLER = "controller"
+SWEEP = "sweep.json"
+LEGACY_SWEEP = "sweep.pickle"  # what release 0.1.0 wrote in its place
+SETUP = "setup.json"  # the setup lines of a controller's job
 
-_SUBMISSIONS_A_FOLDER = 1000
-_tickets = codec.Decoder(Job | None)
+_SUBMISSIONS_PER_FOLDER = 1000
+_job_decoder = codec.Decoder(Job | None)
 
 
 class RunSettings(Struct):
+    """What all the jobs of one `besom run` share.
+
+    Attributes:
+        target: What trials run.
+        cwd: The folder in which trials start.
+        sweep_dir: The sweep's folder.
+        threads: The threads of each task.
+        own_variables: The variables that the sweep sets. Their values travel in the job's environment, never in a file.
+        setup: The shell lines that run first.
+        max_requeues: How often one trial may be requeued.
+        warning_seconds: The time that a trial has to save, once its job is warned.
+        keep: How many checkpoints a trial keeps, if jobs may delete the others.
+        watched: The code that jobs run from its own place, with the times of its last changes.
+        request: A hash of what the jobs ask of Slurm.
+        epoch: The lease of the controller that feeds the pool.
+    """
+
     target: Target
     cwd: str
     sweep_dir: str
     threads: int
-    own_variables: list[str]  # that the sweep sets. Their values travel in the job's environment, never in a file
+    own_variables: list[str]
     setup: list[str]
     max_requeues: int
     warning_seconds: float
-    keep: int | None  # checkpoints, if jobs may prune them
-    watched: dict[str, int]  # code that jobs run from its own place, with the times of its last changes
-    request: int = 0  # a hash of what its jobs ask of Slurm
-    epoch: int = 0  # of the controller that feeds the pool
+    keep: int | None
+    watched: dict[str, int]
+    request: int = 0
+    epoch: int = 0
 
 
 def jobs_of(sweep_dir: Path) -> dict[str, commands.QueueEntry]:
-    """The sweep's jobs, as far as this host can ask."""
+    """Return the sweep's Slurm jobs by id, as far as this host can ask."""
+    if not (sweep_dir / FOLDER).is_dir():
+        return {}
     try:
-        return commands.queue(sweep_dir / FOLDER) if (sweep_dir / FOLDER).is_dir() else {}
+        return commands.queue(sweep_dir / FOLDER)
     except commands.SlurmError:
         return {}
 
 
+def new_run_folder(sweep_dir: Path) -> Path:
+    """Choose a name for a run's folder, without creating it."""
+    return sweep_dir / FOLDER / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+
+
 def submission_folder(run: Path, number: int) -> Path:
-    return run / f"{number // _SUBMISSIONS_A_FOLDER:03d}" / str(number)
+    """Return the folder of a run's sbatch call of this number."""
+    return run / f"{number // _SUBMISSIONS_PER_FOLDER:03d}" / str(number)
 
 
 def controller_folder(run: Path) -> Path:
+    """Return the submission of a run's controller."""
     return submission_folder(run, 0).with_name(CONTROLLER)
 
 
 def run_of(submission: Path) -> Path:
+    """Return the folder of the run that made a submission."""
     return submission.parent.parent
 
 
-def write_setting(run: Path, setting: RunSettings) -> None:
+def sweep_dir_of(submission: Path) -> Path:
+    """Return the folder of the sweep that a submission belongs to."""
+    return run_of(submission).parent.parent
+
+
+def write_settings(run: Path, settings: RunSettings) -> None:
+    """Create a run's folder, with its settings and an empty list for its pool."""
     run.mkdir(parents=True, exist_ok=True)
-    (run / FEED).touch()
-    publish(run / SETTING, codec.encode(setting))
+    (run / POOL_JOBS).touch()
+    publish(run / SETTINGS, codec.encode(settings))
 
 
-def read_setting(run: Path) -> RunSettings:
-    return codec.Decoder(RunSettings).decode((run / SETTING).read_bytes())  # type: ignore[no-any-return]
+def read_settings(run: Path) -> RunSettings:
+    """Read what `write_settings` wrote."""
+    return codec.Decoder(RunSettings).decode((run / SETTINGS).read_bytes())  # type: ignore[no-any-return]
 
 
-def append_tickets(path: Path, jobs: Iterable[Job | None]) -> None:
+def append_jobs(path: Path, jobs: Iterable[Job | None]) -> None:
+    """Add a line for each attempt to a file. None says that no more will follow."""
     with path.open("ab") as file:
         file.write(b"".join(codec.encode(job) + b"\n" for job in jobs))
 
 
-def ticket(line: bytes) -> Job:
-    return _tickets.decode(line)  # type: ignore[no-any-return]
+def read_array_job(submission: Path, element: int) -> Job:
+    """Return the attempt that an element of an array was submitted for."""
+    lines = (submission / ARRAY_JOBS).read_bytes().split(b"\n")
+    return _job_decoder.decode(lines[element])  # type: ignore[no-any-return]
+
+
+def follow_jobs(path: Path) -> LineFollower:
+    """Return a reader of what `append_jobs` adds to a file."""
+    return LineFollower(str(path), _job_decoder)
 
 
 def discard(submission: Path) -> None:
+    """Delete the folder of a submission that Slurm did not take."""
     for file in submission.iterdir():
         file.unlink()
     submission.rmdir()
 
 
-def follow_tickets(path: Path) -> LineFollower:
-    return LineFollower(str(path), _tickets)
+def revoke_controller(submission: Path) -> None:
+    """Delete what a controller's job is to run, without which it does nothing."""
+    for name in (SWEEP, LEGACY_SWEEP):
+        (submission / name).unlink(missing_ok=True)
 
 
 def is_controller(submission: Path) -> bool:
+    """Return whether a submission's job runs a controller."""
     return submission.name == CONTROLLER
 
 
 def is_pool(submission: Path) -> bool:
-    return not is_controller(submission) and not (submission / TICKETS).exists()
+    """Return whether a submission's jobs take whichever attempt of their run is free."""
+    return not is_controller(submission) and not (submission / ARRAY_JOBS).exists()
 
 
-def is_edited(setting: RunSettings) -> bool:
-    return any(not os.path.exists(file) or os.stat(file).st_mtime_ns != then for file, then in setting.watched.items())
+def is_edited(settings: RunSettings) -> bool:
+    """Return whether code that jobs run from its own place has changed since they were submitted."""
+    return any(not os.path.exists(file) or os.stat(file).st_mtime_ns != then for file, then in settings.watched.items())
 
 
-def log_tail(submission: Path, id: str = "") -> str:
-    """What Slurm, the setup lines and the agent wrote for a job, or for the latest."""
-    logs = sorted(submission.glob(f"{id or '*'}.log"), key=os.path.getmtime)
+def log_tail(submission: Path, job_id: str = "") -> str:
+    """Return the end of what Slurm, the setup lines and the agent wrote for a job, or for the latest."""
+    logs = sorted(submission.glob(f"{job_id or '*'}.log"), key=os.path.getmtime)
     return tail(logs[-1], lines=15) if logs else ""

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.sbatch import Request, TransientSubmitError
+from besom.executors.slurm.sbatch import JobRequest, TransientSubmitError
 from besom.state.attempts import Job
 
-AGENT = "besom.executors.slurm.agent"
+AGENT_MODULE = "besom.executors.slurm.agent"
 _LARGEST_ARRAY = 1000  # whatever the site allows, since the logs of an array's jobs share a folder
 
 
@@ -42,7 +42,7 @@ def _behind(arrays: set[str]) -> dict[str, Any]:
 
 
 class Submitter:
-    def __init__(self, request: Request, run: Path, note: Callable[[str], None]) -> None:
+    def __init__(self, request: JobRequest, run: Path, note: Callable[[str], None]) -> None:
         self.refused = False  # whether Slurm has said "not now", and should be left alone for a while
         self.after: set[str] = set()  # arrays that new ones are to wait for
         self._request, self._run, self._note = request, run, note
@@ -82,10 +82,10 @@ class Submitter:
             folder = job_files.submission_folder(self._run, next(self._numbers))
             folder.mkdir(parents=True)
             if jobs:
-                job_files.append_tickets(folder / job_files.TICKETS, jobs[:size])
+                job_files.append_jobs(folder / job_files.ARRAY_JOBS, jobs[:size])
             array = array_option(size, throttle) if self._largest else {}
             try:
-                job = self._request.submit(folder, AGENT, more | array)
+                job = self._request.submit(folder, AGENT_MODULE, more | array)
             except TransientSubmitError as refusal:
                 if not self._told:
                     self._note(f"Slurm takes no more jobs for now ({refusal}); the rest follow when it does")
