@@ -58,8 +58,8 @@ def test_a_lead_that_the_reps_disagree_on_counts_for_little():
     losses, lucky = (points - 0.3) ** 2 - dip, dip > 0.02
 
     def believed_best(variance):
-        evidence = TrainingData(history_of(points, losses, np.where(lucky, variance, 1e-6)), Encoder(LINE))
-        return evidence.ranked[GaussianProcess.fit(evidence.features, *evidence.columns[0]).fitted.argmin(), 0]
+        data = TrainingData(history_of(points, losses, np.where(lucky, variance, 1e-6)), Encoder(LINE))
+        return data.ranked[GaussianProcess.fit(data.features, *data.objectives[0]).fitted.argmin(), 0]
 
     assert believed_best(variance=1e-6) == pytest.approx(0.8, abs=0.06)
     assert believed_best(variance=0.1) == pytest.approx(0.3, abs=0.11)
@@ -78,9 +78,9 @@ def test_stopped_trials_show_the_way_though_their_losses_are_high():
     short, full = np.linspace(0, 1, 11), np.array([0.7, 0.8, 0.9, 1.0])
     points, progress = np.append(short, full), np.append(np.full(11, 0.1), np.ones(4))
     losses = (points - 0.25) ** 2 + (progress < 1)
-    evidence = TrainingData(history_of(points, losses, progress=progress), Encoder(LINE))
-    model = GaussianProcess.fit(evidence.features, *evidence.columns[0])
-    untried, best_so_far = model.predict(evidence.at(np.array([[0.3], [0.7]])))[0]
+    data = TrainingData(history_of(points, losses, progress=progress), Encoder(LINE))
+    model = GaussianProcess.fit(data.features, *data.objectives[0])
+    untried, best_so_far = model.predict(data.features_at(np.array([[0.3], [0.7]])))[0]
     assert untried < best_so_far
 
 
@@ -155,7 +155,7 @@ def test_the_better_half_has_a_scale_of_its_own_and_only_full_trainings():
     history = history_of(points, [0, 1.002, 1.001, 1, 1.003, 5, 6, 7, np.inf, -1], progress=[0.5, *[1] * 8, 0.5])
     half = TrainingData(history, Encoder(LINE)).better_half()
     assert half.ranked[:, 0] == pytest.approx(points[[3, 2, 1, 4]])
-    assert half.columns[0][0] == pytest.approx([-1.34, -0.45, 0.45, 1.34], abs=0.01)
+    assert half.objectives[0][0] == pytest.approx([-1.34, -0.45, 0.45, 1.34], abs=0.01)
 
 
 def test_a_tie_among_all_the_better_results_does_not_stop_it():

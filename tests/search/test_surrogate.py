@@ -7,10 +7,11 @@ from scipy.stats import norm
 from search.driving import cube_of, unit_params
 
 import besom
-from besom.search.acquisition import HypervolumeGain, log_expected_improvement
+from besom.search.acquisition import log_expected_improvement
 from besom.search.acquisition_optimizer import optimize_acquisition
 from besom.search.features import Encoder
-from besom.search.gp import GaussianProcess, count_settings
+from besom.search.gp import GaussianProcess, count_hyperparameters
+from besom.search.hypervolume import HypervolumeImprovement
 from besom.search.ranking import best_first
 from besom.search.targets import standardise
 
@@ -37,7 +38,7 @@ def test_unordered_values_are_equally_far_apart():
 def test_the_gradient_of_the_likelihood_matches_its_differences():
     rng = np.random.default_rng(0)
     features, targets = Encoder(CUBE)(CUBE.snap(rng.random((15, 3)))), rng.standard_normal(15)
-    settings = rng.normal(-0.5, 0.5, count_settings(features))
+    settings = rng.normal(-0.5, 0.5, count_hyperparameters(features))
 
     def negative_log_likelihood(at):
         return GaussianProcess(features, targets, np.full(15, 0.01), at).negative_log_likelihood()
@@ -66,7 +67,7 @@ def test_expected_improvement_is_exact_and_stays_in_order_far_out():
 
 
 def test_hypervolume_gain_prefers_a_gap_in_the_front():
-    gain = HypervolumeGain(np.array([[0.0, 1.0], [0.1, 0.9], [1.0, 0.0]]), np.random.default_rng(0))
+    gain = HypervolumeImprovement(np.array([[0.0, 1.0], [0.1, 0.9], [1.0, 0.0]]), np.random.default_rng(0))
     gap, crowded, beaten = gain(np.array([[0.5, 0.5], [0.05, 0.92], [0.8, 1.0]]), np.full((3, 2), 1e-3))
     assert gap > crowded > beaten
 

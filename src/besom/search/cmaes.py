@@ -1,4 +1,4 @@
-"""CMA-ES over the ordered parameters, beside a table of odds for each unordered one.
+"""CMA-ES over the ordered parameters, beside a categorical distribution for each unordered one.
 
 The strategy is a function of the history: finished configurations, in the order they were proposed, are cut into
 generations and replayed. So nobody waits for a generation to end, and there is no state to store.
@@ -17,47 +17,65 @@ from besom.search.protocol import History, Proposal
 from besom.search.ranking import best_first
 from besom.space.cube import Cube, Floats
 
-_SIGMA = 0.25
+_DEFAULT_SIGMA = 0.25
 _CANDIDATES = 100
-_PROBES = 32
+_SPREAD_SAMPLES = 32  # the draws from which the Gaussian's spread is estimated
 _FURTHEST_STEP = 3.5  # in standard deviations
-_CONVERGED = 1e-4  # a standard deviation, as a share of the range
-_ODDS_RATE = 0.3
-_STRAY = 0.3  # how many discrete parameters of a candidate, on average, ignore what has been learnt
-_KEPT_GENERATIONS = 32
+_CONVERGED_SPREAD = 1e-4  # a standard deviation, as a share of the range
+_CATEGORICAL_LEARNING_RATE = 0.3
+_MUTATIONS = 0.3  # how many discrete parameters of a candidate, on average, ignore what has been learnt
+_CACHED_GENERATIONS = 32
 
 
 class CmaEs:
-    """`population` is the size of a generation; `sigma` is the first step size, as a share of each range."""
+    """Searcher that moves a Gaussian towards each generation's best points.
+
+    See Hansen (2016), arXiv:1604.00772. The Gaussian's updates are those of the `cmaes` package.
+
+    Args:
+        cube: The searched parameters, scaled to [0, 1].
+        population: Configurations per generation. By default it grows with the number of parameters.
+        sigma: First step size, as a share of each range. Defaults to 0.25.
+    """
 
     def __init__(self, cube: Cube, population: int | None = None, sigma: float | None = None) -> None:
-        self._cube, self._population, self._sigma = cube, population, sigma or _SIGMA
-        # A cache: recent states, each with the results that led to it. A late result undoes only those after it.
-        self._replayed: deque[tuple[int, _Strategy]] = deque(maxlen=_KEPT_GENERATIONS)
+        self._cube = cube
+        self._population = population
+        self._sigma = sigma or _DEFAULT_SIGMA
+        # Recent states, each with the number of results that led to it. A late result undoes only those after it.
+        self._cache: deque[tuple[int, _SearchDistribution]] = deque(maxlen=_CACHED_GENERATIONS)
         self._results = np.empty((0, 0))
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
+        """Propose draws from the distribution that the finished generations lead to."""
         results = np.column_stack([history.points, history.progress, history.losses])[~history.pending]
+        return Proposal(self._replay(results).candidates(rng))
+
+    def _replay(self, results: Floats) -> _SearchDistribution:
+        """Return the distribution after every whole generation in the rows of (point, progress, losses)."""
         unchanged = _common_rows(results, self._results)
-        while self._replayed and self._replayed[-1][0] > unchanged:
-            self._replayed.pop()
+        while self._cache and self._cache[-1][0] > unchanged:
+            self._cache.pop()
         self._results = results
-        if not self._replayed:
-            self._replayed.append((0, _Strategy(self._cube, self._population, self._sigma)))
-        used, strategy = self._replayed[-1]
-        while used + strategy.population <= len(results):
-            generation = results[used : used + strategy.population]
+        if not self._cache:
+            self._cache.append((0, _SearchDistribution(self._cube, self._population, self._sigma)))
+        used, distribution = self._cache[-1]
+        while used + distribution.population <= len(results):
+            generation = results[used : used + distribution.population]
             points, progress, losses = np.split(generation, [len(self._cube), len(self._cube) + 1], axis=1)
-            used, strategy = used + len(generation), strategy.after(points[best_first(losses, progress[:, 0])])
-            self._replayed.append((used, strategy))
-        return Proposal(strategy.candidates(rng))
+            used += len(generation)
+            distribution = distribution.updated(points[best_first(losses, progress[:, 0])])
+            self._cache.append((used, distribution))
+        return distribution
 
 
-class _Strategy:
-    """The search distribution between two generations. It is never changed, only succeeded."""
+class _SearchDistribution:
+    """The search distribution between two generations. It is never changed: an update gives a new one."""
 
     def __init__(self, cube: Cube, population: int | None, sigma: float, restarts: int = 0) -> None:
-        self._cube, self._sigma, self._restarts = cube, sigma, restarts
+        self._cube = cube
+        self._sigma = sigma
+        self._restarts = restarts
         self._ordered = np.flatnonzero(~cube.categorical)
         # The library's rates break down in one dimension, so there it gets a second, which nothing reads.
         size = max(len(self._ordered), 2)
@@ -66,14 +84,18 @@ class _Strategy:
         # An allowed point, towards which those outside a tight region are pulled.
         self._anchor = cube.draw(1, np.random.default_rng(restarts))[0]
         if cube.tight:
-            mean[: len(self._ordered)] = (self._anchor if restarts else cube.centre)[self._ordered]
+            start = self._anchor if restarts else cube.centre
+            mean[: len(self._ordered)] = start[self._ordered]
             widths[: len(self._ordered)] = cube.widths[self._ordered]
-        self._normal = CMA(mean, sigma, population_size=population, cov=np.diag(widths**2))
-        self.population: int = self._normal.population_size
-        self._odds = {int(c): cube.bins[c][:, 1] - cube.bins[c][:, 0] for c in np.flatnonzero(cube.categorical)}
+        self._gaussian = CMA(mean, sigma, population_size=population, cov=np.diag(widths**2))
+        self.population: int = self._gaussian.population_size
+        self._probabilities = {
+            int(column): cube.bins[column][:, 1] - cube.bins[column][:, 0]
+            for column in np.flatnonzero(cube.categorical)
+        }
 
     def candidates(self, rng: np.random.Generator) -> Iterator[Floats]:
-        """Draws, and then the same pulled into a tight region, in case `where` rejects them all."""
+        """Yield draws, and then the same pulled into a tight region, in case `where` rejects them all."""
         drawn = []
         for point in self._draws(rng):
             drawn.append(point)
@@ -81,60 +103,72 @@ class _Strategy:
         if self._cube.tight:
             yield from self._cube.pull_in(np.array(drawn), np.tile(self._anchor, (len(drawn), 1)))
 
-    def _draws(self, rng: np.random.Generator) -> Iterator[Floats]:
-        cube, normal = self._cube, self._seeded(int(rng.integers(2**32)))
-        for _ in range(_CANDIDATES):
-            point = np.empty(len(cube))
-            point[self._ordered] = normal.ask()[: len(self._ordered)]
-            for column, odds in self._odds.items():
-                point[column] = rng.choice(cube.bins[column][:, 2], p=odds)
-            # Without this, a discrete parameter is stuck once the distribution is narrower than a step.
-            strays = cube.discrete & (rng.random(len(cube)) < _STRAY / len(cube))
-            stepped = point + cube.steps * rng.choice([-1, 1], len(cube))
-            point = np.where(strays, np.where(cube.categorical, rng.random(len(cube)), stepped), point)
-            yield np.clip(point, *cube.limits)
-
-    def after(self, ranked: Floats) -> _Strategy:
-        """The strategy that has learnt from a generation, given best first."""
-        normal = self._seeded(self._normal.generation)
-        probes = np.array([normal.ask() for _ in range(max(_PROBES, len(ranked)))])
-        spread = probes.std(axis=0)
-        if self._has_converged(spread[: len(self._ordered)]):
-            return _Strategy(self._cube, self.population, self._sigma, self._restarts + 1)
+    def updated(self, ranked: Floats) -> _SearchDistribution:
+        """Return the distribution that has learnt from a generation, given best first, or a restart if it converged."""
+        gaussian = self._seeded_copy(self._gaussian.generation)
+        samples = np.array([gaussian.ask() for _ in range(max(_SPREAD_SAMPLES, len(ranked)))])
+        spread = samples.std(axis=0)
+        ordered_count = len(self._ordered)
+        if self._has_converged(spread[:ordered_count]):
+            return _SearchDistribution(self._cube, self.population, self._sigma, restarts=self._restarts + 1)
         # An absent parameter gets a fresh draw, which tells the strategy nothing about it.
-        told, seen = probes[: len(ranked)], ranked[:, self._ordered]
-        told[:, : seen.shape[1]] = np.where(np.isnan(seen), told[:, : seen.shape[1]], seen)
+        solutions = samples[: len(ranked)]
+        observed = ranked[:, self._ordered]
+        solutions[:, :ordered_count] = np.where(np.isnan(observed), solutions[:, :ordered_count], observed)
         # A late result or a user's guess may lie far out, and would blow the step size up.
-        told = np.clip(told, normal.mean - _FURTHEST_STEP * spread, normal.mean + _FURTHEST_STEP * spread)
-        normal.tell([(point, float(rank)) for rank, point in enumerate(told)])
+        reach = _FURTHEST_STEP * spread
+        solutions = np.clip(solutions, gaussian.mean - reach, gaussian.mean + reach)
+        gaussian.tell([(point, float(rank)) for rank, point in enumerate(solutions)])
+        better_half = ranked[: len(ranked) // 2]
         successor = copy.copy(self)
-        successor._normal = normal
+        successor._gaussian = gaussian
         successor._anchor = ranked[0]
-        successor._odds = {
-            column: self._odds_after(column, ranked[: len(ranked) // 2, column]) for column in self._odds
+        successor._probabilities = {
+            column: self._updated_probabilities(column, better_half[:, column]) for column in self._probabilities
         }
         return successor
 
-    def _odds_after(self, column: int, leaders: Floats) -> Floats:
-        odds, leaders = self._odds[column], leaders[~np.isnan(leaders)]
-        if not len(leaders):
-            return odds
-        chosen = np.searchsorted(self._cube.bins[column][:, 0], leaders, side="right") - 1
-        votes = np.bincount(chosen, np.arange(len(leaders), 0, -1.0), len(odds))
-        return (1 - _ODDS_RATE) * odds + _ODDS_RATE * votes / votes.sum()  # type: ignore[no-any-return]
+    def _draws(self, rng: np.random.Generator) -> Iterator[Floats]:
+        cube = self._cube
+        gaussian = self._seeded_copy(int(rng.integers(2**32)))
+        for _ in range(_CANDIDATES):
+            point = np.empty(len(cube))
+            point[self._ordered] = gaussian.ask()[: len(self._ordered)]
+            for column, probabilities in self._probabilities.items():
+                point[column] = rng.choice(cube.bins[column][:, 2], p=probabilities)
+            # Without mutations, a discrete parameter is stuck once the distribution is narrower than a step.
+            mutates = cube.discrete & (rng.random(len(cube)) < _MUTATIONS / len(cube))
+            stepped = point + cube.steps * rng.choice([-1, 1], len(cube))
+            mutated = np.where(cube.categorical, rng.random(len(cube)), stepped)
+            yield np.clip(np.where(mutates, mutated, point), *cube.limits)
+
+    def _updated_probabilities(self, column: int, selected: Floats) -> Floats:
+        """Move a column's probabilities towards the selected values, which vote with weights that fall by rank."""
+        probabilities = self._probabilities[column]
+        selected = selected[~np.isnan(selected)]
+        if not len(selected):
+            return probabilities
+        options = np.searchsorted(self._cube.bins[column][:, 0], selected, side="right") - 1
+        votes = np.bincount(options, weights=np.arange(len(selected), 0, -1.0), minlength=len(probabilities))
+        rate = _CATEGORICAL_LEARNING_RATE
+        return (1 - rate) * probabilities + rate * votes / votes.sum()  # type: ignore[no-any-return]
 
     def _has_converged(self, spread: Floats) -> bool:
-        finest = np.maximum(_CONVERGED * self._cube.widths[self._ordered], self._cube.steps[self._ordered] / 10)
-        return bool(len(spread) and ((spread < finest).all() or spread.min() < 1e-12 or spread.max() > 10))
+        if not len(spread):
+            return False
+        cube = self._cube
+        finest = np.maximum(_CONVERGED_SPREAD * cube.widths[self._ordered], cube.steps[self._ordered] / 10)
+        is_degenerate = spread.min() < 1e-12 or spread.max() > 10
+        return bool((spread < finest).all() or is_degenerate)
 
-    def _seeded(self, seed: int) -> CMA:
-        normal = copy.deepcopy(self._normal)
-        normal.reseed_rng(seed)
-        return normal
+    def _seeded_copy(self, seed: int) -> CMA:
+        gaussian = copy.deepcopy(self._gaussian)
+        gaussian.reseed_rng(seed)
+        return gaussian
 
 
 def _common_rows(new: Floats, old: Floats) -> int:
-    """How many rows two tables share before they first differ."""
+    """Count the rows that two tables share before they first differ."""
     count = min(len(new), len(old))
     if not count or new.shape[1] != old.shape[1]:
         return 0

@@ -1,4 +1,4 @@
-"""Losses as a Gaussian process can bear them."""
+"""Warping and standardising losses, so that a Gaussian process can model them."""
 
 from __future__ import annotations
 
@@ -11,30 +11,41 @@ _FAILURE_GAP = 0.2
 
 
 def standardise(losses: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """One objective's losses as targets with zero mean and unit variance, and the noise variance of each.
+    """Turn one objective's losses into targets with zero mean and unit variance.
 
     The order is kept. The better half stays nearly linear and the rest turns logarithmic, because it matters little
     how bad a bad result is. Wide gaps are closed, so that a loss of 1e9 is just the worst, and failures follow it.
+
+    Args:
+        losses: The losses, with infinity for a failure.
+        variances: The variance of each loss, or NaN where it is unknown.
+
+    Returns:
+        The targets, and the noise variance of each.
     """
     finite = np.isfinite(losses)
-    levels, which = np.unique(losses[finite] / 4, return_inverse=True)  # a quarter of any float can be subtracted
+    levels, level_of = np.unique(losses[finite] / 4, return_inverse=True)  # a quarter of any float can be subtracted
     if not len(levels):
         return np.zeros(len(losses)), np.zeros(len(losses))
-    excess = levels - levels[0]
-    excess += excess[len(excess) // 2] or 1.0
-    heights = np.append(0.0, np.minimum(np.diff(np.log(excess)), _WIDEST_GAP).cumsum())
-    targets = np.full(len(losses), heights[-1] + _FAILURE_GAP)
-    targets[finite] = heights[which]
+    shifted = levels - levels[0]
+    shifted += shifted[len(shifted) // 2] or 1.0
+    gaps = np.minimum(np.diff(np.log(shifted)), _WIDEST_GAP)
+    warped = np.append(0.0, gaps.cumsum())
+    targets = np.full(len(losses), warped[-1] + _FAILURE_GAP)
+    targets[finite] = warped[level_of]
+
+    # The logarithm divides a small deviation by the value.
+    deviations = np.minimum(np.sqrt(variances[finite]) / 4, shifted[level_of]) / shifted[level_of]
     noise = np.zeros(len(losses))
-    noise[finite] = _pooled(np.minimum(np.sqrt(variances[finite]) / 4, excess[which]) / excess[which])
+    noise[finite] = _shrunk_variances(deviations)
     spread = targets.std() or 1.0
     return (targets - targets.mean()) / spread, noise / spread**2
 
 
-def _pooled(deviations: Floats) -> Floats:
-    """Variances drawn halfway to their median: two or three reps can agree by luck."""
+def _shrunk_variances(deviations: Floats) -> Floats:
+    """Return variances that are shrunk halfway to their median, since two or three reps can agree by luck."""
     known = ~np.isnan(deviations)
     if not known.any():
         return np.zeros(len(deviations))
-    usual = np.median(deviations[known] ** 2)
-    return np.where(known, (deviations**2 + usual) / 2, usual)
+    median = np.median(deviations[known] ** 2)
+    return np.where(known, (deviations**2 + median) / 2, median)

@@ -1,4 +1,8 @@
-"""The tree-structured Parzen estimator: try next where good configurations are dense and the rest are not."""
+"""The tree-structured Parzen estimator: try next where good configurations are dense and the rest are not.
+
+See Bergstra et al. (2011), "Algorithms for Hyper-Parameter Optimization": the density of the good points is l(x),
+that of the others is g(x), and candidates are drawn from l and ranked by l / g.
+"""
 
 from __future__ import annotations
 
@@ -10,80 +14,96 @@ from besom.search.protocol import History, Proposal
 from besom.search.ranking import best_first, best_of_each
 from besom.space.cube import Cube, Floats
 
-_OPENING = 8
-_GOOD_SHARE = 0.15
+_STARTUP_RESULTS = 8  # until there are this many, points are drawn at random
+_GAMMA = 0.15  # the share of the results that count as good
 _MOST_GOOD = 25
 _MOST_OTHERS = 500
 _CANDIDATES = 48
 _BATCH_DRAWS = 12  # for each point of a batch
-_WIDTH = 1.0
-_LEAST_WIDTH = 0.03
-_SWITCH = 0.25
-_DECAY = 2.0
+_BANDWIDTH = 1.0  # it is divided by the square root of the number of results
+_LEAST_BANDWIDTH = 0.03
+_REDRAW_CHANCE = 0.25  # that a kernel draws an unordered value afresh
+_RANK_WEIGHT_POWER = 2.0
 
 
 class Tpe:
-    """Ranks by progress and then by loss, so it needs nothing more than a history at one budget to serve BOHB."""
+    """Searcher that ranks candidates by the ratio of two kernel density estimates.
+
+    Results are ranked by progress and then by loss, so it needs only a history at one budget to serve BOHB.
+
+    Args:
+        cube: The searched parameters, scaled to [0, 1].
+    """
 
     def __init__(self, cube: Cube) -> None:
         self._cube = cube
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
-        candidates, scores = self._draw(history, _CANDIDATES, rng)
-        return Proposal(candidates[np.argsort(-scores, kind="stable")])
+        """Propose draws from the good density, with the highest density ratio first."""
+        candidates, log_ratios = self._scored_draws(history, _CANDIDATES, rng)
+        return Proposal(candidates[np.argsort(-log_ratios, kind="stable")])
 
     def propose_batch(self, history: History, rng: np.random.Generator, count: int) -> Proposal:
-        return Proposal(best_of_each(*self._draw(history, count * _BATCH_DRAWS, rng), count))
+        """Propose `count` points, each the best of a few draws."""
+        candidates, log_ratios = self._scored_draws(history, count * _BATCH_DRAWS, rng)
+        return Proposal(best_of_each(candidates, log_ratios, count))
 
-    def _draw(self, history: History, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Points from the density of the good, and the logarithm of its ratio to that of the rest at each."""
-        ended = np.flatnonzero(~history.pending)
-        if len(ended) < _OPENING or not history.is_informative:
-            return self._cube.draw(draws, rng), np.zeros(draws)
-        count = min(math.ceil(_GOOD_SHARE * len(ended)), _MOST_GOOD, max((~history.failed[ended]).sum(), 1))
-        best = ended[best_first(history.losses[ended], history.progress[ended])[:count]]
+    def _scored_draws(self, history: History, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return points drawn from l, and log l(x) − log g(x) at each."""
+        finished = np.flatnonzero(~history.pending)
+        if len(finished) < _STARTUP_RESULTS or not history.is_informative:
+            return self._cube.draw(count, rng), np.zeros(count)
+        succeeded = (~history.failed[finished]).sum()
+        good_count = min(math.ceil(_GAMMA * len(finished)), _MOST_GOOD, max(succeeded, 1))
+        good_rows = finished[best_first(history.losses[finished], history.progress[finished])[:good_count]]
         # Running configurations count among the others, which steers parallel workers apart.
-        others = np.delete(history.points, best, axis=0)[-_MOST_OTHERS:]
-        weights = np.arange(count, 0, -1.0) ** _DECAY if history.losses.shape[1] == 1 else np.ones(count)
-        width = max(_WIDTH / math.sqrt(len(ended)), _LEAST_WIDTH)
-        good = _Density(self._cube, history.points[best], weights, width)
-        rest = _Density(self._cube, others, np.ones(len(others)), width)
-        candidates = self._cube.snap(good.draw(draws, rng))
-        return candidates, good.log_at(candidates) - rest.log_at(candidates)
+        others = np.delete(history.points, good_rows, axis=0)[-_MOST_OTHERS:]
+        has_one_objective = history.losses.shape[1] == 1
+        weights = np.arange(good_count, 0, -1.0) ** _RANK_WEIGHT_POWER if has_one_objective else np.ones(good_count)
+        bandwidth = max(_BANDWIDTH / math.sqrt(len(finished)), _LEAST_BANDWIDTH)
+        good = _ParzenEstimator(self._cube, history.points[good_rows], weights, bandwidth)
+        rest = _ParzenEstimator(self._cube, others, np.ones(len(others)), bandwidth)
+        candidates = self._cube.snap(good.draw(count, rng))
+        return candidates, good.log_density(candidates) - rest.log_density(candidates)
 
 
-class _Density:
-    """A kernel over all parameters at once around each point, and one more that is the sweep's own distribution.
+class _ParzenEstimator:
+    """A mixture of a multivariate kernel around each point, and one more that is the prior.
 
     A kernel is flat along a parameter that its point lacks, and a parameter that a candidate lacks is left out.
     """
 
-    def __init__(self, cube: Cube, points: Floats, weights: Floats, width: float) -> None:
+    def __init__(self, cube: Cube, points: Floats, weights: Floats, bandwidth: float) -> None:
         self._cube = cube
         self._centres = np.vstack([points, np.full(len(cube), np.nan)])
         self._weights = np.append(weights, weights.mean()) / (weights.sum() + weights.mean())
         # A kernel narrower than a step would never leave its value.
-        self._widths = np.maximum(width * cube.widths, 0.4 * cube.steps)
+        self._bandwidths = np.maximum(bandwidth * cube.widths, 0.4 * cube.steps)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw points from the mixture."""
         kernels = rng.choice(len(self._weights), count, p=self._weights)
-        centres, fresh = self._centres[kernels], self._cube.draw(count, rng)
-        near = centres + self._widths * rng.standard_normal(fresh.shape)
-        kept = np.where(rng.random(fresh.shape) < _SWITCH, fresh, centres)
-        moved = np.where(self._cube.categorical, kept, np.clip(near, *self._cube.limits))
-        return self._cube.pull_in(np.where(np.isnan(centres), fresh, moved), centres)
+        centres = self._centres[kernels]
+        from_prior = self._cube.draw(count, rng)
+        ordered = centres + self._bandwidths * rng.standard_normal(from_prior.shape)
+        unordered = np.where(rng.random(from_prior.shape) < _REDRAW_CHANCE, from_prior, centres)
+        from_kernels = np.where(self._cube.categorical, unordered, np.clip(ordered, *self._cube.limits))
+        return self._cube.pull_in(np.where(np.isnan(centres), from_prior, from_kernels), centres)
 
-    def log_at(self, points: Floats) -> Floats:
-        """The logarithm of the density, over that of the sweep's own distribution."""
-        logs = np.tile(np.log(self._weights), (len(points), 1))
-        for column, width in enumerate(self._widths):
-            apart = points[:, column, None] - self._centres[:, column]
-            if self._cube.categorical[column]:
-                factor = np.log(_SWITCH + (1 - _SWITCH) * (np.abs(apart) < 1e-9) / self._cube.steps[column])
-            else:
-                factor = -((apart / width) ** 2) / 2 - math.log(
-                    width / self._cube.widths[column] * math.sqrt(2 * math.pi)
-                )
-            logs += np.where(np.isnan(apart), 0.0, factor)
-        peak = logs.max(axis=1)
-        return peak + np.log(np.exp(logs - peak[:, None]).sum(axis=1))  # type: ignore[no-any-return]
+    def log_density(self, points: Floats) -> Floats:
+        """Return the logarithm of the density at each point, relative to that of the prior."""
+        log_terms = np.tile(np.log(self._weights), (len(points), 1))
+        for column in range(len(self._cube)):
+            offsets = points[:, column, None] - self._centres[:, column]
+            log_terms += np.where(np.isnan(offsets), 0.0, self._log_kernel(column, offsets))
+        peak = log_terms.max(axis=1)  # for log-sum-exp
+        return peak + np.log(np.exp(log_terms - peak[:, None]).sum(axis=1))  # type: ignore[no-any-return]
+
+    def _log_kernel(self, column: int, offsets: Floats) -> Floats:
+        if self._cube.categorical[column]:
+            is_same = np.abs(offsets) < 1e-9
+            kernel: Floats = _REDRAW_CHANCE + (1 - _REDRAW_CHANCE) * is_same / self._cube.steps[column]
+            return np.log(kernel)
+        bandwidth = self._bandwidths[column]
+        log_normaliser = math.log(bandwidth / self._cube.widths[column] * math.sqrt(2 * math.pi))
+        return -((offsets / bandwidth) ** 2) / 2 - log_normaliser  # type: ignore[no-any-return]

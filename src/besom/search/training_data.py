@@ -15,7 +15,8 @@ from besom.search.targets import standardise
 from besom.space.cube import Floats
 
 MOST_ROWS = 256  # a fit takes time in the cube of this
-_MOST_BORROWED = 96
+_MOST_NEIGHBOUR_ROWS = 96  # from all neighbours together
+_LEAST_ROWS_PER_NEIGHBOUR = 4
 
 
 class TrainingData:
@@ -23,65 +24,84 @@ class TrainingData:
 
     How far a training got and which cell it ran in are inputs like the parameters, when they vary. So the surrogate
     learns how much an early loss, or another cell's, says about a full training in this one.
+
+    Attributes:
+        features: The inputs of each row.
+        ranked: The point of each row.
+        complete: Which rows are full trainings in this cell.
+        stopped: The points of this cell's trainings that a schedule cut short.
+        objectives: For each objective, the rows' targets and their noise.
     """
 
     def __init__(self, history: History, encode: Encoder) -> None:
-        self._encode, self._with_trends = encode, True
-        parts = [(history, _telling_rows(history, MOST_ROWS))]
-        lenders = [other for other in history.neighbours if other.is_informative]
-        share = min(_MOST_BORROWED, MOST_ROWS - len(parts[0][1])) // max(len(lenders), 1)
-        parts += [(other, _telling_rows(other, share)) for other in lenders if share >= 4]
-        points = np.vstack([part.points[rows] for part, rows in parts])
-        progress = np.concatenate([part.progress[rows] for part, rows in parts])
-        cells = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
-        self._cells, self._any_short = len(parts), bool((progress < 1).any())
-        self.features = self._describe(points, progress, cells)
-        #: The points of the best results, this cell's first.
+        self._encode = encode
+        self._with_trends = True
+        sources = _select_sources(history)
+        points = np.vstack([source.points[rows] for source, rows in sources])
+        progress = np.concatenate([source.progress[rows] for source, rows in sources])
+        cells = np.repeat(np.arange(len(sources)), [len(rows) for _, rows in sources])
+        self._cell_count = len(sources)
+        self._has_partial_trainings = bool((progress < 1).any())
+        self.features = self._features(points, progress, cells)
         self.ranked = points
-        #: Which rows are full trainings in this cell.
         self.complete = (cells == 0) & (progress >= 1)
-        #: The points of this cell's trainings that a schedule cut short.
         self.stopped = points[(cells == 0) & (progress < 1)]
-        #: For each objective, the targets and their noise.
-        self.columns: list[tuple[Floats, Floats]] = []
+        self.objectives: list[tuple[Floats, Floats]] = []
         for k in range(history.losses.shape[1]):
-            scaled = [standardise(part.losses[rows, k], part.variances[rows, k]) for part, rows in parts]
+            scaled = [standardise(source.losses[rows, k], source.variances[rows, k]) for source, rows in sources]
             targets, noise = np.hstack(scaled)
-            self.columns.append((targets, noise))
+            self.objectives.append((targets, noise))
 
-    def at(self, points: Floats) -> Features:
-        """The features of full trainings at these points, in this cell."""
-        features = self._describe(points, np.ones(len(points)), np.zeros(len(points), np.intp))
+    def features_at(self, points: Floats) -> Features:
+        """Return the features of full trainings at these points, in this cell."""
+        features = self._features(points, progress=np.ones(len(points)), cells=np.zeros(len(points), np.intp))
         return features if self._with_trends else replace(features, trends=features.trends[:, :0])
 
     def better_half(self) -> TrainingData:
-        """The better full trainings of this cell, on a scale of their own. They span too little to show trends."""
+        """Return this cell's better full trainings, on a scale of their own. They span too little to show trends."""
         rows = np.flatnonzero(self.complete)[: self.complete.sum() // 2]
         half = copy(self)
         half._with_trends = False
-        half.ranked, half.complete = self.ranked[rows], self.complete[rows]
-        half.features, half.columns = half.at(half.ranked), []
-        for targets, noise in self.columns:
-            spread = max(targets[rows].std(), 1e-9)
-            half.columns.append(((targets[rows] - targets[rows].mean()) / spread, noise[rows] / spread**2))
+        half.ranked = self.ranked[rows]
+        half.complete = self.complete[rows]
+        half.features = half.features_at(half.ranked)
+        half.objectives = []
+        for targets, noise in self.objectives:
+            kept = targets[rows]
+            spread = max(kept.std(), 1e-9)
+            half.objectives.append(((kept - kept.mean()) / spread, noise[rows] / spread**2))
         return half
 
-    def _describe(self, points: Floats, progress: Floats, cells: NDArray[np.intp]) -> Features:
+    def _features(self, points: Floats, progress: Floats, cells: NDArray[np.intp]) -> Features:
         features = self._encode(points)
-        if self._any_short:
+        if self._has_partial_trainings:
             features = features.with_number(0.5 - np.maximum(progress, 0.0) ** 0.25)  # curves are steepest early
-        return features.with_label(cells, self._cells) if self._cells > 1 else features
+        if self._cell_count > 1:
+            features = features.with_label(cells, self._cell_count)
+        return features
 
 
-def _telling_rows(history: History, most: int) -> NDArray[np.intp]:
-    """Finished rows, best first. Of too many: the best, the latest, and an even spread of the rest."""
-    ended = np.flatnonzero(~history.pending)
-    ranked = ended[best_first(history.losses[ended], history.progress[ended])]
+def _select_sources(history: History) -> list[tuple[History, NDArray[np.intp]]]:
+    """Return the histories to learn from, this cell's first, each with the rows to take from it."""
+    own_rows = _select_rows(history, MOST_ROWS)
+    sources = [(history, own_rows)]
+    neighbours = [other for other in history.neighbours if other.is_informative]
+    rows_each = min(_MOST_NEIGHBOUR_ROWS, MOST_ROWS - len(own_rows)) // max(len(neighbours), 1)
+    if rows_each >= _LEAST_ROWS_PER_NEIGHBOUR:
+        sources += [(other, _select_rows(other, rows_each)) for other in neighbours]
+    return sources
+
+
+def _select_rows(history: History, most: int) -> NDArray[np.intp]:
+    """Return finished rows, best first. Of too many, keep the best, the latest, and an even spread of the rest."""
+    finished = np.flatnonzero(~history.pending)
+    ranked = finished[best_first(history.losses[finished], history.progress[finished])]
     if len(ranked) <= most:
         return ranked
     kept = np.zeros(len(history.points), bool)
     kept[ranked[: most // 2]] = True
-    kept[ended[-(most // 4) :]] = True
+    kept[finished[-(most // 4) :]] = True
     rest = ranked[~kept[ranked]]
-    kept[rest[np.linspace(0, len(rest) - 1, most - kept.sum()).astype(int)]] = True
+    evenly_spaced = np.linspace(0, len(rest) - 1, most - kept.sum()).astype(int)
+    kept[rest[evenly_spaced]] = True
     return ranked[kept[ranked]]
