@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import besom
-from besom.space.gaps import Gaps
+from besom.space.violation import ConstraintViolation
 
 NAMES = list("abcdefghij")
 WEIGHTS = dict.fromkeys(NAMES, besom.uniform(0.0, 1.0))
@@ -137,9 +137,9 @@ def test_sifting_many_points_agrees_with_asking_about_each(where):
         "m": {"min": 0.0, "max": 1.0, "when": "kind == 'x'"},
     }
     (cell,) = besom.Optimizer(params, where=where, samples=1)._spec.cells
-    gaps = Gaps(cell)
+    violation = ConstraintViolation(cell)
     points = np.random.default_rng(0).random((400, len(cell.dimensions)))
-    columns = [list(cell.dimensions).index(name) for name in gaps.names]
+    columns = [list(cell.dimensions).index(name) for name in violation.names]
     allowed = [cell.configure(cell.decode(point)) is not None for point in points.tolist()]
     for cautious in (False, True):
-        assert list(gaps(points[:, columns], cautious) == 0) == allowed
+        assert list(violation(points[:, columns], cautious) == 0) == allowed

@@ -13,6 +13,7 @@ Array = NDArray[Any]
 
 
 def whole(name: str, value: object, least: int) -> int:
+    """Return the argument as an int, if it is an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < least:
@@ -21,7 +22,7 @@ def whole(name: str, value: object, least: int) -> int:
 
 
 def real(name: str, value: object, interval: str) -> float:
-    """`interval` is written as in mathematics, such as "(0, 1]"."""
+    """Return the argument as a float, if it lies in an interval that is written as in mathematics, such as "(0, 1]"."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
@@ -33,12 +34,13 @@ def real(name: str, value: object, interval: str) -> float:
 
 
 def one_of(name: str, value: object, *options: object) -> None:
+    """Refuse an argument that is not one of the options, in both type and value."""
     if not any(isinstance(value, type(option)) and value == option for option in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
 def numbers(name: str, value: object) -> Array:
-    """As float32 if it is that or narrower, else float64; not copied if it need not be."""
+    """Return the argument as an array: float32 if it is that or narrower, else float64. It is copied only if need be."""
     try:
         array = to_numpy(value)
     except ValueError:
@@ -50,6 +52,7 @@ def numbers(name: str, value: object) -> Array:
 
 
 def vector(name: str, value: object, size: int | None = None) -> Array:
+    """Return the argument as `numbers` does, if it has one axis, of `size` numbers if that is given."""
     hint = "; Layout.flatten makes one from a tree"
     try:
         array = numbers(name, value)
@@ -63,6 +66,7 @@ def vector(name: str, value: object, size: int | None = None) -> Array:
 
 
 def finite(name: str, array: Array) -> Array:
+    """Return the array, if it holds no NaN or infinity."""
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but has NaN or infinity")
     return array

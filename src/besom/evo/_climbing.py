@@ -8,7 +8,7 @@ import numpy as np
 from besom.evo._checks import Array, one_of
 from besom.evo._noise import Directions
 from besom.evo._shaping import shaped
-from besom.evo._state import State, sealed
+from besom.evo._state import State, read_only
 from besom.evo._strategy import Strategy
 
 ADAM_BETA2 = 0.999
@@ -17,6 +17,8 @@ ADAM_EPSILON = 1e-8
 
 @dataclass(frozen=True, kw_only=True)
 class Climbing(Strategy):
+    """Base class of the strategies that do gradient ascent. The public subclasses describe its settings."""
+
     shaping: Literal["rank", "zscore", "none"] = "rank"
     optimizer: Literal["sgd", "adam"] = "sgd"
     momentum: float = 0.9
@@ -28,41 +30,57 @@ class Climbing(Strategy):
         super().__post_init__()
         one_of("shaping", self.shaping, "rank", "zscore", "none")
         one_of("optimizer", self.optimizer, "sgd", "adam")
-        self._reals("[0, 1)", "momentum")
-        self._reals("(0, 1]", "rate_decay", "sigma_decay")
-        self._reals("[0, inf)", "rate_floor")
+        self._check_reals("[0, 1)", "momentum")
+        self._check_reals("(0, 1]", "rate_decay", "sigma_decay")
+        self._check_reals("[0, inf)", "rate_floor")
         if self.rate_floor > self.rate:
             raise ValueError(f"rate_floor ({self.rate_floor}) must not be above rate ({self.rate})")
 
     def _gradient(self, state: State, directions: Directions, gains: Array) -> Array:
-        """sum(F z) / (N sigma), over mirrored members."""
-        ahead, behind = np.split(shaped(gains, self.shaping), 2)
-        return directions.combine((ahead - behind) / (self.population * state.sigma))
+        """Estimate the gradient as Σ F z / (N sigma), over mirrored members."""
+        plus, minus = np.split(shaped(gains, self.shaping), 2)
+        return directions.combine((plus - minus) / (self.population * state.sigma))
 
-    def _climb(self, state: State, gradient: Array, sigma: float | Array) -> State:
-        """The next state. Only arithmetic that IEEE 754 defines to the bit is used, so all machines agree."""
-        adam, squares = self.optimizer == "adam", None
-        velocity = (1 - self.momentum) * gradient if adam else gradient
-        if state.velocity is not None:
-            velocity = velocity + self.momentum * state.velocity
-        if adam:
-            squares = (1 - ADAM_BETA2) * gradient * gradient
-            if state.squares is not None:
-                squares += ADAM_BETA2 * state.squares
-            step = velocity * (state.rate / (1 - _power(self.momentum, state.round + 1)))
-            step /= np.sqrt(squares / (1 - _power(ADAM_BETA2, state.round + 1))) + ADAM_EPSILON
+    def _step(self, state: State, gradient: Array, sigma: float | Array) -> State:
+        """Return the next state. Only arithmetic that IEEE 754 defines to the bit is used, so all machines agree."""
+        squares = None
+        if self.optimizer == "adam":
+            step, velocity, squares = self._adam(state, gradient)
         else:
+            velocity = self._with_momentum(state, gradient)
             step = state.rate * velocity
         sigma = sigma * self.sigma_decay
         sigma = np.maximum(sigma, self.sigma_floor) if isinstance(sigma, np.ndarray) else max(sigma, self.sigma_floor)
-        rate = max(state.rate * self.rate_decay, self.rate_floor)
-        mean = sealed(np.add(step, state.mean, out=step))
-        squares = None if squares is None else sealed(squares)
-        return State(mean, sigma, rate, state.seed, state.round + 1, sealed(velocity), squares)
+        return State(
+            mean=read_only(np.add(step, state.mean, out=step)),
+            sigma=sigma,
+            rate=max(state.rate * self.rate_decay, self.rate_floor),
+            seed=state.seed,
+            round=state.round + 1,
+            velocity=read_only(velocity),
+            squares=None if squares is None else read_only(squares),
+        )
+
+    def _adam(self, state: State, gradient: Array) -> tuple[Array, Array, Array]:
+        """Return Adam's step, and its first and second moments (Kingma and Ba, 2015, Algorithm 1)."""
+        first_moment = self._with_momentum(state, (1 - self.momentum) * gradient)
+        second_moment = (1 - ADAM_BETA2) * gradient * gradient
+        if state.squares is not None:
+            second_moment += ADAM_BETA2 * state.squares
+        first_bias_correction = 1 - _power(self.momentum, state.round + 1)
+        second_bias_correction = 1 - _power(ADAM_BETA2, state.round + 1)
+        step = first_moment * (state.rate / first_bias_correction)
+        step /= np.sqrt(second_moment / second_bias_correction) + ADAM_EPSILON
+        return step, first_moment, second_moment
+
+    def _with_momentum(self, state: State, update: Array) -> Array:
+        if state.velocity is None:
+            return update
+        return update + self.momentum * state.velocity
 
 
 def _power(base: float, exponent: int) -> float:
-    """By squaring, since the last bit of `**` depends on the maths library."""
+    """Raise to a power by squaring, since the last bit of `**` depends on the maths library."""
     result = 1.0
     for bit in f"{exponent:b}":
         result *= result * base if bit == "1" else result

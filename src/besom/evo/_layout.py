@@ -10,13 +10,34 @@ from typing import Any
 import numpy as np
 
 from besom.evo._checks import Array, vector
-from besom.evo._leaves import is_array, is_weight, maker, to_numpy
+from besom.evo._leaves import is_array, is_weight, leaf_factory, to_numpy
 
 Children = dict[Any, Any]
 
 
 class Layout:
-    """Where each floating-point leaf of `tree` lies in a vector. Other leaves are carried along as they are."""
+    """A layout converts between a nested tree of weights and one vector.
+
+    A tree is made of dicts, lists, tuples, dataclasses and JAX pytrees, with arrays of numpy, torch or JAX. Its
+    floating-point leaves are the weights, in the sorted order of their keys. Other leaves are carried along as they are.
+
+    Args:
+        tree: The tree whose structure is recorded. For a torch module, pass its `state_dict()`.
+
+    Attributes:
+        size: The number of weights.
+
+    Raises:
+        TypeError: If the tree holds complex numbers, or an object that cannot be taken apart.
+        ValueError: If it has no floating-point weights.
+
+    Example:
+        ```python
+        layout = evo.Layout({"matrix": np.zeros((3, 4)), "bias": np.zeros(4)})
+        tree = layout.restore(np.ones(layout.size))
+        vector = layout.flatten(tree)
+        ```
+    """
 
     def __init__(self, tree: Any) -> None:
         self._places: dict[str, tuple[slice, tuple[int, ...]]] = {}
@@ -33,7 +54,17 @@ class Layout:
         self._build = self._builder(tree, "tree")
 
     def flatten(self, tree: Any) -> Array:
-        """A new vector with the weights of a tree of this layout."""
+        """Copy a tree's weights into one vector.
+
+        Args:
+            tree: A tree with the keys and shapes of the first.
+
+        Returns:
+            A new vector. It is float64 if the first tree had a float64 leaf or a Python float, and else float32.
+
+        Raises:
+            ValueError: If a key or a shape does not match.
+        """
         leaves = dict(_weights(tree))
         if unmatched := leaves.keys() ^ self._places.keys():
             path = min(unmatched)
@@ -47,32 +78,46 @@ class Layout:
         return flat
 
     def restore(self, weights: Any) -> Any:
-        """A new tree like the first, with these weights."""
+        """Build a tree from a vector of weights.
+
+        Args:
+            weights: A vector of `size` numbers.
+
+        Returns:
+            A new tree with the first one's containers, libraries, shapes, dtypes and devices.
+
+        Raises:
+            ValueError: If the vector has another size.
+        """
         return self._build(vector("weights", weights, self.size))
 
     def _builder(self, node: Any, path: str) -> Callable[[Array], Any]:
         if path in self._places:
-            (place, shape), make = self._places[path], maker(node)
+            place, shape = self._places[path]
+            make = leaf_factory(node)
             return lambda flat: make(flat[place].reshape(shape))
-        if (opened := _open(node, path)) is None:
+        unpacked = _unpack(node, path)
+        if unpacked is None:
             kept = copy.deepcopy(node)  # a counter in a state_dict goes on changing in place
             return lambda flat: copy.deepcopy(kept)
-        children, close = opened
+        children, repack = unpacked
         builders = {key: self._builder(child, f"{path}[{key!r}]") for key, child in children.items()}
-        return lambda flat: close({key: build(flat) for key, build in builders.items()})
+        return lambda flat: repack({key: build(flat) for key, build in builders.items()})
 
 
 def _weights(node: Any, path: str = "tree") -> Iterator[tuple[str, Any]]:
-    if (opened := _open(node, path)) is not None:
+    unpacked = _unpack(node, path)
+    if unpacked is not None:
+        children, _ = unpacked
         # Sorted, so that all sides agree however their dicts were filled; jax.jit reorders them too.
-        for key in sorted(opened[0], key=lambda key: (0, key) if isinstance(key, int) else (1, str(key))):
-            yield from _weights(opened[0][key], f"{path}[{key!r}]")
+        for key in sorted(children, key=lambda key: (0, key) if isinstance(key, int) else (1, str(key))):
+            yield from _weights(children[key], f"{path}[{key!r}]")
     elif is_weight(node):
         yield path, node
 
 
-def _open(node: Any, path: str) -> tuple[Children, Callable[[Children], Any]] | None:
-    """A container's children and the way to make its like from new ones; None for a leaf."""
+def _unpack(node: Any, path: str) -> tuple[Children, Callable[[Children], Any]] | None:
+    """Return a container's children and a function that makes its like from new ones, or None for a leaf."""
     kind: Any = type(node)
     if isinstance(node, complex) or (is_array(node) and "complex" in str(node.dtype)):
         raise TypeError(f"{path} is complex, and weights must be real")
@@ -87,7 +132,8 @@ def _open(node: Any, path: str) -> tuple[Children, Callable[[Children], Any]] | 
     if isinstance(node, list | tuple):
         make = getattr(kind, "_make", kind)
         return dict(enumerate(node)), lambda children: make(children.values())
-    if (jax := sys.modules.get("jax")) and not jax.tree_util.all_leaves([node]):
+    jax = sys.modules.get("jax")
+    if jax and not jax.tree_util.all_leaves([node]):
         items, definition = jax.tree_util.tree_flatten_with_path(node)
         keyed = {jax.tree_util.keystr(keys): item for keys, item in items}
         return keyed, lambda children: definition.unflatten(children.values())

@@ -27,10 +27,14 @@ def _quantiles(dtype: Any) -> Array:
 
 
 def normal(state: State, skip: int, count: int) -> Array:
-    """Raw bits index a table of quantiles. numpy keeps its bits stable between versions, but not its normals."""
+    """Return `count` of a round's standard normal draws, after the first `skip`.
+
+    Raw bits index a table of quantiles, because numpy keeps its bits stable between versions, but not its normals.
+    """
     bits = np.random.PCG64(np.random.SeedSequence(state.seed, spawn_key=(state.round,)))
     bits.advance(skip // DRAWS_PER_WORD)
-    table, drawn = _quantiles(state.mean.dtype), np.empty(count, state.mean.dtype)
+    table = _quantiles(state.mean.dtype)
+    drawn = np.empty(count, state.mean.dtype)
     for start in range(0, count, CHUNK):
         chunk = drawn[start : start + CHUNK]
         levels = bits.random_raw(math.ceil(chunk.size / DRAWS_PER_WORD)).astype("<u8", copy=False).view("<u2")
@@ -39,21 +43,31 @@ def normal(state: State, skip: int, count: int) -> Array:
 
 
 class Directions:
-    """Some `rows` of a round's directions, drawn when first needed."""
+    """Some of a round's noise vectors z, which are drawn when first needed.
+
+    Args:
+        state: The round's state.
+        rows: Which of the round's directions these are.
+        parts: The number of parts that the weights are cut into.
+        shared: Whether all parts use the same draws.
+    """
 
     def __init__(self, state: State, rows: range, parts: int, shared: bool) -> None:
-        self.state, self.rows, self.parts, self.shared = state, rows, parts, shared
+        self.state = state
+        self.rows = rows
+        self.parts = parts
+        self.shared = shared
         self.length = math.ceil(state.mean.size / parts)
         self._width = self.length * (1 if shared else parts)
 
     @cached_property
     def z(self) -> Array:
-        """Of shape (rows, parts, length), with one part standing for all if they share their noise."""
+        """The draws have shape (rows, parts, length), with one part standing for all if they share their noise."""
         drawn = normal(self.state, self.rows.start * self._width, len(self.rows) * self._width)
         return drawn.reshape(len(self.rows), -1, self.length)
 
     def blocks(self) -> Iterator["Directions"]:
-        """The same directions a few at a time, since all may take as much memory as the population."""
+        """Yield the same directions a few at a time, since all may take as much memory as the population."""
         step = DRAWS_PER_WORD * max(1, BLOCK // (DRAWS_PER_WORD * self._width))  # each begins on a whole word
         if step >= len(self.rows):
             yield self
@@ -62,7 +76,7 @@ class Directions:
             yield Directions(self.state, self.rows[start : start + step], self.parts, self.shared)
 
     def project(self, weights: Array) -> Array:
-        """z · weights for each direction and part, from one matrix product."""
+        """Return z · weights for each direction and part, from one matrix product."""
         rows = split(weights, self.parts)
         if self.z.shape[1] == 1:
             products: Array = self.z[:, 0] @ rows.T
@@ -71,7 +85,7 @@ class Directions:
         return products.astype(np.float64)
 
     def squares(self) -> Array:
-        """z · z for each direction and part, without the padding."""
+        """Return z · z for each direction and part, without the padding."""
         sums = np.zeros((len(self.rows), self.parts))
         full, rest = divmod(self.state.mean.size, self.length)
         sums[:, :full] = row_squares(self.z[:, :full])
@@ -79,19 +93,21 @@ class Directions:
             sums[:, full] = row_squares(self.z[:, 0 if self.shared else full, :rest])
         return sums
 
-    def combine(self, factors: Array, *, spread: bool = False) -> Array:
-        """The sum over directions of factor × z, or with `spread` of factor × (z² - 1), as a vector.
+    def combine(self, factors: Array, *, for_sigma: bool = False) -> Array:
+        """Return the sum over directions of factor × z, or `for_sigma` of factor × (z² - 1), as a vector.
 
-        Summed in a fixed order: the last bits of a matrix product depend on the processor and its threads.
+        It is summed in a fixed order: the last bits of a matrix product depend on the processor and its threads.
         """
         total = np.zeros((self.parts, self.length), self.state.mean.dtype)
-        term, columns = np.empty_like(total), factors.astype(total.dtype)[:, :, None]
+        term = np.empty_like(total)
+        columns = factors.astype(total.dtype)[:, :, None]
         for block in self.blocks():
             for row, z in zip(block.rows, block.z, strict=True):
-                total += np.multiply(columns[row], z * z - 1 if spread else z, out=term)
+                total += np.multiply(columns[row], z * z - 1 if for_sigma else z, out=term)
         return join(total, self.state.mean.size)
 
 
 def row_squares(rows: Array) -> Array:
+    """Return the sum of squares along the last axis, as float64."""
     sums: Array = (rows[..., None, :] @ rows[..., :, None])[..., 0, 0]
     return sums.astype(np.float64)

@@ -10,10 +10,59 @@ from besom.evo._strategy import AskAndTell
 
 @dataclass(frozen=True, kw_only=True)
 class OpenES(AskAndTell, Climbing):
-    """Follows the gradient that mirrored samples with one sigma estimate."""
+    """OpenAI's evolution strategy follows the gradient that mirrored samples with one sigma estimate.
+
+    The gradient is Σ F z / (N sigma), with F the shaped fitness, z the noise and N the population. See Salimans et al.
+    (2017), arXiv:1703.03864.
+
+    Each attribute is a keyword of the constructor.
+
+    Attributes:
+        population: The number of members in a round. It must be even, since they come in mirrored pairs.
+        parts: The number of equal parts that the weights are cut into. Each may have a fitness of its own.
+        noise: With "independent", each part has its own draws. With "shared", all parts use the same, and fitness
+            must be given for each part.
+        sigma: The first standard deviation of the noise.
+        sigma_floor: The least that sigma may become.
+        rate: The first learning rate of the mean.
+        weight_decay: Before shaping, fitness is worsened by this times the sum of squares of the member or part.
+        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, or "none".
+        optimizer: How the gradient is followed: "sgd", or "adam" with β₂ 0.999 and ε 1e-8.
+        momentum: The momentum of SGD, or β₁ of Adam.
+        rate_decay: Each round multiplies the rate by this.
+        rate_floor: The least that the rate may decay to.
+        sigma_decay: Each round multiplies sigma by this.
+        maximize: Whether higher fitness is better. By default lower is.
+
+    Raises:
+        TypeError: If a setting has the wrong type.
+        ValueError: If a setting is out of range.
+
+    Example:
+        ```python
+        strategy = evo.OpenES(population=16)
+        state = strategy.init(np.zeros(10), seed=0)
+        for _ in range(200):
+            members = strategy.ask(state)
+            state = strategy.tell(state, ((members - 1) ** 2).sum(axis=1))
+        ```
+    """
 
     def tell(self, state: State, fitness: Any) -> State:
-        """The next state, given a fitness for each member of `ask(state)`, or for each member and part."""
+        """Learn from a round's fitness.
+
+        Args:
+            state: The state whose members were evaluated.
+            fitness: A value for each member of `ask(state)`, or an array of shape (population, parts) to rank and move
+                each part by itself. NaN counts as the worst.
+
+        Returns:
+            The next round's state.
+
+        Raises:
+            ValueError: If `fitness` has the wrong shape, or the state belongs to another kind of strategy.
+        """
         directions = self._directions(state)
-        gradient = self._gradient(state, directions, self._gains(state, directions, fitness))
-        return self._climb(state, gradient, state.sigma)
+        gains = self._gains(state, directions, fitness)
+        gradient = self._gradient(state, directions, gains)
+        return self._step(state, gradient, state.sigma)

@@ -8,8 +8,20 @@ from besom.evo._checks import Array, numbers, whole
 
 
 def split(weights: Any, parts: int) -> Array:
-    """Cut the last axis into `parts` rows, padding the end with zeros. A view if nothing is padded."""
-    array, parts = numbers("weights", weights), whole("parts", parts, 1)
+    """Cut weights into parts of equal length, padding the end with zeros.
+
+    Args:
+        weights: An array whose last axis has D weights.
+        parts: The number of parts, K. It is at most D.
+
+    Returns:
+        An array whose last two axes are (K, ⌈D/K⌉). It is a view if nothing had to be padded or converted.
+
+    Raises:
+        ValueError: If there are more parts than weights.
+    """
+    array = numbers("weights", weights)
+    parts = whole("parts", parts, 1)
     if not array.ndim:
         raise ValueError("weights must have an axis to cut, not be one number")
     *others, size = array.shape
@@ -21,8 +33,20 @@ def split(weights: Any, parts: int) -> Array:
 
 
 def join(parts: Any, size: int) -> Array:
-    """Undo `split`, for `size` weights."""
-    array, size = numbers("parts", parts), whole("size", size, 1)
+    """Undo `split`.
+
+    Args:
+        parts: An array whose last two axes are the parts and their length.
+        size: The number of weights before the padding.
+
+    Returns:
+        An array whose last axis has `size` weights.
+
+    Raises:
+        ValueError: If the array is not a split of that many weights.
+    """
+    array = numbers("parts", parts)
+    size = whole("size", size, 1)
     if array.ndim < 2 or not 0 <= array.shape[-2] * array.shape[-1] - size < array.shape[-2]:
         raise ValueError(f"an array of shape {array.shape} is not a split of {size} weights")
     return array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])[..., :size]

@@ -16,7 +16,44 @@ from besom.evo._state import State
 
 @dataclass(frozen=True, kw_only=True)
 class PBGE(Climbing):
-    """Sends a step towards a target as population × parts numbers. The defaults are the paper's for its small CNN."""
+    """Population-based gradient encoding sends a step towards a target as population × parts numbers.
+
+    All sides draw the same population from the seed, so a client sends only how like its target each member's parts
+    are. See Rahimi et al. (2023), "EvoFed: Leveraging Evolutionary Strategies for Communication-Efficient Federated
+    Learning". The defaults are the paper's for its small CNN.
+
+    Each attribute is a keyword of the constructor.
+
+    Attributes:
+        population: The number of members in a round. It must be even under the "rank" encoding.
+        parts: The number of equal parts that the weights are cut into. A message has a column for each.
+        noise: With "shared", all parts use the same draws. With "independent", each part has its own.
+        sigma: The first standard deviation of the noise.
+        sigma_floor: The least that sigma may become.
+        rate: The first learning rate of the mean.
+        weight_decay: Before shaping, fitness is worsened by this times the sum of squares of the member or part.
+        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, or "none".
+        optimizer: How the gradient is followed: "sgd", or "adam" with β₂ 0.999 and ε 1e-8.
+        momentum: The momentum of SGD, or β₁ of Adam.
+        rate_decay: Each round multiplies the rate by this.
+        rate_floor: The least that the rate may decay to.
+        sigma_decay: Each round multiplies sigma by this.
+        encoding: With "rank", the paper's, a message holds the fitness of mirrored members. With "projection", it
+            holds the projections of the update on random directions, and `sigma` and `shaping` are not used.
+        similarity: The fitness under "rank": "l2" for minus the squared distance to the target, "l1" or "cosine".
+
+    Raises:
+        TypeError: If a setting has the wrong type.
+        ValueError: If a setting is out of range.
+
+    Example:
+        ```python
+        codec = evo.PBGE(encoding="projection", population=10, parts=10, rate=0.1, momentum=0)
+        state = codec.init(np.zeros(1000), seed=7)  # on every side
+        message = codec.encode(state, np.ones(1000))  # on a client
+        state = codec.decode(state, message)  # on every side
+        ```
+    """
 
     encoding: Literal["rank", "projection"] = "rank"
     similarity: Literal["l2", "l1", "cosine"] = "l2"
@@ -37,7 +74,18 @@ class PBGE(Climbing):
         return self.encoding == "rank"
 
     def encode(self, state: State, target: Any) -> Array:
-        """The float32 message, of shape (population, parts), that moves `state.mean` towards the vector `target`."""
+        """Make the message that moves `state.mean` towards a target.
+
+        Args:
+            state: This round's state.
+            target: The vector of weights to move towards, such as the mean after some local training.
+
+        Returns:
+            A float32 array of shape (population, parts). It belongs to `state.round`, but does not say so.
+
+        Raises:
+            ValueError: If the target has the wrong size, is not finite, or is too large for a float32 message.
+        """
         directions = self._directions(state)
         goal = finite("target", vector("target", target, state.mean.size))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -59,7 +107,18 @@ class PBGE(Climbing):
         return message
 
     def decode(self, state: State, message: Any) -> State:
-        """The next state. Equal settings, states and messages give states that are equal to the bit."""
+        """Take the step that a message describes.
+
+        Args:
+            state: The state in which the message was made.
+            message: What `encode` or `average` gave.
+
+        Returns:
+            The next round's state. Equal settings, states and messages give states that are equal to the bit.
+
+        Raises:
+            ValueError: If the message has the wrong shape, or is not finite.
+        """
         directions = self._directions(state)
         values = finite("message", numbers("message", message)).astype(np.float64)
         if values.shape != (self.population, self.parts):
@@ -68,10 +127,17 @@ class PBGE(Climbing):
             gradient = directions.combine(values / self.population)  # on average, the update itself
         else:
             gradient = self._gradient(state, directions, values)
-        return self._climb(state, gradient, state.sigma)
+        return self._step(state, gradient, state.sigma)
 
     def compression(self, size: int) -> float:
-        """The share of `size` numbers that a message saves."""
+        """Compute how much smaller a message is than the weights.
+
+        Args:
+            size: The number of weights.
+
+        Returns:
+            The share of the numbers that is saved, 1 − population × parts / size.
+        """
         return 1 - self.population * self.parts / whole("size", size, 1)
 
     def _fitness(self, directions: Directions, sigma: float, mean: Array, target: Array) -> Array:
@@ -86,7 +152,18 @@ class PBGE(Climbing):
 
 
 def average(messages: Iterable[Any], weights: Any = None) -> Array:
-    """One message from the clients' messages of a round, weighted by, say, how many examples each has."""
+    """Combine the clients' messages of a round into one.
+
+    Args:
+        messages: Arrays of one shape, (population, parts).
+        weights: A weight for each message, such as the client's number of examples. By default they are equal.
+
+    Returns:
+        The weighted mean, as float32.
+
+    Raises:
+        ValueError: If the shapes differ, a value is not finite, or the weights are negative or all zero.
+    """
     arrays = [finite(f"message {i}", numbers(f"message {i}", each)) for i, each in enumerate(messages)]
     shapes = sorted({array.shape for array in arrays})
     if len(shapes) != 1 or len(shapes[0]) != 2:

@@ -13,6 +13,8 @@ from besom.evo._state import State
 
 @dataclass(frozen=True, kw_only=True)
 class Strategy:
+    """Base class with the settings that every strategy has. The public subclasses describe them."""
+
     population: int
     parts: int = 1
     noise: Literal["independent", "shared"] = "independent"
@@ -29,23 +31,34 @@ class Strategy:
         if self._mirrored and self.population % 2:
             raise ValueError(f"population must be even, as its members are mirrored pairs, not {self.population}")
         one_of("noise", self.noise, "independent", "shared")
-        self._reals("(0, inf)", "sigma", "sigma_floor", "rate")
-        self._reals("[0, inf)", "weight_decay")
+        self._check_reals("(0, inf)", "sigma", "sigma_floor", "rate")
+        self._check_reals("[0, inf)", "weight_decay")
         if self.sigma_floor > self.sigma:
             raise ValueError(f"sigma_floor ({self.sigma_floor}) must not be above sigma ({self.sigma})")
 
     def init(self, weights: Any, *, seed: int) -> State:
-        """The state before the first round, centred on a copy of the vector `weights`."""
+        """Make the state before the first round.
+
+        Args:
+            weights: The vector to start from, which is copied. `Layout.flatten` makes one from a tree.
+            seed: The seed of every round's noise, 0 or more.
+
+        Returns:
+            The state of round 0.
+
+        Raises:
+            ValueError: If `weights` is not a vector of finite numbers, or has fewer of them than `parts`.
+        """
         mean = finite("weights", vector("weights", weights)).copy()
         split(mean, self.parts)  # which refuses more parts than weights
         sigma = np.full_like(mean, self.sigma) if self._sigma_for_each_weight else self.sigma
-        return State(mean, sigma, self.rate, whole("seed", seed, 0))
+        return State(mean=mean, sigma=sigma, rate=self.rate, seed=whole("seed", seed, 0))
 
     @property
     def _mirrored(self) -> bool:
         return True
 
-    def _reals(self, interval: str, *names: str) -> None:
+    def _check_reals(self, interval: str, *names: str) -> None:
         for name in names:  # as Python's floats, since numpy's would widen float32 weights
             object.__setattr__(self, name, real(name, getattr(self, name), interval))
 
@@ -56,11 +69,13 @@ class Strategy:
             wanted = "a sigma for each weight" if self._sigma_for_each_weight else "one sigma for all weights"
             raise ValueError(f"{type(self).__name__} needs {wanted}; is this the state of another kind of strategy?")
         count = self.population // 2 if self._mirrored else self.population
-        return Directions(state, range(count), self.parts, self.noise == "shared")
+        return Directions(state, rows=range(count), parts=self.parts, shared=self.noise == "shared")
 
 
 @dataclass(frozen=True, kw_only=True)
 class AskAndTell(Strategy):
+    """Base class of the strategies that hand out members and are told their fitness."""
+
     maximize: bool = False
 
     def __post_init__(self) -> None:
@@ -68,11 +83,22 @@ class AskAndTell(Strategy):
         one_of("maximize", self.maximize, False, True)
 
     def ask(self, state: State) -> Array:
-        """This round's members, one a row. If they are mirrored, the second half mirrors the first."""
+        """Build this round's members.
+
+        Args:
+            state: The round's state. The same state gives the same members.
+
+        Returns:
+            An array with a row for each member. If they are mirrored, the second half mirrors the first.
+
+        Raises:
+            ValueError: If the state belongs to another kind of strategy.
+        """
         return self._members(state, self._directions(state))
 
     def _members(self, state: State, directions: Directions) -> Array:
-        mean, count = split(state.mean, self.parts), len(directions.rows)
+        mean = split(state.mean, self.parts)
+        count = len(directions.rows)
         sigma = split(state.sigma, self.parts) if self._sigma_for_each_weight else state.sigma
         members = np.empty((self.population, *mean.shape), mean.dtype)
         steps = members[:count]
@@ -84,7 +110,7 @@ class AskAndTell(Strategy):
         return join(members, state.mean.size)
 
     def _gains(self, state: State, directions: Directions, fitness: Any) -> Array:
-        """Fitness with higher as better, less the weight decay; a column for each part, or one for all."""
+        """Return fitness with higher as better, less the weight decay: a column for each part, or one for all."""
         values = numbers("fitness", fitness).astype(np.float64)
         if values.shape not in ((self.population,), (self.population, self.parts)):
             shapes = f"({self.population},) or ({self.population}, {self.parts})"

@@ -20,19 +20,27 @@ Point = Sequence[float]
 
 @dataclass(frozen=True)
 class Scope:
-    """What the expressions of a sweep can read besides a configuration's own values."""
+    """What the expressions of a sweep can read besides a configuration's own values, and the sweep's `where`."""
 
     background: Tree  # `base` over the target's defaults
     where: Expression | None = None
 
     def evaluate(self, expression: Expression, values: Tree, key: str) -> Any:
+        """Evaluate an expression on a configuration's flat values. An error is reported at `key`."""
         try:
             return expression.evaluate(lambda name: self.read(name, values))
         except InputError as error:
             raise InputError(error.problems[0][1], key) from None
 
     def apply(self, path: str, setting: Setting, values: Tree, draw: Callable[[str], Any] | None = None) -> None:
-        """Add the setting's value to `values`: MISSING if its condition is false."""
+        """Add a setting's value to `values`, or MISSING if its condition is false.
+
+        Args:
+            path: The parameter's dotted path.
+            setting: How it is set.
+            values: The flat values so far, which must hold all that the setting reads.
+            draw: Gives the value of a searched parameter, from its path.
+        """
         if setting.when and not self.evaluate(setting.when, values, setting.key):
             values[path] = MISSING
         elif setting.expression:
@@ -41,6 +49,7 @@ class Scope:
             values[path] = draw(path) if draw and setting.distribution else setting.value
 
     def read(self, name: str, values: Tree) -> Any:
+        """Return what a name means in an expression: a value, a group of them, a part of one, or None if absent."""
         if name in values:
             return None if values[name] is MISSING else values[name]
         related = {path: value for path, value in values.items() if is_within(name, path) or is_within(path, name)}
@@ -50,12 +59,13 @@ class Scope:
 
 
 def present(values: Tree) -> Tree:
+    """Return flat values without those that a `when` has switched off."""
     return {path: value for path, value in values.items() if value is not MISSING}
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One of the things that a sweep compares."""
+    """One of the things that a sweep compares: a point of its grid, with a search space of its own."""
 
     label: Tree  # the flat values that tell it from the other cells
     fixed: Tree  # by path; MISSING where a condition is false
@@ -65,42 +75,43 @@ class Cell:
     seeds: tuple[int, ...] | None = None  # the reps' seeds, if the sweep lists them
 
     def resolve(self, searched: Mapping[str, Any]) -> Tree:
-        """Every value by path, given those of the searched parameters; MISSING where absent."""
+        """Return every value by path, given those of the searched parameters. An absent one is MISSING."""
         values = dict(self.fixed)
         for path, setting in self.varying.items():
             self.scope.apply(path, setting, values, searched.__getitem__)
         return values
 
     def configure(self, searched: Mapping[str, Any]) -> Tree | None:
-        """The flat configuration with these searched values, or None if `where` rejects it."""
+        """Return the flat configuration with these searched values, or None if `where` rejects it."""
         values = self.resolve(searched)
         if self.varying and self.scope.where and not self.scope.evaluate(self.scope.where, values, "where"):
             return None
         return present(values)
 
     def decode(self, point: Point) -> Tree:
-        """The searched values at a point. An absent coordinate stands at the centre."""
+        """Return the searched values at a point. An absent coordinate stands at the centre."""
         return {
             path: distribution.value(0.5 if math.isnan(unit) else min(max(unit, 0.0), 1.0))
             for (path, distribution), unit in zip(self.dimensions.items(), point, strict=True)
         }
 
     def encode(self, values: Tree) -> tuple[float, ...]:
-        """The point of a configuration, flat or nested; NaN for a value that is absent or outside."""
-        units = (
-            None if (value := lookup(values, path)) is MISSING else distribution.unit(value)
-            for path, distribution in self.dimensions.items()
-        )
-        return tuple(math.nan if unit is None else unit for unit in units)
+        """Return the point of a configuration, flat or nested, with NaN for a value that is absent or out of range."""
+        point = []
+        for path, distribution in self.dimensions.items():
+            value = lookup(values, path)
+            unit = None if value is MISSING else distribution.unit(value)
+            point.append(math.nan if unit is None else unit)
+        return tuple(point)
 
     @property
     def size(self) -> int | None:
-        """An upper bound on the number of configurations, or None if there is no end to them."""
+        """This is an upper bound on the number of configurations, or None if there is no end to them."""
         sizes = [distribution.size for distribution in self.dimensions.values()]
         return None if None in sizes else math.prod(size or 0 for size in sizes)
 
     def every_choice(self) -> Iterator[Tree]:
-        """All combinations of searched values of a cell whose `size` is known."""
+        """Yield all combinations of searched values. The cell's `size` must be known."""
         for combination in product(*(distribution.values() for distribution in self.dimensions.values())):
             yield dict(zip(self.dimensions, combination, strict=True))
 

@@ -22,10 +22,17 @@ _NODES = (1 - np.cos(np.linspace(0, math.pi, 8193))) / 2  # dense towards the ta
 
 
 class NotNumeric(Exception):
-    """The values cannot be held as floats."""
+    """Raised when values cannot be held as floats."""
 
 
 class Column:
+    """A vectorised view of one distribution.
+
+    Attributes:
+        discrete: Whether its values are few enough to be listed.
+        continuous: Whether it has no end of values, and no single value among them.
+    """
+
     def __init__(self, distribution: Distribution) -> None:
         self._distribution = distribution
         self._bins = distribution.bins()
@@ -34,9 +41,9 @@ class Column:
         self._edges = np.array([each.low for each in self._bins[1:]])
         is_range = isinstance(distribution, Numeric) and not self._bins
         self._formula = _formula_of(distribution) if is_range else None
-        self._is_smooth = is_range and self.continuous and all(type(self._at(unit)) is float for unit in _PROBES)
+        self._is_smooth = is_range and self.continuous and all(type(self._value_at(unit)) is float for unit in _PROBES)
 
-    def places(self, units: Floats) -> NDArray[np.intp]:
+    def bin_indices(self, units: Floats) -> NDArray[np.intp]:
         """Return the index of each unit's value, in a discrete column."""
         return self._edges.searchsorted(units, side="right")
 
@@ -45,22 +52,22 @@ class Column:
         if self._formula:
             return self._formula(units)
         if self.discrete:
-            return self._listed[self.places(units)]
+            return self._bin_values[self.bin_indices(units)]
         if self._is_smooth and not exact and self._at_nodes is not None:
             return np.interp(units, _NODES, self._at_nodes)
-        return as_numbers(list(map(self._at, units.tolist())))
+        return as_numbers(list(map(self._value_at, units.tolist())))
 
-    def _at(self, unit: float) -> Any:
+    def _value_at(self, unit: float) -> Any:
         return self._distribution.value(unit)
 
     @cached_property
-    def _listed(self) -> Floats:
-        return as_numbers([self._at(each.centre) for each in self._bins])
+    def _bin_values(self) -> Floats:
+        return as_numbers([self._value_at(each.centre) for each in self._bins])
 
     @cached_property
     def _at_nodes(self) -> Floats | None:
-        """None if the values come in steps, between which there is nothing."""
-        values = as_numbers(list(map(self._at, _NODES.tolist())))
+        """The values at the nodes of interpolation, or None if they come in steps with nothing between."""
+        values = as_numbers(list(map(self._value_at, _NODES.tolist())))
         middle = values[len(values) // 2 :][:2]
         return values if middle[0] < middle[1] else None
 
@@ -85,11 +92,18 @@ def _formula_of(distribution: Distribution) -> Formula | None:
     formulas: list[Formula] = [lambda units: rounded(start + units * (end - start))]
     if start > 0:
         formulas.append(lambda units: rounded(np.exp(math.log(start) + units * (math.log(end) - math.log(start)))))
-    return next((each for each in formulas if np.allclose(each(_PROBES), values, rtol=1e-12, atol=0)), None)
+    for formula in formulas:
+        if np.allclose(formula(_PROBES), values, rtol=1e-12, atol=0):
+            return formula
+    return None
 
 
 def as_numbers(values: list[Any]) -> Floats:
-    """None becomes NaN."""
+    """Return values as floats, with NaN for None.
+
+    Raises:
+        NotNumeric: If one is no number, or an integer that a float would round.
+    """
     for value in values:
         if not isinstance(value, int | float | None) or (isinstance(value, int) and abs(value) > LARGEST_EXACT):
             raise NotNumeric

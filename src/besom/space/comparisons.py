@@ -13,6 +13,8 @@ TOLERANCE = 1e-14
 
 
 class _Operand(NamedTuple):
+    """A value, and the scale of its rounding error."""
+
     value: Any
     scale: float = 0.0  # the size of its largest term; 1 - 0.9 - 0.1 has the error of 1, not that of 0
 

@@ -17,31 +17,50 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 
-_MOST_REMEMBERED = 100_000
+_MOST_CACHED = 100_000
 _TAIL = 0.002
 
 
 class Cube:
-    """Points are rows with a column for each of `names`. A uniform point is a draw from the distributions."""
+    """A searcher sees its cell's searched parameters as the unit cube.
+
+    A point is a row with a coordinate in [0, 1] for each parameter, and `len(cube)` is their number. A uniform point is
+    a draw from the parameters' distributions. besom builds the cube, and passes it to the searcher's constructor.
+
+    A custom searcher may rely on the two attributes below, and on `decode`, `encode`, `snap`, `draw` and `pull_in`. The
+    other attributes serve besom's own searchers, and may change.
+
+    Attributes:
+        names: The dotted paths of the searched parameters, in the order of the columns.
+        categorical: A mask of the columns whose values have no order, so that only "same or different" means anything.
+
+    Example:
+        ```python
+        points = cube.snap(cube.draw(10, rng))
+        values = cube.decode(points[0])
+        ```
+    """
 
     def __init__(self, cell: Cell, region: Region | None = None) -> None:
         self._cell = cell
         self._region = region if region and region.is_tight else None
+        distributions = list(cell.dimensions.values())
         self.names = list(cell.dimensions)
+        self.categorical = np.array([not each.ordered for each in distributions], bool)
+
+        # The rest is for besom's own searchers.
         #: For each column, rows of (low, high, centre): the stretches of [0, 1] that give one value each.
-        self.bins: list[Floats] = [np.array(d.bins(), float).reshape(-1, 3) for d in cell.dimensions.values()]
-        #: Columns whose values have no order, so that only "same or different" means anything.
-        self.categorical = np.array([not d.ordered for d in cell.dimensions.values()], bool)
+        self.bins: list[Floats] = [np.array(each.bins(), float).reshape(-1, 3) for each in distributions]
         #: Columns with few enough values that `bins` lists them all.
         self.discrete = np.array(
-            [d.size == len(bins) for d, bins in zip(cell.dimensions.values(), self.bins, strict=True)], bool
+            [each.size == len(bins) for each, bins in zip(distributions, self.bins, strict=True)], bool
         )
         #: Columns that hold single values beside ranges, as "0 or 1e-5 to 0.1" does; `bins` lists the single values.
         self.mixed = np.array([len(bins) > 0 for bins in self.bins], bool) & ~self.discrete
         #: The mean width of a value in a discrete column; 0 in the others.
         self.steps: Floats = self.discrete / np.array([max(len(bins), 1) for bins in self.bins], float)
         #: The lowest and the highest coordinates worth a search. They stop short of a long tail's far end.
-        self.limits: Floats = np.array([_limits(d) for d in cell.dimensions.values()]).reshape(-1, 2).T
+        self.limits: Floats = np.array([_limits(each) for each in distributions]).reshape(-1, 2).T
         #: Columns that a `when` can switch off.
         self.conditional = np.array([cell.varying[name].when is not None for name in self.names], bool)
         #: Whether `where` leaves so little of the cube that `draw` and `pull_in` are needed to stay inside.
@@ -51,26 +70,52 @@ class Cube:
         self.widths: Floats = np.ones(len(self.names))
         if self._region:
             self.centre[self._region.columns] = self._region.population.mean(axis=0)
+            # A uniform distribution is √12 standard deviations wide.
             self.widths[self._region.columns] = np.minimum(self._region.population.std(axis=0) * 12**0.5, 1.0)
-        self._deciding = self._columns_that_conditions_read()
-        self._absences: dict[bytes, list[bool]] = {}
+        self._condition_columns = self._columns_that_conditions_read()
+        self._absence_cache: dict[bytes, list[bool]] = {}
 
     def __len__(self) -> int:
         return len(self.names)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Uniform points: of the allowed region if it is tight, and else of the whole cube."""
+        """Draw uniform points.
+
+        Args:
+            count: How many to draw.
+            rng: The source of randomness.
+
+        Returns:
+            A row for each point. If `where` allows only a small share of the cube, they come from that share.
+        """
         points = rng.random((count, len(self)))
         if self._region:
             points[:, self._region.columns] = self._region.draw(count, rng)
         return points
 
     def pull_in(self, points: Floats, origins: Floats) -> Floats:
-        """The points, with those outside a tight region moved towards their allowed origins until they are inside."""
+        """Move points that `where` rejects towards allowed ones, until they are allowed too.
+
+        It does nothing unless `where` allows only a small share of the cube.
+
+        Args:
+            points: The rows to move.
+            origins: An allowed point for each row.
+
+        Returns:
+            The moved points. The array that was given is not changed.
+        """
         return self._region.pull_in(points, origins) if self._region else points
 
     def snap(self, points: Floats) -> Floats:
-        """Points as a trial would see them: clipped, discrete values at their centres, NaN where absent."""
+        """Round points to what trials would see.
+
+        Args:
+            points: A row for each point.
+
+        Returns:
+            New rows, clipped to the cube, with discrete values at their centres and NaN where a parameter is absent.
+        """
         snapped: Floats = np.where(np.isnan(points), 0.5, points).clip(0.0, 1.0)
         for column, bins in enumerate(self.bins):
             if len(bins):
@@ -86,27 +131,41 @@ class Cube:
         return snapped
 
     def decode(self, point: Point) -> dict[str, Any]:
-        """The searched parameters' values at a point, less those that are absent."""
+        """Convert a point to the values of the searched parameters.
+
+        Args:
+            point: A coordinate for each of `names`. NaN stands for the centre.
+
+        Returns:
+            The values by name, without those that a `when` switches off.
+        """
         values = self._cell.resolve(self._cell.decode(point))
         return {name: values[name] for name in self.names if values[name] is not MISSING}
 
     def encode(self, values: dict[str, Any]) -> Floats:
-        """The point of some values; NaN for one that is missing or out of range."""
+        """Convert the values of the searched parameters to a point.
+
+        Args:
+            values: The values by name, flat or nested.
+
+        Returns:
+            The point, with NaN for a value that is missing or out of range.
+        """
         return np.array(self._cell.encode(values))
 
     def _absent(self, points: Floats) -> NDArray[np.bool_]:
         # Conditions are slow to evaluate, and mostly read a choice or two: do each combination once.
-        deciding = np.ascontiguousarray(points[:, self._deciding])
+        deciding = np.ascontiguousarray(points[:, self._condition_columns])
         keys = deciding.view(np.dtype((np.void, deciding.itemsize * deciding.shape[1]))).ravel()
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        if len(self._absences) > _MOST_REMEMBERED:
-            self._absences.clear()
+        if len(self._absence_cache) > _MOST_CACHED:
+            self._absence_cache.clear()
         rows = []
         for first in firsts:
             key = keys[first].tobytes()
-            if key not in self._absences:
-                self._absences[key] = self._absent_at(points[first].tolist())
-            rows.append(self._absences[key])
+            if key not in self._absence_cache:
+                self._absence_cache[key] = self._absent_at(points[first].tolist())
+            rows.append(self._absence_cache[key])
         return np.array(rows, bool).reshape(-1, len(self))[inverse]
 
     def _absent_at(self, point: Point) -> list[bool]:
@@ -123,7 +182,10 @@ class Cube:
 
 
 def _limits(distribution: Distribution) -> tuple[float, float]:
-    """Searchers like to try the ends of a range, but the end of a normal distribution is seven deviations out."""
+    """Return the lowest and the highest coordinates worth a search.
+
+    Searchers like to try the ends of a range, but the end of a normal distribution is seven deviations out.
+    """
 
     def has_tail(end: float, inwards: float) -> bool:
         last, near, inner = (distribution.value(end + inwards * share) for share in (0, _TAIL, 2 * _TAIL))
@@ -131,4 +193,6 @@ def _limits(distribution: Distribution) -> tuple[float, float]:
 
     if distribution.size is not None and distribution.size == len(distribution.bins()):
         return 0.0, 1.0
-    return _TAIL * has_tail(0.0, 1.0), 1 - _TAIL * has_tail(1.0, -1.0)
+    low = _TAIL if has_tail(end=0.0, inwards=1.0) else 0.0
+    high = 1 - _TAIL if has_tail(end=1.0, inwards=-1.0) else 1.0
+    return low, high

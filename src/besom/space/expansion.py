@@ -29,22 +29,32 @@ class Layout:
     overrides: dict[str, Parameter] = field(default_factory=dict)  # those of `params` that no member displaces
 
     def entries(self) -> Iterator[tuple[str, Parameter]]:
+        """Yield each path and its parameter, from `params` and from every member of an axis."""
         yield from self.params.items()
         for members in self.axes.values():
             for member in members:
                 yield from member.items()
 
     def settings(self) -> Iterator[tuple[str, Setting]]:
+        """Yield each path with each of its settings."""
         return ((path, setting) for path, parameter in self.entries() for setting in parameter.settings)
 
     def searched_paths(self) -> list[str]:
+        """Return the sorted paths that have a distribution in some cell."""
         return sorted({path for path, setting in self.settings() if setting.distribution})
 
 
 def expand(layout: Layout, scope: Scope, seed_path: str | None = None, rewrite: Rewrite = dict) -> list[Cell]:
-    """Every distinct cell that `where` allows. Values at `seed_path` make reps, not cells.
+    """Multiply the lists and axes out into every distinct cell that `where` allows.
 
-    `rewrite` may change each cell's settings before they are evaluated.
+    Args:
+        layout: The parameters and axes.
+        scope: What expressions can read, and the `where`.
+        seed_path: The parameter whose values make reps instead of cells.
+        rewrite: May change each cell's settings before they are evaluated.
+
+    Raises:
+        InputError: With every problem that was found, or if there are no cells or too many.
     """
     _check_size(layout, seed_path)
     _check_names(layout, scope, seed_path)
@@ -61,7 +71,7 @@ def expand(layout: Layout, scope: Scope, seed_path: str | None = None, rewrite: 
 
 
 def count_cells(layout: Layout, seed_path: str | None) -> int:
-    """Before `where` and repeats are taken out."""
+    """Count the cells, before `where` and repeats are taken out."""
 
     def count(member: Member) -> int:
         return math.prod(len(parameter.settings) for path, parameter in member.items() if path != seed_path)
@@ -74,7 +84,8 @@ def count_cells(layout: Layout, seed_path: str | None) -> int:
 
 
 def _check_size(layout: Layout, seed_path: str | None) -> None:
-    if (total := count_cells(layout, seed_path)) > MOST_CELLS:
+    total = count_cells(layout, seed_path)
+    if total > MOST_CELLS:
         shown = f"{total:,}" if total < 10**15 else f"about 1e{int(math.log10(total))}"
         raise InputError(
             f"the lists and axes make {shown} cells, over the limit of {MOST_CELLS:,}; "
@@ -87,8 +98,7 @@ def _check_names(layout: Layout, scope: Scope, seed_path: str | None) -> None:
     problems = Problems()
     owners: dict[str, str] = {}
     for axis, members in layout.axes.items():
-        settings = [(own, s) for member in members for own, parameter in member.items() for s in parameter.settings]
-        for path in {inner: None for own, setting in settings for inner in (own, *flatten({own: setting.value}))}:
+        for path in dict.fromkeys(_paths_set_by(members)):
             if owners.setdefault(path, axis) != axis:
                 problems.add(f"axes.{axis}", f"{path} is also set by axes.{owners[path]}; keep it in one axis")
     reads = {(setting.key, name): None for _, setting in layout.settings() for name in setting.reads}
@@ -103,12 +113,21 @@ def _check_names(layout: Layout, scope: Scope, seed_path: str | None) -> None:
     problems.raise_any()
 
 
+def _paths_set_by(members: Sequence[Member]) -> Iterator[str]:
+    """Yield the paths that the members of an axis set, with those inside their values."""
+    for member in members:
+        for path, parameter in member.items():
+            for setting in parameter.settings:
+                yield path
+                yield from flatten({path: setting.value})
+
+
 def known_paths(layout: Layout) -> dict[str, None]:
-    """The paths that the sweep sets, with those inside their values and the groups above them."""
+    """Return the paths that the sweep sets, with those inside their values and the groups above them, in order."""
     known: dict[str, None] = {}
     for path, setting in layout.settings():
-        law = setting.distribution
-        values = list(law.values()) if law and not law.ordered else [setting.value]
+        distribution = setting.distribution
+        values = list(distribution.values()) if distribution and not distribution.ordered else [setting.value]
         for leaf in {leaf: None for value in values for leaf in flatten({path: value})}:
             while leaf and leaf not in known:
                 known[leaf] = None
@@ -124,15 +143,16 @@ def _cells_of(
     parameters = {path: parameter for path, parameter in layout.params.items() if path not in displaced} | on_axes
     seeds = _seeds(parameters.pop(seed_path)) if seed_path in parameters else None
     labelled = [path for path, parameter in parameters.items() if parameter.listed or path in on_axes]
-    needs = {path: _paths_read(parameter.settings, parameters) for path, parameter in parameters.items()}
-    order = _evaluation_order(needs, parameters)
-    where_needs = _related(scope.where.names, parameters) if scope.where else set()
+    dependencies = {path: _paths_read(parameter.settings, parameters) for path, parameter in parameters.items()}
+    order = _evaluation_order(dependencies, parameters)
+    where_dependencies = _related(scope.where.names, parameters) if scope.where else set()
     for combination in product(*(parameter.settings for parameter in parameters.values())):
         try:
             written = dict(zip(parameters, combination, strict=True))
             settings = rewrite(written)
-            fixed, varying = _split(settings, order, needs, scope)
-            if scope.where and where_needs.isdisjoint(varying) and not scope.evaluate(scope.where, fixed, "where"):
+            fixed, varying = _split(settings, order, dependencies, scope)
+            is_decided = where_dependencies.isdisjoint(varying)  # else `where` is asked for each searched point
+            if scope.where and is_decided and not scope.evaluate(scope.where, fixed, "where"):
                 continue
         except InputError as error:
             problems.add(*error.problems[0])
@@ -142,9 +162,16 @@ def _cells_of(
             for path in labelled
             if settings[path] is written[path]
         }
-        dimensions = {path: law for path in sorted(varying) if (law := varying[path].distribution)}
+        dimensions = {path: setting.distribution for path, setting in sorted(varying.items()) if setting.distribution}
         in_written_order = {path: fixed[path] for path in parameters if path in fixed}
-        yield Cell(flatten(present(label)), in_written_order, varying, dimensions, scope, seeds)
+        yield Cell(
+            label=flatten(present(label)),
+            fixed=in_written_order,
+            varying=varying,
+            dimensions=dimensions,
+            scope=scope,
+            seeds=seeds,
+        )
 
 
 def _shown(setting: Setting) -> object:
@@ -170,9 +197,9 @@ def _paths_read(settings: Sequence[Setting], parameters: Member) -> set[str]:
     return _related(list({name for setting in settings for name in setting.reads}), parameters)
 
 
-def _evaluation_order(needs: Mapping[str, set[str]], parameters: Member) -> list[str]:
+def _evaluation_order(dependencies: Mapping[str, set[str]], parameters: Member) -> list[str]:
     try:
-        return list(TopologicalSorter({path: sorted(read) for path, read in needs.items()}).static_order())
+        return list(TopologicalSorter({path: sorted(read) for path, read in dependencies.items()}).static_order())
     except CycleError as error:
         cycle = error.args[1][::-1]
         message = f"the expressions form a cycle ({' -> '.join(cycle)}); give one of them a value"
@@ -180,14 +207,14 @@ def _evaluation_order(needs: Mapping[str, set[str]], parameters: Member) -> list
 
 
 def _split(
-    settings: Mapping[str, Setting], order: Sequence[str], needs: Mapping[str, set[str]], scope: Scope
+    settings: Mapping[str, Setting], order: Sequence[str], dependencies: Mapping[str, set[str]], scope: Scope
 ) -> tuple[Tree, dict[str, Setting]]:
     """Evaluate what the cell alone decides, and keep the rest for each searched point."""
     fixed: Tree = {}
     varying: dict[str, Setting] = {}
     for path in order:
         setting = settings[path]
-        if varying and setting.reads and not needs[path].isdisjoint(varying):
+        if varying and setting.reads and not dependencies[path].isdisjoint(varying):
             varying[path] = setting
         elif not setting.distribution:
             scope.apply(path, setting, fixed)

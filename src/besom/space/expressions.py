@@ -29,19 +29,25 @@ _SYNTAX = (
 )
 
 
-def _weight(value: Any, depth: int = 0) -> int:
-    """Its items and characters. Lists may share their parts, so counting stops at the limit."""
+def _size(value: Any, depth: int = 0) -> int:
+    """Count a value's items and characters. Lists may share their parts, so counting stops at the limit."""
+    if isinstance(value, str):
+        return len(value) or 1
     if not isinstance(value, list | tuple | dict):
-        return len(value) or 1 if isinstance(value, str) else 1
+        return 1
+    items = value.items() if isinstance(value, dict) else value
     total = 1
-    for item in value.items() if isinstance(value, dict) else value:
-        if depth > MOST_RESULT_DEPTH or (total := total + _weight(item, depth + 1)) > MOST_ITEMS:
+    for item in items:
+        if depth > MOST_RESULT_DEPTH:
+            raise OverflowError
+        total += _size(item, depth + 1)
+        if total > MOST_ITEMS:
             raise OverflowError
     return total
 
 
 def _bounded(result: Any) -> Any:
-    if (isinstance(result, int) and result.bit_length() > MOST_BITS) or _weight(result) > MOST_ITEMS:
+    if (isinstance(result, int) and result.bit_length() > MOST_BITS) or _size(result) > MOST_ITEMS:
         raise OverflowError
     return result
 
@@ -57,7 +63,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _multiply(left: Any, right: Any) -> Any:
     for items, count in ((left, right), (right, left)):
-        if not is_number(items) and isinstance(count, int) and _weight(items) * count > 2 * MOST_ITEMS:
+        if not is_number(items) and isinstance(count, int) and _size(items) * count > 2 * MOST_ITEMS:
             raise OverflowError
     return _bounded(left * right)
 
@@ -87,13 +93,24 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 class _JoinDottedNames(ast.NodeTransformer):
+    """Turns `model.width` into one name with a dot in it."""
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        """Return the joined name, or the node itself if its owner is no name."""
         owner = self.visit(node.value)
         return ast.Name(f"{owner.id}.{node.attr}", ast.Load()) if isinstance(owner, ast.Name) else node
 
 
 class Expression:
-    """A checked expression. `names` are the dotted paths that it reads."""
+    """An expression that has been parsed and checked.
+
+    Attributes:
+        source: Its text.
+        names: The dotted paths that it reads.
+
+    Raises:
+        InputError: If it is not valid, too large, or uses anything but arithmetic, comparisons and the known functions.
+    """
 
     def __init__(self, source: Any) -> None:
         if not isinstance(source, str):
@@ -106,9 +123,15 @@ class Expression:
 
     @property
     def tree(self) -> ast.expr:
+        """This is its syntax tree, in which a dotted path is one name."""
         return self._tree
 
     def evaluate(self, read: Callable[[str], Any]) -> Any:
+        """Return its value, given a function from each of `names` to a value.
+
+        Raises:
+            InputError: If it cannot be computed, or the result is too large.
+        """
         from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpression
 
         names = {name: read(name) for name in self.names}

@@ -10,13 +10,14 @@ from typing import Any
 from besom.common.errors import InputError, Problems, brief, nearest, suggest
 from besom.common.hashing import exact_text
 from besom.common.trees import MISSING, LiteralTable, is_number
-from besom.space import distributions as laws
+from besom.space import distributions
 from besom.space.distributions import Choice, Distribution, Fixed, Numeric
 from besom.space.expressions import Expression
 
+#: A table with any of these keys is a parameter; any other is a group. `space.parameter_keys` describes every key.
 MARKERS = frozenset({"min", "max", "dist", "choice", "grid", "value", "expr", "when"})
-_FORMS = {"choice": ("weights", "ordered"), "grid": (), "value": (), "expr": ()}
-_SHAPES = {
+_KEYS_OF_FORM = {"choice": ("weights", "ordered"), "grid": (), "value": (), "expr": ()}
+_KEYS_OF_DIST = {
     "uniform": (),
     "loguniform": (),
     "int": (),
@@ -25,7 +26,8 @@ _SHAPES = {
     "lognormal": ("mean", "std"),
     "beta": ("a", "b"),
 }
-_OTHER_TOOLS = {
+_DEFAULT_BOUNDS = {"normal": (-math.inf, math.inf), "lognormal": (0, math.inf), "beta": (0, 1)}
+_KEYS_OF_OTHER_TOOLS = {
     "low": "min",
     "high": "max",
     "step": "quantum",
@@ -40,7 +42,7 @@ _OTHER_TOOLS = {
 
 @dataclass(frozen=True)
 class Setting:
-    """How one cell sets a path: to a value, by an expression or from a distribution."""
+    """A setting says how one cell sets a parameter: to a value, by an expression or from a distribution."""
 
     key: str  # where it stands in the sweep file, for messages
     value: Any = MISSING
@@ -50,14 +52,18 @@ class Setting:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return (*(self.expression.names if self.expression else ()), *(self.when.names if self.when else ()))
+        """These are the names that its expression and its condition read."""
+        by_expression = self.expression.names if self.expression else ()
+        by_condition = self.when.names if self.when else ()
+        return by_expression + by_condition
 
     @property
     def blank(self) -> bool:
-        """Whether it stands in for one that could not be read, so that the others can still be checked."""
+        """This is true if it stands in for one that could not be read, so that the others can still be checked."""
         return self.value is MISSING and not (self.expression or self.distribution)
 
     def describe(self) -> str:
+        """Return its distribution, expression or value as short text."""
         if self.distribution:
             return self.distribution.describe()
         return f"= {self.expression.source}" if self.expression else brief(self.value)
@@ -74,10 +80,22 @@ class Parameter:
 def read_parameters(
     table: Mapping[str, Any], key: str, wants_float: Callable[[str], bool], problems: Problems, prefix: str = ""
 ) -> dict[str, Parameter]:
-    """The parameters of a table by dotted path. What is wrong goes to `problems`, and is left blank."""
+    """Read a table of parameters. One that is wrong is left blank.
+
+    Args:
+        table: The table, as it was written.
+        key: Where it stands in the sweep file.
+        wants_float: Tells whether the target takes a float at a path, so that a range of integers is not rounded.
+        problems: Collects what is wrong.
+        prefix: The path of the enclosing group, with its dot.
+
+    Returns:
+        The parameters by dotted path.
+    """
     found: dict[str, Parameter] = {}
     for name, entry in table.items():
-        path, place = prefix + name, ".".join(filter(None, (key, name)))
+        path = prefix + name
+        place = ".".join(filter(None, (key, name)))
         read = {}
         if not all(part.strip() for part in name.split(".")):
             problems.add(place, "a name, and each part of it between dots, must not be empty")
@@ -94,9 +112,9 @@ def read_parameters(
 
 
 def misspelt_marker(name: str) -> str | None:
-    """The key of a parameter's table that this name in a group may have been meant as."""
+    """Return the key of a parameter's table that this name in a group may have been meant as, if any."""
     if name in ("low", "high", "values"):
-        return _OTHER_TOOLS[name]
+        return _KEYS_OF_OTHER_TOOLS[name]
     return None if name in MARKERS else nearest(name, ("choice", "value", "grid", "expr"), cutoff=0.8)
 
 
@@ -118,7 +136,8 @@ def _parameter(entry: Any, key: str, wants_float: bool) -> Parameter:
     if type(entry) is list:
         entry = {"grid": entry}
     if not (_is_parameter(entry) and "grid" in entry):
-        return Parameter((Setting(key, {}) if entry == {} else _setting(entry, key, wants_float),))
+        only = Setting(key, {}) if entry == {} else _setting(entry, key, wants_float)
+        return Parameter((only,))
     _check_keys(entry, ("grid",))
     when = Expression(entry["when"]) if "when" in entry else None
     items: dict[str, Any] = {}
@@ -144,8 +163,8 @@ def _check_keys(table: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
     for name in table:
         if name in known:
             continue
-        if name in _OTHER_TOOLS:
-            problems.add("", f"unknown key {name!r}; write {_OTHER_TOOLS[name]} instead")
+        if name in _KEYS_OF_OTHER_TOOLS:
+            problems.add("", f"unknown key {name!r}; write {_KEYS_OF_OTHER_TOOLS[name]} instead")
         elif name in MARKERS:
             problems.add("", f"{name!r} does not go with {allowed[0]!r}; remove one")
         else:
@@ -160,10 +179,10 @@ def _setting(entry: Any, key: str, wants_float: bool) -> Setting:
     if not _is_parameter(entry):
         return Setting(key, _literal(entry))
     when = Expression(entry["when"]) if "when" in entry else None
-    form = next((name for name in _FORMS if name in entry), None)
+    form = next((name for name in _KEYS_OF_FORM if name in entry), None)
     if form is None:
         return Setting(key, distribution=_numeric(entry, wants_float), when=when)
-    _check_keys(entry, (form, *_FORMS[form]))
+    _check_keys(entry, (form, *_KEYS_OF_FORM[form]))
     if form == "value":
         return Setting(key, _literal(entry["value"]), when=when)
     if form == "choice":
@@ -214,11 +233,12 @@ def _number(table: Mapping[str, Any], name: str, default: float | None = None, p
 def _numeric(table: Mapping[str, Any], wants_float: bool) -> Numeric:
     whole = all(type(table.get(bound)) is int for bound in ("min", "max")) and type(table.get("quantum", 1)) is int
     name = table.get("dist", "int" if whole and not wants_float else "uniform")
-    if not isinstance(name, str) or name not in _SHAPES:
-        raise InputError(f"unknown dist {brief(name)}; {suggest(str(name), _SHAPES)}")
-    _check_keys(table, ("min", "max", "dist", "quantum", *_SHAPES[name]))
-    natural = {"normal": (-math.inf, math.inf), "lognormal": (0, math.inf), "beta": (0, 1)}.get(name, (None, None))
-    low, high = _number(table, "min", natural[0]), _number(table, "max", natural[1])
+    if not isinstance(name, str) or name not in _KEYS_OF_DIST:
+        raise InputError(f"unknown dist {brief(name)}; {suggest(str(name), _KEYS_OF_DIST)}")
+    _check_keys(table, ("min", "max", "dist", "quantum", *_KEYS_OF_DIST[name]))
+    default_low, default_high = _DEFAULT_BOUNDS.get(name, (None, None))
+    low = _number(table, "min", default_low)
+    high = _number(table, "max", default_high)
     if low > high or (low == high and name == "beta"):
         raise InputError(f"min ({low}) must be below max ({high}); swap or correct them")
     if name.startswith("log") and "min" in table and low <= 0:
@@ -231,19 +251,21 @@ def _numeric(table: Mapping[str, Any], wants_float: bool) -> Numeric:
         if any(number != int(number) for number in (low, high, quantum or 1)):
             raise InputError(f"{name} takes whole numbers; round min, max and quantum, or use another dist")
         quantum = int(quantum or 1)
-    law = _law(name, table, low, high)
-    ends = [end if math.isfinite(end) else law.inverse(float(end > 0)) for end in (low, high)]
+    transform = _transform(name, table, low, high)
+    ends = [end if math.isfinite(end) else transform.inverse(float(end > 0)) for end in (low, high)]
     if quantum and max(map(abs, ends)) / quantum > 1e300:
         raise InputError(f"quantum ({quantum}) is too small for this range; raise or remove it")
-    if name.startswith("log") and quantum:
-        low = max(low, quantum) if high >= quantum else low
-    return Numeric(name, law, low, high, quantum)
+    if name.startswith("log") and quantum and high >= quantum:
+        low = max(low, quantum)
+    return Numeric(name, transform, low, high, quantum)
 
 
-def _law(name: str, table: Mapping[str, Any], low: float, high: float) -> laws.Transform:
+def _transform(name: str, table: Mapping[str, Any], low: float, high: float) -> distributions.Transform:
     if name == "beta":
-        return laws.beta_law(_number(table, "a", 1, positive=True), _number(table, "b", 1, positive=True), low, high)
+        a = _number(table, "a", default=1, positive=True)
+        b = _number(table, "b", default=1, positive=True)
+        return distributions.beta_law(a, b, low, high)
     if name in ("normal", "lognormal"):
-        make = laws.normal_law if name == "normal" else laws.lognormal_law
-        return make(_number(table, "mean", 0), _number(table, "std", 1, positive=True))
-    return laws.LOGARITHMIC if name.startswith("log") else laws.LINEAR
+        make = distributions.normal_law if name == "normal" else distributions.lognormal_law
+        return make(_number(table, "mean", default=0), _number(table, "std", default=1, positive=True))
+    return distributions.LOGARITHMIC if name.startswith("log") else distributions.LINEAR
