@@ -1,4 +1,4 @@
-"""Watching over one attempt: its output, its limits, its orders and how it ends."""
+"""Monitoring one attempt: its output, its limits, its control messages and how it ends."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from besom.common.units import show_bytes, show_seconds
-from besom.runner.children import CRLF_FAULT, Child, has_crlf_shebang
+from besom.runner.children import CRLF_ERROR, Child, has_crlf_shebang
 from besom.runner.descendants import memory_over, signal_group
 from besom.runner.output import Lines, OutputReader
-from besom.runner.ranks import Followers, Lead
+from besom.runner.ranks import FollowerMonitor, LeaderMonitor
 from besom.state.attempts import CUT, HURRIED, Cause, Job, Outcome, reached
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter
 from besom.store.files import tail, write_all
@@ -31,24 +31,46 @@ _LAST_BYTES = 300
 _NOT_FOUND = 127  # the exit code of `env`
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
-_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class AttemptMonitor:
+    """Reads an attempt's output, enforces its limits, and records its outcome if the trial does not.
+
+    Args:
+        job: The attempt.
+        child: Its process.
+        writer: Its report file.
+        wake_controller: Tells the controller that a report awaits a decision.
+        peers: The view of the other ranks, if there are any.
+    """
+
     def __init__(
-        self, job: Job, child: Child, writer: RecordWriter, ring: Callable[[], None], peers: Followers | Lead | None
+        self,
+        job: Job,
+        child: Child,
+        writer: RecordWriter,
+        wake_controller: Callable[[], None],
+        peers: FollowerMonitor | LeaderMonitor | None,
     ) -> None:
-        self.over = self.reusable = False
+        self.ended = False
+        self.reusable = False  # whether its worker lives on, ready for another job
         self._peers = peers
-        self._job, self._child, self._writer, self._ring = job, child, writer, ring
+        self._job = job
+        self._child = child
+        self._writer = writer
+        self._wake_controller = wake_controller
         self._began = time.monotonic()
         self._next_tick = self._began + _TICK_SECONDS
-        self._next_beat = self._began + HEARTBEAT_SECONDS
-        self._orders = ControlReader(job)
+        self._next_heartbeat = self._began + HEARTBEAT_SECONDS
+        self._control = ControlReader(job)
         self._exit_code: int | None = None
-        self._terminating = self._reached_max_step = False
-        self._give_up_at = self._obey_by = self._finish_by = math.inf
-        self._asked_at: float | None = None
+        self._terminating = False
+        self._reached_max_step = False
+        self._kill_at = math.inf  # when the wait for its exit and its last output ends
+        self._control_deadline = math.inf  # for obeying a pause or a stop
+        self._finish_deadline = math.inf  # for exiting after max_step
+        self._decision_step: float | None = None
         self._log = retry_io(os.open, job.log, _APPEND, 0o666) if child.pipes else None
         self._last_output = b""  # which a full disk keeps from the log
         self._streams = {pipe: Lines(self._take_line) for pipe in child.pipes} if child.pipes else {}
@@ -62,38 +84,52 @@ class AttemptMonitor:
         return AttemptReader(self._job.lead)
 
     def descriptors(self) -> list[int]:
+        """Return the descriptors to poll: a command's pipes, or a worker's socket."""
+        descriptors = list(self._streams)
         channel = self._child.channel
-        return [*self._streams, *([channel.fileno()] if channel and channel.open else [])]
+        if channel and channel.open:
+            descriptors.append(channel.fileno())
+        return descriptors
 
-    def patience(self) -> float:
-        return max(min(self._next_tick, self._give_up_at) - time.monotonic(), 0.0)
+    def poll_timeout(self) -> float:
+        """Return the seconds until `advance` is due, even if nothing happens."""
+        return max(min(self._next_tick, self._kill_at) - time.monotonic(), 0.0)
 
-    def advance(self, ready: set[int], ordered: bool, leaving: bool) -> None:
+    def advance(self, ready: set[int], has_control_message: bool, shutting_down: bool) -> None:
+        """Act on what has happened since the last call, and set `ended` once the attempt is over.
+
+        Args:
+            ready: The descriptors that are readable.
+            has_control_message: Whether the controller has written a new control message.
+            shutting_down: Whether the supervisor is ending, so that the attempt must too.
+        """
         for pipe in ready & self._streams.keys():
             self._read_output(pipe)
         channel = self._child.channel
         if channel and channel.fileno() in ready and channel.drain() and not self._terminating:
-            self.over = self.reusable = True
+            self.ended = True
+            self.reusable = True
             return
-        if leaving:
+        if shutting_down:
             self._terminate("obeyed")
         self._reap()
         now = time.monotonic()
-        if now >= self._give_up_at or (self._exit_code is not None and not self._streams):
+        if now >= self._kill_at or (self._exit_code is not None and not self._streams):
             for lines in self._streams.values():
                 lines.feed(b"")
             if self._exit_code is not None and not self._terminating:
                 self._writer.write(self._outcome_of(self._exit_code))
-            self.over = True
-        elif ordered or now >= self._next_tick:
+            self.ended = True
+        elif has_control_message or now >= self._next_tick:
             self._next_tick = now + _TICK_SECONDS
-            self._enforce(now)
-            if now >= self._next_beat:  # by which another host can tell that the attempt lives
-                self._next_beat = now + HEARTBEAT_SECONDS
+            self._enforce_limits(now)
+            if now >= self._next_heartbeat:  # by which another host can tell that the attempt lives
+                self._next_heartbeat = now + HEARTBEAT_SECONDS
                 with suppress(OSError):
                     os.utime(self._writer.descriptor)
 
     def close(self) -> None:
+        """Close the attempt's log."""
         if self._log is not None:
             os.close(self._log)
 
@@ -105,14 +141,14 @@ class AttemptMonitor:
     def _take_line(self, line: bytes) -> None:
         """One read may bring thousands of lines, and the limits must hold however slow a pattern is on each."""
         now = time.monotonic()
-        if self._terminating and now >= self._give_up_at:
+        if self._terminating and now >= self._kill_at:
             return
         self._output.take(line)
-        if self._output.fault:
-            self._terminate("error", self._output.fault)
+        if self._output.error:
+            self._terminate("error", self._output.error)
         elif now >= self._next_tick + _TICK_SECONDS:
             self._next_tick = now
-            self._enforce(now)
+            self._enforce_limits(now)
 
     def _read_output(self, pipe: int) -> None:
         data = os.read(pipe, 1 << 16)
@@ -123,44 +159,55 @@ class AttemptMonitor:
         if not data:
             del self._streams[pipe]
         step = self._output.scored_step
-        if step != self._asked_at and reached(step, self._orders.latest().until):
-            self._asked_at = step
-            self._ring()
+        if step != self._decision_step and reached(step, self._control.latest().until):
+            self._decision_step = step
+            self._wake_controller()
         if self._output.last_step is not None:
             seconds = _OVERRUN_SECONDS if self._output.overran else _WIND_DOWN_SECONDS
-            self._finish_by = min(self._finish_by, time.monotonic() + seconds)
+            self._finish_deadline = min(self._finish_deadline, time.monotonic() + seconds)
 
     def _reap(self) -> None:
-        with suppress(ChildProcessError):
-            while self._exit_code is None and (dead := os.waitpid(-1, os.WNOHANG))[0]:
-                if dead[0] == self._child.pid:
-                    self._exit_code = os.waitstatus_to_exitcode(dead[1])
-                    # A scheduler's SIGTERM ends a shell script at once, while the program that it began is saving.
-                    evicted = self._job.notice and self._exit_code in _TERMINATED and not self._terminating
-                    self._give_up_at = time.monotonic() + (_SAVING_SECONDS if evicted else _LAST_OUTPUT_SECONDS)
+        """Collect dead children, adopted orphans among them, until the attempt's own process is found."""
+        while self._exit_code is None:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if pid == 0:
+                return
+            if pid == self._child.pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+                # A scheduler's SIGTERM ends a shell script at once, while the program that it began is saving.
+                evicted = self._job.notice and self._exit_code in _TERMINATED and not self._terminating
+                self._kill_at = time.monotonic() + (_SAVING_SECONDS if evicted else _LAST_OUTPUT_SECONDS)
 
-    def _enforce(self, now: float) -> None:
-        job, order = self._job, self._orders.latest()
-        if order.within is None or (not order.interrupts and self._has_reached_max_step()):
-            self._obey_by = math.inf
+    def _enforce_limits(self, now: float) -> None:
+        job = self._job
+        control = self._control.latest()
+        if control.within is None or (not control.interrupts and self._has_reached_max_step()):
+            self._control_deadline = math.inf
         else:
-            listens = self._output.scored_step is None and not self._output.saves  # one that only prints cannot
-            self._obey_by = min(self._obey_by, now + (order.within if listens else 0))
-        late = now >= self._obey_by or (job.timeout is not None and now - self._began >= job.timeout)
-        if now >= self._finish_by or (late and self._finish_by < math.inf):
+            # A command that only prints its reports never reads a control message.
+            reads_control = self._output.scored_step is None and not self._output.saves
+            grace = control.within if reads_control else 0
+            self._control_deadline = min(self._control_deadline, now + grace)
+        timed_out = job.timeout is not None and now - self._began >= job.timeout
+        is_late = timed_out or now >= self._control_deadline
+        is_winding_down = self._finish_deadline < math.inf
+        if now >= self._finish_deadline or (is_late and is_winding_down):
             self._terminate("finished", CUT if self._output.overran else HURRIED)
-        elif now >= self._obey_by:
+        elif now >= self._control_deadline:
             self._terminate("obeyed")
-        elif self._peers and (alarm := self._peers.alarm()):
-            self._terminate(alarm.cause, alarm.error, detail=alarm.detail)
-        elif job.timeout is not None and now - self._began >= job.timeout:
+        elif self._peers and (outcome := self._peers.check()):
+            self._terminate(outcome.cause, outcome.error, detail=outcome.detail)
+        elif job.timeout is not None and timed_out:
             self._terminate("timeout", f"timed out after {show_seconds(job.timeout)} (resources.timeout)")
         elif job.memory is not None and (used := memory_over(job.memory)):
             limit = show_bytes(job.memory)
             self._terminate("memory", f"out of memory: used {show_bytes(used)} of {limit} (resources.memory)", grace=0)
 
     def _has_reached_max_step(self) -> bool:
-        """A schedule's verdict on an earlier rung comes too late for a trial that only has to test and save."""
+        """Return whether the trial only has to test and save, so that a schedule's decision comes too late."""
         steps = [self._job.step, *(record.step for record in self._records.read())]
         self._reached_max_step |= any(reached(step, self._job.max_step) for step in steps)
         return self._reached_max_step and not self._records.outcome
@@ -171,31 +218,30 @@ class AttemptMonitor:
         self._terminating = True
         # Written first: a program that catches SIGTERM and exits with 0 has not finished.
         self._writer.write(Outcome(time.time(), cause, error, detail))
-        self._give_up_at = time.monotonic() + grace
+        self._kill_at = time.monotonic() + grace
         signal_group(self._child.pid, signal.SIGTERM)
         if error:
             with suppress(OSError), open(self._job.log, "a") as log:
                 print(f"besom {'warning' if cause == 'finished' else 'error'}: {error}", file=log)
 
     def _outcome_of(self, code: int) -> Outcome:
-        """From the exit code. It counts only if the trial wrote no outcome of its own."""
-        if self._job.command and self._output.fault:
-            return Outcome(time.time(), "error", self._output.fault)
+        """Return the outcome that an exit code implies. It counts only if the trial wrote none of its own."""
+        if self._job.command and self._output.error:
+            return Outcome(time.time(), "error", self._output.error)
         if self._job.command and self._output.overran:  # it would have been ended in a moment
             return Outcome(time.time(), "finished", CUT)
         if code == 0:
             return Outcome(time.time(), "finished")
         if code == _NOT_FOUND and self._job.command and has_crlf_shebang(self._job.command[0]):
-            return Outcome(time.time(), "error", f"cannot start: {self._job.command[0]}: {CRLF_FAULT}")
+            return Outcome(time.time(), "error", f"cannot start: {self._job.command[0]}: {CRLF_ERROR}")
         detail = tail(self._job.log, lines=30)
         number = -code if code < 0 else code - 128  # as a shell passes a signal on
-        if code > 0 and number not in _FROM_OUTSIDE:
+        if code > 0 and number not in _EXTERNAL_SIGNALS:
             last_line = detail.strip().rpartition("\n")[2].strip()
-            error = ": ".join(filter(None, (f"exit code {code}", last_line[:300])))
-            blameless = is_folders_fault(self._job.file, last_line + self._last_output.decode(errors="replace"))
-            return Outcome(time.time(), "killed" if blameless else "error", error, detail)
+            error = f"exit code {code}: {last_line[:300]}" if last_line else f"exit code {code}"
+            is_external = is_folders_fault(self._job.file, last_line + self._last_output.decode(errors="replace"))
+            return Outcome(time.time(), "killed" if is_external else "error", error, detail)
         name = signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
         remark = " (by the system, if it ran out of memory)" if number == signal.SIGKILL else ""
-        return Outcome(
-            time.time(), "killed" if number in _FROM_OUTSIDE else "error", f"killed by {name}{remark}", detail
-        )
+        cause: Cause = "killed" if number in _EXTERNAL_SIGNALS else "error"
+        return Outcome(time.time(), cause, f"killed by {name}{remark}", detail)

@@ -25,17 +25,20 @@ if TYPE_CHECKING:
 
 # -P keeps the working directory off sys.path until the user's code is wanted: it may hold a random.py.
 RUNNER = (sys.executable, "-P", "-m", "besom.runner")
-CRLF_FAULT = "it has Windows line ends (CRLF), which spoil its first line; convert them, as with dos2unix"
+CRLF_ERROR = "it has Windows line ends (CRLF), which spoil its first line; convert them, as with dos2unix"
 
 
 @dataclass
 class Child:
+    """The process of an attempt, as its supervisor holds it."""
+
     pid: int
     channel: Channel | None = None  # to a worker
     pipes: list[int] = field(default_factory=list)  # from a command
     handle: subprocess.Popen[bytes] | None = None
 
     def close(self) -> None:
+        """Close the supervisor's ends of the socket and the pipes."""
         if self.channel:
             self.channel.close()
         for pipe in self.pipes:
@@ -48,18 +51,24 @@ class Child:
 Starter = Callable[[Job, Callable[[], None]], Child]
 
 
-def fork_worker(function: Function, baseline: Baseline, reuse: bool, job: Job, disown: Callable[[], None]) -> Child:
-    """A fork pays for each page that it touches, so one that serves a single job does without a socket."""
-    ours, theirs = map(Channel, socket.socketpair()) if reuse else (None, None)
+def fork_worker(
+    function: Function, baseline: Baseline, reuse: bool, job: Job, release_supervisor: Callable[[], None]
+) -> Child:
+    """Fork a worker that has the function already. This is a `Starter` once its first three arguments are bound."""
+    ours: Channel | None = None
+    theirs: Channel | None = None
+    if reuse:  # a fork pays for each page that it touches, so one that serves a single job does without a socket
+        ours, theirs = map(Channel, socket.socketpair())
     supervisor = os.getpid()
-    if (pid := os.fork()) == 0:
+    pid = os.fork()
+    if pid == 0:
         try:
             gc.freeze()  # so that looking for the trial's open files passes over the supervisor's objects
             os.setsid()
             die_with(supervisor)
             if ours:
                 ours.close()
-            disown()
+            release_supervisor()
             baseline.refresh_randomness()
             worker.serve(job, theirs, lambda: function, baseline)
         finally:
@@ -69,14 +78,18 @@ def fork_worker(function: Function, baseline: Baseline, reuse: bool, job: Job, d
     return Child(pid, ours)
 
 
-def spawn_worker(target: Target, job: Job, disown: Callable[[], None]) -> Child:
+def spawn_worker(target: Target, job: Job, release_supervisor: Callable[[], None]) -> Child:
+    """Start a new interpreter that imports the function itself, for when forking is unsafe."""
     import subprocess
 
     ours, theirs = socket.socketpair()
+    inherited = [theirs.fileno()]
+    if target.payload:
+        inherited.append(target.payload)
     with theirs:
         handle = subprocess.Popen(
             [*RUNNER, "worker", codec.encode(target), str(theirs.fileno()), str(os.getpid())],
-            pass_fds=[theirs.fileno(), *filter(None, [target.payload])],
+            pass_fds=inherited,
             env=os.environ | context.variables(job),
             start_new_session=True,
         )
@@ -86,18 +99,20 @@ def spawn_worker(target: Target, job: Job, disown: Callable[[], None]) -> Child:
 
 
 def why_not_started(job: Job, error: OSError | ValueError) -> str:
+    """Explain to the user why the attempt's process could not be started."""
     program = job.command[0] if job.command else "the trial"
     if isinstance(error, ValueError):
         return f"{program}: an argument holds a character that no command line can ({error}); pass it in {{config}}"
     if error.errno == errno.E2BIG:
         return f"{program}: its arguments are too long; pass the values in {{config}}"
-    if error.filename == program and (fault := _script_fault(program, error)):
-        return f"{program}: {fault}"
+    reason = _shebang_error(program, error) if error.filename == program else ""
+    if reason:
+        return f"{program}: {reason}"
     return f"{error.filename or program}: {error.strerror}"
 
 
-def _script_fault(program: str, error: OSError) -> str:
-    """The system blames the script for what is wrong with its first line."""
+def _shebang_error(program: str, error: OSError) -> str:
+    """Say what is wrong with a script's first line, for which the system blames the script as a whole."""
     import shutil
 
     try:
@@ -111,17 +126,21 @@ def _script_fault(program: str, error: OSError) -> str:
         is_script = error.errno == errno.ENOEXEC and b"\0" not in first_line
         return "its first line names no interpreter; begin it with one, such as #!/bin/sh" if is_script else ""
     if first_line.endswith(b"\r\n"):
-        return CRLF_FAULT
+        return CRLF_ERROR
     interpreter = first_line[2:].strip().decode(errors="replace")
     return f"the interpreter in its first line, {interpreter}, cannot be run ({error.strerror}); correct that line"
 
 
 def has_crlf_shebang(program: str) -> bool:
-    """Under `#!/usr/bin/env python` such a script starts, and then `env` fails."""
-    return _script_fault(program, OSError()) == CRLF_FAULT
+    """Return whether a script's first line ends in CRLF.
+
+    Under `#!/usr/bin/env python` such a script starts, and then `env` fails.
+    """
+    return _shebang_error(program, OSError()) == CRLF_ERROR
 
 
-def start_command(job: Job, disown: Callable[[], None]) -> Child:
+def start_command(job: Job, release_supervisor: Callable[[], None]) -> Child:
+    """Start the job's command in a session of its own, with its output piped to the supervisor."""
     import subprocess
 
     # Two pipes, so that a progress bar on one stream cannot break a report on the other.

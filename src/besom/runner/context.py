@@ -1,4 +1,8 @@
-"""`besom.trial` and `besom.report`: what the user's code sees of its trial."""
+"""`besom.trial` and `besom.report`: what the user's code sees of its trial.
+
+Pickled functions refer to this module by name. It imports the rest of the runner only on first use, so that a script
+outside a sweep loads none of it.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +15,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from besom.common.trees import flatten
+from besom.runner.stop import Stop as Stop  # older pickles of functions name it here
 
 if TYPE_CHECKING:
-    from besom.runner.ranks import Follower
+    from besom.runner.ranks import RankReporter
     from besom.runner.reporter import Reporter
     from besom.state.attempts import Job, ProcessGroup
 
 ATTEMPT_VARIABLE = "BESOM_ATTEMPT"
 
 
-class Stop(SystemExit):
-    """Raised by `report` to end a trial that is stopped or paused. `except Exception` does not catch it."""
-
-
 @dataclass(frozen=True)
 class TrialInfo:
-    """The trial that this process belongs to. Outside a sweep, every field has its default."""
+    """The trial that this process belongs to, as `besom.trial` returns it.
+
+    Outside a sweep every field has its default, except that the last four still follow torchrun's variables.
+
+    Attributes:
+        id: The trial's identity, which is the same in every run of the sweep. It is empty outside a sweep.
+        name: The trial's readable name. It is empty outside a sweep.
+        params: The trial's parameters, with nested ones under dotted names such as `"model.width"`.
+        rep: Which repetition of its configuration the trial is, counted from 0.
+        seed: The seed to give to the trial's random generators.
+        dir: The trial's own folder, for any files that it writes. Outside a sweep it is the working directory.
+        checkpoint: The folder to resume from, or None if the trial starts afresh. Treat it as read-only: under
+            population-based training it may be another trial's.
+        rank: This process's number among all the trial's processes, counted from 0.
+        local_rank: This process's number among the trial's processes on this node.
+        world_size: How many processes the trial has.
+        init_method: The address to pass to `torch.distributed.init_process_group`, or None if there is none.
+    """
 
     id: str = ""
     name: str = ""
@@ -42,12 +60,12 @@ class TrialInfo:
 
 
 _reporter: Reporter | None = None
-_follower: Follower | None = None
+_rank_reporter: RankReporter | None = None
 
 
 def variables(job: Job) -> dict[str, str]:
-    """The environment that tells a program, in any language, about its trial."""
-    return {
+    """Return the environment variables that tell a program, in any language, about its trial."""
+    values = {
         ATTEMPT_VARIABLE: job.file,
         "BESOM_TRIAL_ID": job.trial,
         "BESOM_TRIAL_NAME": job.name_as_variable,
@@ -55,13 +73,18 @@ def variables(job: Job) -> dict[str, str]:
         "BESOM_TRIAL_REP": str(job.rep),
         "BESOM_TRIAL_SEED": str(job.seed),
         "BESOM_TRIAL_CHECKPOINT": job.checkpoint or "",
-        **(_rank_variables(job.process_group) if job.process_group else {}),
-        **(_wandb_variables(job) if job.wandb else {}),
     }
+    if job.process_group:
+        values.update(_rank_variables(job.process_group))
+    if job.wandb:
+        from besom.runner.wandb import environment
+
+        values.update(environment.variables(job))
+    return values
 
 
 def arguments(job: Job) -> list[str]:
-    """The job's command as it is to be run here."""
+    """Return the job's command line as it is to be run on this machine."""
     assert job.command
     if job.wandb:
         from besom.runner.wandb import environment
@@ -70,19 +93,13 @@ def arguments(job: Job) -> list[str]:
     return job.command
 
 
-def _wandb_variables(job: Job) -> dict[str, str]:
-    from besom.runner.wandb import environment
-
-    return environment.variables(job)
-
-
 def _rank_variables(process_group: ProcessGroup) -> dict[str, str]:
     node, local_rank = divmod(process_group.rank, process_group.per_node)
     # torchrun takes its own options from PET_ variables, so as a command it needs to be told nothing about nodes.
-    for_both = {"MASTER_ADDR": process_group.host, "MASTER_PORT": process_group.port, "NODE_RANK": node}
+    rendezvous = {"MASTER_ADDR": process_group.host, "MASTER_PORT": process_group.port, "NODE_RANK": node}
     values = {
-        **for_both,
-        **{f"PET_{name}": value for name, value in for_both.items()},
+        **rendezvous,
+        **{f"PET_{name}": value for name, value in rendezvous.items()},
         "PET_NNODES": process_group.size // process_group.per_node,
         "RANK": process_group.rank,
         "WORLD_SIZE": process_group.size,
@@ -93,29 +110,39 @@ def _rank_variables(process_group: ProcessGroup) -> dict[str, str]:
 
 
 def attach(reporter: Reporter | None) -> None:
-    global _reporter, _follower
-    _reporter, _follower = reporter, None
+    """Send this process's reports to `reporter` from now on, or with None detach it from its attempt."""
+    global _reporter, _rank_reporter
+    _reporter = reporter
+    _rank_reporter = None
 
 
 def attempt_file() -> str:
-    """Tells one attempt from the next in a reused worker. Empty outside a sweep."""
+    """Return the attempt's report file, which tells one attempt from the next in a reused worker.
+
+    It is empty outside a sweep.
+    """
     reporter = _current()
     return reporter.job.file if reporter else ""
 
 
 def latest_checkpoint() -> Path | None:
-    """The one that this attempt saved last, or else the one that it resumed from. Every rank gets the same."""
+    """Return the checkpoint that this attempt saved last, or else the one that it resumed from.
+
+    Every rank gets the same one.
+    """
     from besom.state.attempts import Saved
     from besom.store.attempt_files import AttemptReader
     from besom.store.checkpoints import FOLDER
 
-    if (reporter := _current()) is None:
+    reporter = _current()
+    if reporter is None:
         return None
     saved = [record for record in AttemptReader(reporter.job.lead).read() if isinstance(record, Saved)]
     return Path(reporter.job.dir, FOLDER, saved[-1].name) if saved else trial().checkpoint
 
 
 def has_ended() -> bool:
+    """Return whether this process has recorded its attempt's outcome."""
     return _reporter is not None and _reporter.ended
 
 
@@ -126,50 +153,85 @@ def save_last() -> None:
 
 
 def _current() -> Reporter | None:
-    """A command, or a process that a trial spawned, finds its attempt through the environment."""
-    if _reporter is None and (path := os.environ.get(ATTEMPT_VARIABLE)):
-        from besom.runner.eviction import shield
-        from besom.runner.reporter import Reporter
-        from besom.store.attempt_files import read_claim
+    """Return the reporter. A command, or a process that a trial spawned, finds its attempt through the environment."""
+    if _reporter is not None:
+        return _reporter
+    path = os.environ.get(ATTEMPT_VARIABLE)
+    if not path:
+        return None
 
-        if claim := read_claim(path):
-            attach(Reporter(claim.job, claim.supervisor.pid))
-            atexit.register(_finish)
-            shield(claim.job)
+    from besom.runner.eviction import delay_sigterm
+    from besom.runner.reporter import Reporter
+    from besom.store.attempt_files import read_claim
+
+    if claim := read_claim(path):
+        attach(Reporter(claim.job, claim.supervisor.pid))
+        atexit.register(_finish_at_exit)
+        delay_sigterm(claim.job)
     return _reporter
 
 
-def _finish() -> None:
+def _finish_at_exit() -> None:
     if _reporter and not hasattr(sys, "last_value"):  # which an uncaught exception sets
         _reporter.finish()
         _reporter.release_ranks()
 
 
 def _init_method() -> str | None:
-    """Under torchrun, its agent serves the rendezvous, which only env:// knows how to use."""
-    host, port = os.environ.get("MASTER_ADDR"), os.environ.get("MASTER_PORT")
+    host = os.environ.get("MASTER_ADDR")
+    port = os.environ.get("MASTER_PORT")
     if not host or not port:
         return None
-    return "env://" if "TORCHELASTIC_RUN_ID" in os.environ else f"tcp://{f'[{host}]' if ':' in host else host}:{port}"
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun's agent serves the rendezvous, which only env:// can use
+        return "env://"
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"tcp://{host}:{port}"
 
 
-def _distributed(name: str, default: int) -> int:
+def _distributed_variable(name: str, default: int) -> int:
     return int(os.environ.get(name, default)) if "WORLD_SIZE" in os.environ else default
 
 
 def trial() -> TrialInfo:
-    """The current trial: its id, name, params, rep, seed, dir and checkpoint, and this process's rank in it."""
+    """Describe the trial that this process belongs to.
+
+    It works in a trial's function, in a Python command and in the processes that they start.
+
+    Returns:
+        The trial's id, name, parameters, rep, seed, folder and checkpoint, and this process's rank in it. Outside a
+        sweep these have defaults, so that the same code also runs alone.
+
+    Example:
+        ```python
+        def train(params):
+            trial = besom.trial()
+            torch.manual_seed(trial.seed)
+            model = build_model(params)
+            if trial.checkpoint:
+                model.load_state_dict(torch.load(trial.checkpoint / "model.pt"))
+        ```
+    """
     ranks: dict[str, Any] = {
-        "rank": _distributed("RANK", 0),
-        "local_rank": _distributed("LOCAL_RANK", 0),
-        "world_size": _distributed("WORLD_SIZE", 1),
+        "rank": _distributed_variable("RANK", 0),
+        "local_rank": _distributed_variable("LOCAL_RANK", 0),
+        "world_size": _distributed_variable("WORLD_SIZE", 1),
         "init_method": _init_method(),
     }
-    if (reporter := _current()) is None:
+    reporter = _current()
+    if reporter is None:
         return TrialInfo(**ranks)
     job = reporter.job
-    checkpoint = Path(job.checkpoint) if job.checkpoint else None
-    return TrialInfo(job.trial, job.name, flatten(job.params), job.rep, job.seed, Path(job.dir), checkpoint, **ranks)
+    return TrialInfo(
+        id=job.trial,
+        name=job.name,
+        params=flatten(job.params),
+        rep=job.rep,
+        seed=job.seed,
+        dir=Path(job.dir),
+        checkpoint=Path(job.checkpoint) if job.checkpoint else None,
+        **ranks,
+    )
 
 
 def report(
@@ -180,24 +242,55 @@ def report(
     save: Callable[[Path], object] | None = None,
     **more: Any,
 ) -> None:
-    """Record metrics. `save(folder)` is called if a checkpoint is wanted. Raises `Stop` if the trial is to end."""
+    """Record the trial's metrics at one step, and end the trial if its schedule says so.
+
+    At a step where the schedule judges the trial, the call waits for the decision. Outside a sweep it records nothing.
+    In a trial of several ranks only rank 0's metrics are recorded, and the other ranks stop where it does.
+
+    Args:
+        metrics: Metrics by name, for names that are not Python identifiers, such as `"val/loss"`. A value is a number
+            (from Python, numpy, torch or JAX), text, or a list of those. Nested mappings get dotted names. Any other
+            value is left out, with a warning.
+        step: How far the training has come, in any unit, such as epochs. Until a step is given, besom counts from 1,
+            and moves on whenever a metric is reported again.
+        save: A function that writes a checkpoint into the empty folder that it is given. besom calls it only when it
+            wants a checkpoint of this step.
+        **more: More metrics, as keywords.
+
+    Raises:
+        Stop: The trial is stopped or paused. Let it propagate.
+        InputError: The step is not a finite number, or the report is too large.
+        TypeError: `metrics` is not a mapping.
+
+    Example:
+        ```python
+        def save(folder):
+            torch.save(model.state_dict(), folder / "model.pt")
+
+
+        for epoch in range(1, 28):
+            train_one_epoch(model)
+            besom.report(step=epoch, val_loss=evaluate(model), save=save)
+        ```
+    """
     if metrics is not None:
         if not isinstance(metrics, Mapping):
             raise TypeError("metrics need names, as in report(step=1, loss=0.3) or report({'val/loss': 0.3})")
         more = {**metrics, **more}
         inner_step = more.pop("step", None)
         step = inner_step if step is None else step
-    if (reporter := _current()) is None:
+    reporter = _current()
+    if reporter is None:
         return
-    if _distributed("RANK", 0) == 0:
-        reporter.report(more, step, save, leads=_distributed("WORLD_SIZE", 1) > 1)
+    if _distributed_variable("RANK", 0) == 0:
+        reporter.report(more, step, save, is_leader=_distributed_variable("WORLD_SIZE", 1) > 1)
     else:
-        _follow(reporter.job).report(more, step)
+        _get_rank_reporter(reporter.job).report(more, step)
 
 
-def _follow(job: Job) -> Follower:
-    from besom.runner.ranks import Follower
+def _get_rank_reporter(job: Job) -> RankReporter:
+    from besom.runner.ranks import RankReporter
 
-    global _follower
-    _follower = _follower or Follower(job)
-    return _follower
+    global _rank_reporter
+    _rank_reporter = _rank_reporter or RankReporter(job)
+    return _rank_reporter

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     import psutil
 
 SWEEP_VARIABLE = "BESOM_SWEEP_DIR"
-_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @cache
@@ -30,17 +31,19 @@ def _prctl() -> Callable[..., int] | None:
 def adopt_orphans() -> None:
     """Become the parent of any descendant whose own parent dies, so that none can slip away."""
     if prctl := _prctl():
-        prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def die_with(parent: int) -> None:
+    """Have Linux kill this process when its parent dies, and exit now if that has happened already."""
     if prctl := _prctl():
-        prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
+        prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
 
 
 def signal_group(leader: int, number: int) -> None:
+    """Send a signal to a process group, if it still exists."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
 
@@ -71,7 +74,7 @@ def _kill(processes: list[psutil.Process]) -> None:
 
 
 def end_descendants(leader: int, attempt_file: str, sweep_dir: str) -> None:
-    """In a supervisor: return once nothing that the attempt started is alive."""
+    """Kill all that the attempt started, and return once none of it is alive. A supervisor calls this."""
     while _reap():
         _kill(_descendants())
     if sys.platform != "linux":  # orphans go to init there
@@ -92,12 +95,15 @@ def kill_orphans(leader: int | None, attempt_file: str, sweep_dir: str) -> None:
             return False
 
     deadline = time.monotonic() + 10
-    while (strays := list(filter(belongs, psutil.process_iter()))) and time.monotonic() < deadline:
-        _kill(strays)
+    while True:
+        orphans = [process for process in psutil.process_iter() if belongs(process)]
+        if not orphans or time.monotonic() >= deadline:
+            return
+        _kill(orphans)
 
 
 def memory_over(limit: int) -> int | None:
-    """What this process's descendants use, if that is over the limit. Shared pages are counted once."""
+    """Return the bytes that this process's descendants use, if that is over the limit. Shared pages count once."""
     import psutil
 
     def total(measure: Callable[[psutil.Process], int]) -> int:

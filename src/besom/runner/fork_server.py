@@ -25,7 +25,19 @@ SPAWN_VARIABLE = "BESOM_SPAWN"
 
 
 def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_arguments: list[str]) -> NoReturn:
-    baseline, home, environment = Baseline(), os.getcwd(), dict(os.environ)
+    """Import the function, answer the controller's checks, and then fork a supervisor for each request.
+
+    If the import failed or made forking unsafe, the process starts over as a cold fork server.
+
+    Args:
+        target: The function to import.
+        channel: Where the function is described and configurations are checked.
+        requests: Where the sockets of new supervisors arrive.
+        cold_arguments: The runner's arguments for starting over.
+    """
+    baseline = Baseline()
+    home = os.getcwd()
+    environment = dict(os.environ)
     try:
         with baseline.watching():
             function = load_function(target)
@@ -35,34 +47,39 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
         loaded = Loaded(
             shape=function.signature.shape,
             file=_source_file(function),
-            versions=_versions(),
+            versions=_library_versions(),
             fork_hazard=baseline.hazard(),
             warnings=function.warnings,
         )
         channel.send(loaded)
         while isinstance(message := channel.receive(), Check):
-            channel.send(Faults(list(_refusals(function, message.configurations))))
+            channel.send(Faults(list(_config_errors(function, message.configurations))))
         channel.close()
         if not baseline.hazard() and not os.environ.get(SPAWN_VARIABLE):
             warm_up()
             baseline.freeze()
             _fork_supervisors(requests, partial(fork_worker, function, baseline, target.reuse))
     # Start over without the import, which also frees what it took, such as GPU memory.
-    for descriptor in filter(None, (requests.fileno(), target.payload)):
-        os.set_inheritable(descriptor, True)
+    for descriptor in (requests.fileno(), target.payload):
+        if descriptor:
+            os.set_inheritable(descriptor, True)
     os.chdir(home)
     os.execve(RUNNER[0], [*RUNNER, *cold_arguments], environment)
 
 
 def serve_cold(target: Target, requests: socket.socket) -> NoReturn:
+    """Fork a supervisor for each request, without importing the function. Each trial is then a new process."""
     _fork_supervisors(requests, partial(spawn_worker, target) if target.is_function else start_command)
 
 
 def _fork_supervisors(requests: socket.socket, start: Starter) -> NoReturn:
-    """Each request is the socket of a new supervisor."""
+    """Serve requests until their socket closes. Each request is the socket of a new supervisor."""
     users_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors that end leave no zombies
     requests.setblocking(True)
-    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+    while True:
+        _, descriptors, _, _ = socket.recv_fds(requests, bufsize=1, maxfds=1)
+        if not descriptors:
+            break
         os.set_inheritable(descriptors[0], False)
         if os.fork() == 0:
             try:
@@ -91,7 +108,7 @@ def _import_failure(error: BaseException) -> str:
     return f"it cannot be imported: {one_line(error)}{place}; {remedy}"
 
 
-def _refusals(function: Function, configurations: list[dict[str, Any]]) -> Iterator[tuple[int, str, str]]:
+def _config_errors(function: Function, configurations: list[dict[str, Any]]) -> Iterator[tuple[int, str, str]]:
     for index, params in enumerate(configurations):
         try:
             function.config(params)
@@ -105,12 +122,13 @@ def _refusals(function: Function, configurations: list[dict[str, Any]]) -> Itera
 
 
 def _source_file(function: Function) -> str:
-    code = getattr(inspect.unwrap(getattr(function.call, "func", function.call)), "__code__", None)
+    call = getattr(function.call, "func", function.call)  # of a functools.partial
+    code = getattr(inspect.unwrap(call), "__code__", None)
     return code.co_filename if code else ""
 
 
-def _versions() -> dict[str, str]:
-    """Of the libraries that the import loaded."""
+def _library_versions() -> dict[str, str]:
+    """Return the versions of the libraries that the import loaded."""
     found = {}
     for name, module in sorted(sys.modules.items()):
         if "." not in name and not name.startswith("_") and name not in sys.stdlib_module_names:

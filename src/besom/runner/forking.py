@@ -16,12 +16,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 # What `signal` wraps. The wrappers turn numbers into enums and back, which costs a fork some fifty pages.
-set_handler, DEFAULT = _signal.signal, _signal.SIG_DFL
+set_handler = _signal.signal
+DEFAULT = _signal.SIG_DFL
 
 _FORK_AWARE_THREADS = ("jemalloc_bg_thd",)
 
 
-class _SeedWatch:
+class _SeedDetector:
     """Notices `random.seed(...)`. It does not import `random` itself, whose at-fork handler is costly."""
 
     def __init__(self) -> None:
@@ -33,16 +34,22 @@ class _SeedWatch:
             sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        """Act as an import hook, which wraps `random.seed` as soon as `random` is imported."""
         if name != "random":
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
         execute = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: execute(module) or self._watch(module)
+
+        def execute_and_watch(module: Any) -> None:
+            execute(module)
+            self._watch(module)
+
+        spec.loader.exec_module = execute_and_watch
         return spec
 
     def chosen_state(self) -> Any:
-        """Ends the watch."""
+        """Stop watching, and return the generator's state if a seed was chosen, or else None."""
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         random: Any = sys.modules.get("random")
@@ -50,46 +57,50 @@ class _SeedWatch:
             random.seed = self._seed
         return random.getstate() if self._seeded else None
 
-    def _watch(self, random: Any) -> Any:
+    def _watch(self, random: Any) -> None:
         def seed(a: Any = None, version: int = 2) -> None:
             self._seeded = a is not None
             self._seed(a, version)
 
         if hasattr(random, "getstate"):  # or it is the user's own random.py
-            self._seed, random.seed = random.seed, seed
+            self._seed = random.seed
+            random.seed = seed
 
 
 class Baseline:
-    """Taken before the import, to tell what the import did."""
+    """The state of the process before it imports the user's code, to tell what the import did."""
 
     def __init__(self) -> None:
         self._descriptors = set(_open_descriptors())
-        self._read_trial = ""
+        self._trial_variable_read = ""
         self._random_state: Any = None
         self._files: list[io.IOBase] = []
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        plain, baseline, seeding = type(os.environ), self, _SeedWatch()
+        """Notice whether the block reads the trial's variables or seeds `random`."""
+        plain = type(os.environ)
+        baseline = self
+        seed_detector = _SeedDetector()
 
-        class Watched(plain):  # type: ignore[valid-type,misc]
+        class WatchedEnvironment(plain):  # type: ignore[valid-type,misc]
             def __getitem__(self, key: str) -> Any:
                 if isinstance(key, str) and key.startswith(("BESOM_TRIAL_", "BESOM_ATTEMPT")):
-                    baseline._read_trial = key
+                    baseline._trial_variable_read = key
                 return super().__getitem__(key)
 
-        os.environ.__class__ = Watched
+        os.environ.__class__ = WatchedEnvironment
         try:
             yield
         finally:
             os.environ.__class__ = plain
-            self._random_state = seeding.chosen_state()
+            self._random_state = seed_detector.chosen_state()
 
     def hazard(self) -> str:
-        """Why a fork would not be as good as a new process, or nothing if it would."""
+        """Return why a fork would not be as good as a new process, or an empty string if it would."""
         if sys.platform != "linux":
             return "only Linux forks safely"
-        if self._read_trial:
+        if self._trial_variable_read:
             return "importing the function reads its trial"
         if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
             return "importing the function starts JAX"
@@ -119,7 +130,8 @@ class Baseline:
         """Seed the global generators as a new process would: from entropy, unless the import chose a seed."""
         if self._random_state:
             sys.modules["random"].setstate(self._random_state)
-        numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+        numpy = sys.modules.get("numpy.random")
+        torch = sys.modules.get("torch")
         if numpy and numpy.get_bit_generator().seed_seq is not None:  # None once numpy.random.seed was called
             numpy.seed(int.from_bytes(os.urandom(4)))
         if torch and torch.initial_seed() >= 2**32:  # a seed that no one typed
@@ -127,7 +139,7 @@ class Baseline:
 
 
 def _threads() -> list[Any]:
-    """The runner does not import `threading` itself: its at-fork handler alone doubles the cost of a fork."""
+    """Return the live threads, without importing `threading`: its at-fork handler alone doubles a fork's cost."""
     return sys.modules["threading"].enumerate() if "threading" in sys.modules else []
 
 
@@ -142,7 +154,9 @@ def _open_descriptors() -> list[int]:
 
 
 def _shared_resource(descriptor: int) -> str:
-    path, mode = os.readlink(f"/proc/self/fd/{descriptor}"), os.fstat(descriptor).st_mode
+    """Say what a descriptor holds that forks must not share, or return an empty string."""
+    path = os.readlink(f"/proc/self/fd/{descriptor}")
+    mode = os.fstat(descriptor).st_mode
     if path.startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg", "/dev/accel")):
         return "starts the GPU driver"
     if stat.S_ISSOCK(mode):
@@ -156,7 +170,8 @@ def _has_native_threads() -> bool:
     if len(os.listdir("/proc/self/task")) == 1:
         return False
     # A pool that prepares for forks, as OpenBLAS's does, shuts down at the first and restarts when needed.
-    if (pid := os.fork()) == 0:
+    pid = os.fork()
+    if pid == 0:
         os._exit(0)
     os.waitpid(pid, 0)
     names = []
@@ -175,6 +190,7 @@ def _has_children() -> bool:
 
 
 def left_something_running() -> bool:
+    """Return whether a trial left a thread, timer or child process, so that its worker cannot be reused."""
     threads = _threads()
     timers = [thread for thread in threads if isinstance(thread, sys.modules["threading"].Timer)]
     if any(not timer.finished.is_set() for timer in timers):  # a daemon too would go off in the next trial

@@ -9,34 +9,42 @@ from collections import deque
 from besom.runner.channel import Channel, Free, Returned
 from besom.state.attempts import Job
 
-_HOLDING_SECONDS = 0.1  # that one attempt may keep others waiting
+_MAX_BLOCKING_SECONDS = 0.1  # that one attempt may keep others waiting
 
 
 class JobQueue:
+    """Holds a supervisor's waiting jobs, and hands them back if one attempt keeps them waiting too long."""
+
     def __init__(self, channel: Channel) -> None:
         self.jobs: deque[Job] = deque()
         self._channel = channel
-        self._answers: list[Free] = []
+        self._replies: list[Free] = []
         self._overdue_at = math.inf
 
     def take(self) -> Job:
-        self._overdue_at = time.monotonic() + _HOLDING_SECONDS
+        """Remove and return the next job, which is about to run."""
+        self._overdue_at = time.monotonic() + _MAX_BLOCKING_SECONDS
         return self.jobs.popleft()
 
     def done(self, ran: bool) -> None:
-        """The answers go out when half of the jobs are left, so that more arrive in time."""
-        self._answers.append(Free(ran))
-        if len(self._answers) >= len(self.jobs):
-            self._channel.send(*self._answers)
-            self._answers.clear()
+        """Note that a job is over. The replies go out when half of the jobs are left, so that more arrive in time."""
+        self._replies.append(Free(ran))
+        if len(self._replies) >= len(self.jobs):
+            self._channel.send(*self._replies)
+            self._replies.clear()
 
     def patience(self) -> float:
-        """Seconds until it is to be asked again. Once the running attempt has proved long, the jobs go back."""
-        if not (self.jobs or self._answers):
+        """Call `poll`, of which this is the earlier name."""
+        return self.poll()
+
+    def poll(self) -> float:
+        """Hand the jobs back if the running attempt has proved long. Returns the seconds until the next call is due."""
+        if not (self.jobs or self._replies):
             return math.inf
-        if (left := self._overdue_at - time.monotonic()) > 0:
+        left = self._overdue_at - time.monotonic()
+        if left > 0:
             return left
-        self._channel.send(*self._answers, Returned([job.trial for job in self.jobs]))
-        self._answers.clear()
+        self._channel.send(*self._replies, Returned([job.trial for job in self.jobs]))
+        self._replies.clear()
         self.jobs.clear()
         return math.inf

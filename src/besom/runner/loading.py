@@ -23,12 +23,15 @@ _PACKAGE = str(Path(__file__).parent.parent)
 
 @dataclass
 class Function:
+    """The user's function, with what it takes to build its config from a trial's parameters."""
+
     call: Callable[..., Any]
     signature: Signature
     objects: dict[str, Any]
     warnings: list[str] = field(default_factory=list)  # about the calling script's set-up
 
     def config(self, params: dict[str, Any]) -> Any:
+        """Build the object that the function takes, which also runs its validators."""
         return build(self.signature, params, self.objects)
 
     def __call__(self, params: dict[str, Any]) -> Any:
@@ -38,19 +41,26 @@ class Function:
 
 
 def is_loading() -> bool:
-    """Whether the caller is code that runs because a sweep is importing its function."""
+    """Return whether the caller is code that runs because a sweep is importing its function."""
     return any(frame.f_code is load_function.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 def load_function(target: Target, set_up: bool = True) -> Function:
-    """Without `set_up`, for the script's own process, which is set up already."""
+    """Import or unpickle the target's function.
+
+    Args:
+        target: Where the function is.
+        set_up: Whether to repeat the calling script's set-up first. The script's own process is set up already.
+    """
     warnings: list[str] = []
     script = None
     sys.path[:0] = [path for path in target.paths if path not in sys.path]
     if target.copy:
         sys.path[:] = [in_copy(path, *target.copy) for path in sys.path]
     if target.payload is None:
-        call, signature, objects = None, None, {}
+        call = None
+        signature = None
+        objects = {}
     else:
         import mmap
 
@@ -66,24 +76,32 @@ def load_function(target: Target, set_up: bool = True) -> Function:
     if call is None:
         place, _, name = target.reference.rpartition(":")
         call = find(f"{in_copy(place, *target.copy)}:{name}" if target.copy else target.reference)
-    warnings += script.differences() if script else []
+    if script:
+        warnings += script.differences()
     return Function(call, signature or signature_of(call), objects, warnings)
 
 
 def in_copy(path: str, original: str, copy: str) -> str:
-    """The same place in a copy of the code, if the copy holds it and does not just link to it."""
+    """Return the same place in a copy of the code, if the copy holds it and does not just link to it.
+
+    Any other path is returned as it is.
+    """
     if not os.path.isabs(path):
         return path
     for form in (path, os.path.realpath(path)):
         if Path(form).is_relative_to(original):
-            twin = Path(copy, Path(form).relative_to(original))
-            if twin.exists() and twin.resolve().is_relative_to(os.path.realpath(copy)):
-                return str(twin)
+            copied = Path(copy, Path(form).relative_to(original))
+            if copied.exists() and copied.resolve().is_relative_to(os.path.realpath(copy)):
+                return str(copied)
     return path
 
 
 def find(reference: str) -> Callable[..., Any]:
-    """What "file.py:name" or "module:name" names."""
+    """Import and return the callable that "file.py:name" or "module:name" names.
+
+    Raises:
+        InputError: The module has no such name, or it cannot be called.
+    """
     place, _, name = reference.rpartition(":")
     found: Any = _import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
     for part in name.split("."):
@@ -98,9 +116,11 @@ def find(reference: str) -> Callable[..., Any]:
 
 def _import_file(file: Path) -> ModuleType:
     """Import it as Python would, so that its siblings, its relative imports and pickle all find it."""
-    top, parts = file.parent, [file.stem]
+    top = file.parent
+    parts = [file.stem]
     while (top / "__init__.py").is_file() and top.name.isidentifier():
-        top, parts = top.parent, [top.name, *parts]
+        parts.insert(0, top.name)
+        top = top.parent
     sys.path.insert(0, str(file.parent))
     if len(parts) > 1:
         sys.path.insert(0, str(top))
@@ -112,24 +132,27 @@ def _import_file(file: Path) -> ModuleType:
         name = f"besom_target_{name}"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     # Compiled from the source: cached bytecode misses an edit that keeps the file's size and second.
     exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     return module
 
 
 def one_line(error: BaseException) -> str:
+    """Describe an exception by its type and message, in one short line."""
     text = " ".join(str(error).split())
     return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:500]
 
 
 def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """Return the frames of an exception's traceback that are neither besom's nor the import system's."""
     frames = traceback.extract_tb(error.__traceback__)
     return [frame for frame in frames if not frame.filename.startswith((_PACKAGE + os.sep, "<frozen"))]
 
 
 def users_traceback(error: BaseException) -> str:
-    """The traceback, without besom's own frames."""
+    """Format an exception's traceback without besom's own frames."""
     summary = traceback.TracebackException.from_exception(error)
     summary.stack = traceback.StackSummary.from_list(users_frames(error))
     return "".join(summary.format())

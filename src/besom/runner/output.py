@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError, brief
-from besom.runner.metrics import MOST_REPORT_CHARACTERS, StepCounter, plain_metrics
+from besom.runner.metrics import MAX_REPORT_CHARACTERS, StepCounter, plain_metrics
 from besom.state.attempts import Job, Report, Saved, Signalled, passed, reached
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
@@ -28,16 +28,17 @@ _WRAPPER = re.compile(r"^(?!nan)[A-Za-z][\w.]*\(")  # as in tensor(0.3) and np.f
 # Lightning then exits with 0, and in a script that does not import besom this line is the only sign.
 _LIGHTNING_SIGTERM = b"Received SIGTERM: 15"
 _SEARCH_SECONDS = 1.0  # of processor time, for one pattern in one line
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 
 
-def _tighten(match: re.Match[str]) -> str:
+def _as_json_number(match: re.Match[str]) -> str:
     return {"nan": "NaN", "inf": "Infinity", "bare": "0."}.get(match.lastgroup or "", match[0])
 
 
-def _number(text: str) -> Any:
-    """A pattern's match as a number. `\\S+` takes in the punctuation after one, so that is dropped."""
-    bare = _WRAPPER.sub("", text.strip()).removesuffix("(ind)").lstrip("'\"([").rstrip("'\",;:)]}%|.")
+def _parse_number(text: str) -> Any:
+    """Read a pattern's match as a number. `\\S+` takes in the punctuation after one, so that is dropped."""
+    unwrapped = _WRAPPER.sub("", text.strip()).removesuffix("(ind)")
+    bare = unwrapped.lstrip("'\"([").rstrip("'\",;:)]}%|.")
     for kind in (int, float):
         try:
             return kind(bare)
@@ -49,39 +50,54 @@ def _number(text: str) -> Any:
 class Lines:
     """Cuts a stream into lines, keeping no more of any than a report could fill."""
 
-    def __init__(self, take: Callable[[bytes], None]) -> None:
-        self._take, self._partial = take, b""
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self._on_line = on_line
+        self._partial = b""
 
     def feed(self, data: bytes) -> None:
-        """Empty data marks the end."""
+        """Take the next bytes of the stream, and pass on each line that they complete. Empty data marks the end."""
         *whole, rest = (data or b"\n").replace(b"\r", b"\n").split(b"\n")
         for line in whole:
-            line, self._partial = self._partial + line, b""
+            line = self._partial + line
+            self._partial = b""
             if line:
-                self._take(line)
-        if len(self._partial) <= MOST_REPORT_CHARACTERS:
+                self._on_line(line)
+        if len(self._partial) <= MAX_REPORT_CHARACTERS:
             self._partial += rest
 
 
 class OutputReader:
+    """Turns the lines that a command prints into reports and checkpoints.
+
+    Args:
+        job: The attempt, with the patterns of its metrics.
+        writer: The attempt's report file.
+        log: Appends a warning to the attempt's log.
+    """
+
     def __init__(self, job: Job, writer: RecordWriter, log: Callable[[bytes], None]) -> None:
-        self._job, self._writer, self._log = job, writer, log
+        self._job = job
+        self._writer = writer
+        self._log = log
         self._patterns = {name: _compile(pattern) for name, pattern in job.patterns.items()}
         self._steps = StepCounter(job.step)
         self._warnings = 0
         self.scored_step: float | None = None  # of the latest line that gave the objective
         self.last_step: float | None = None  # at which that reached max_step
-        self.saves = self.overran = False
-        self.fault = ""  # why the output cannot be read any further
+        self.saves = False  # whether it has named a checkpoint
+        self.overran = False  # whether it has reported a step past max_step
+        self.error = ""  # why the output cannot be read any further
 
     def take(self, raw: bytes) -> None:
+        """Record the report that a line holds, if it holds one."""
         if raw.endswith(_LIGHTNING_SIGTERM):
             self._writer.write(Signalled("SIGTERM"))
-        if self.fault or (not self._patterns and b"besom:" not in raw):
+        if self.error or (not self._patterns and b"besom:" not in raw):
             return
         line = _COLOUR.sub("", raw.decode(errors="replace")).lstrip("\ufeff")
         try:
-            if fields := _printed_report(line) or self._search(line):
+            fields = _printed_report(line) or self._search(line)
+            if fields:
                 self._record(fields)
         except InputError as error:
             self._warn(f"the line {brief(line)} is left out: {error}")
@@ -92,33 +108,35 @@ class OutputReader:
             try:
                 match = pattern.search(line, timeout=_SEARCH_SECONDS)
             except TimeoutError:  # going on without the line would lose a metric, and every such line would be as slow
-                self.fault = (
+                self.error = (
                     f"the pattern metrics.{name} took over {_SEARCH_SECONDS:g} s on the line {brief(line)}; "
                     "simplify it, as by dropping a nested repeat or a .* that it does not need"
                 )
                 return {}
             if match:
-                found[name] = _number(next((group for group in match.groups() if group is not None), match[0]))
+                matched_groups = (group for group in match.groups() if group is not None)
+                found[name] = _parse_number(next(matched_groups, match[0]))
         return found
 
     def _record(self, fields: dict[str, Any]) -> None:
-        given, checkpoint = fields.pop("step", None), fields.pop("checkpoint", None)
+        given = fields.pop("step", None)
+        checkpoint = fields.pop("checkpoint", None)
         metrics = plain_metrics(fields, self._warn)
-        step = self._steps.place(given, metrics)
+        step = self._steps.assign(given, metrics)
         assert step is not None
         if self.overran or passed(step, self.last_step):
             self.overran = True
             return
-        saved = [] if checkpoint is None else self._take_checkpoint(str(checkpoint), step)
+        saved = [] if checkpoint is None else self._move_checkpoint(str(checkpoint), step)
         self.saves |= bool(saved)
         if metrics or saved:
-            self._writer.write(Report(time.time(), step, metrics, bool(saved)), *saved)
+            self._writer.write(Report(time.time(), step, metrics, saves=bool(saved)), *saved)
         if self._job.objectives and self._job.objectives[0].name in metrics:
             self.scored_step = step
             if reached(step, self._job.max_step):
                 self.last_step = step
 
-    def _take_checkpoint(self, path: str, step: float) -> list[Saved]:
+    def _move_checkpoint(self, path: str, step: float) -> list[Saved]:
         def move(folder: Path) -> None:
             import shutil
 
@@ -138,7 +156,7 @@ class OutputReader:
 
     def _warn(self, message: str) -> None:
         self._warnings += 1
-        if self._warnings <= _MOST_WARNINGS:
+        if self._warnings <= _MAX_WARNINGS:
             self._log(os.fsencode(f"besom warning: {message}\n"))
 
 
@@ -151,7 +169,10 @@ def _compile(pattern: str) -> Any:
 
 def _printed_report(line: str) -> dict[str, Any] | None:
     start = _REPORT.search(line)
-    if start is None or _TRACE.search(before := line[: start.start()]):
+    if start is None:
+        return None
+    before = line[: start.start()]
+    if _TRACE.search(before):
         return None
     try:
         return _parse(line[start.end() :])
@@ -162,10 +183,10 @@ def _printed_report(line: str) -> dict[str, Any] | None:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    if len(text) > MOST_REPORT_CHARACTERS:
-        raise InputError(f"it is over {MOST_REPORT_CHARACTERS:,} characters long")
+    if len(text) > MAX_REPORT_CHARACTERS:
+        raise InputError(f"it is over {MAX_REPORT_CHARACTERS:,} characters long")
     try:
-        fields: dict[str, Any] = json.loads(_LOOSE_NUMBER.sub(_tighten, text))
+        fields: dict[str, Any] = json.loads(_LOOSE_NUMBER.sub(_as_json_number, text))
     except (ValueError, RecursionError) as error:
         raise InputError(f'it is not JSON ({error}); print it as besom: {{"step": 1, "loss": 0.3}}') from None
     return fields

@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from besom.runner.context import Stop
 from besom.runner.metrics import StepCounter
+from besom.runner.stop import Stop
 from besom.state.attempts import Job, Outcome
 from besom.store.attempt_files import AttemptReader, rank_file, read_claim
 from besom.store.processes import is_alive
@@ -21,15 +21,15 @@ STOP_SECONDS = 10.0  # for the other ranks to end by themselves once rank 0 was 
 
 
 def rank_job(job: Job, rank: int, forks: int = 0) -> Job:
+    """Return the job of one rank of an attempt, whose supervisor starts the next `forks` ranks."""
     assert job.process_group
     lead = job.lead
-    return replace(
-        job, file=rank_file(lead, rank), process_group=replace(job.process_group, rank=rank, forks=forks, lead=lead)
-    )
+    process_group = replace(job.process_group, rank=rank, forks=forks, lead=lead)
+    return replace(job, file=rank_file(lead, rank), process_group=process_group)
 
 
 def with_rendezvous(job: Job) -> Job:
-    """For rank 0: with a port that is free now, so that no attempt meets the ranks of an earlier one."""
+    """Return rank 0's job with a port that is free now, so that no attempt meets the ranks of an earlier one."""
     assert job.process_group
     with socket.socket() as probe:
         probe.bind(("", 0))
@@ -37,7 +37,15 @@ def with_rendezvous(job: Job) -> Job:
 
 
 def join(job: Job, wait: Callable[[], bool]) -> Job | None:
-    """For another rank: with rank 0's rendezvous. None if another allocation has the attempt, or `wait` gives up."""
+    """Wait for rank 0 to claim the attempt, and return another rank's job with rank 0's rendezvous.
+
+    Args:
+        job: The job of a rank other than 0.
+        wait: Sleeps briefly, and returns whether to go on waiting.
+
+    Returns:
+        The job, or None if the attempt is over, another allocation has it, or `wait` gives up.
+    """
     assert job.process_group
     while (claim := read_claim(job.lead)) is None:
         reader = AttemptReader(job.lead)
@@ -46,88 +54,100 @@ def join(job: Job, wait: Callable[[], bool]) -> Job | None:
             return None
     if claim.job.allocation != job.allocation or claim.job.process_group is None:
         return None
-    return replace(
-        job,
-        process_group=replace(job.process_group, host=claim.job.process_group.host, port=claim.job.process_group.port),
-    )
+    leader = claim.job.process_group
+    return replace(job, process_group=replace(job.process_group, host=leader.host, port=leader.port))
 
 
-class Followers:
-    """What rank 0's supervisor sees of the other ranks."""
+class FollowerMonitor:
+    """Follows the report files of the other ranks, for rank 0's supervisor."""
 
     def __init__(self, job: Job) -> None:
         assert job.process_group
-        self._own, self._forks = AttemptReader(job.file), job.process_group.forks
+        self._leader = AttemptReader(job.file)
+        self._forks = job.process_group.forks
         self._readers = {rank: AttemptReader(rank_file(job.file, rank)) for rank in range(1, job.process_group.size)}
         for reader in self._readers.values():  # NFS would remember a name that it looked for and did not find
             os.close(os.open(reader.path, os.O_WRONLY | os.O_CREAT, 0o666))
-        self._patient_until = math.inf
+        self._deadline = math.inf
 
-    def alarm(self) -> Outcome | None:
-        """The earliest failure of another rank."""
+    def check(self) -> Outcome | None:
+        """Return the earliest failure of another rank, if any has failed."""
         failures = []
         for rank, reader in self._readers.items():
             died = rank <= self._forks and reader.claim is not None and is_alive(reader.claim.supervisor) is False
             reader.read()
             if died and not reader.closed:
-                reader.outcome, reader.closed = reader.outcome or Outcome(time.time(), "lost", "it vanished"), True
+                reader.outcome = reader.outcome or Outcome(time.time(), "lost", "it vanished")
+                reader.closed = True
             if reader.outcome and reader.outcome.cause not in ("finished", "obeyed"):
                 failures.append(replace(reader.outcome, error=f"rank {rank}: {reader.outcome.error}"))
         return min(failures, key=lambda outcome: outcome.time, default=None)
 
-    def are_over(self) -> bool:
-        """Once rank 0 has ended. Only if it finished its work may the others take as long as they like."""
-        self._own.read()
-        if self.alarm() or not _ran_to_its_end(self._own):
-            self._patient_until = min(self._patient_until, time.monotonic() + 2 * STOP_SECONDS)
-        return all(reader.closed for reader in self._readers.values()) or time.monotonic() > self._patient_until
+    def have_ended(self) -> bool:
+        """Return whether the other ranks have ended or run out of time. Call it once rank 0 has ended.
+
+        Only if rank 0 finished its work may the others take as long as they like.
+        """
+        self._leader.read()
+        if self.check() or not _ran_to_its_end(self._leader):
+            self._deadline = min(self._deadline, time.monotonic() + 2 * STOP_SECONDS)
+        return all(reader.closed for reader in self._readers.values()) or time.monotonic() > self._deadline
 
     def root_cause(self) -> Outcome | None:
-        """A failure that overrules rank 0's outcome: one rank's error makes the others fail in their next exchange."""
-        failure, own = self.alarm(), self._own.outcome
-        if failure is None or own is None or any(verdict.stop for verdict in self._own.verdicts):
+        """Return the failure of another rank that overrules rank 0's outcome, if there is one.
+
+        One rank's error makes the others fail in their next exchange, so the earliest is the cause.
+        """
+        failure = self.check()
+        own = self._leader.outcome
+        if failure is None or own is None or self._leader.has_stopped_ranks():
             return None
-        return failure if own.cause == "finished" or (own.cause == "error" and failure.time < own.time) else None
+        failed_later = own.cause == "error" and failure.time < own.time
+        return failure if own.cause == "finished" or failed_later else None
 
 
-class Lead:
-    """What another rank's supervisor sees of rank 0."""
+class LeaderMonitor:
+    """Follows rank 0's report file, for the supervisor of another rank."""
 
     def __init__(self, job: Job) -> None:
-        self._reader, self._end_by = AttemptReader(job.lead), math.inf
+        self._reader = AttemptReader(job.lead)
+        self._deadline = math.inf
 
-    def alarm(self) -> Outcome | None:
+    def check(self) -> Outcome | None:
+        """Return the outcome to end this rank with, once rank 0's end calls for that."""
         reader = self._reader
         reader.read()
         if reader.outcome and not _ran_to_its_end(reader):
-            grace = STOP_SECONDS if any(verdict.stop for verdict in reader.verdicts) else 0
-            self._end_by = min(self._end_by, time.monotonic() + grace)
-        return Outcome(time.time(), "obeyed") if reader.closed or time.monotonic() >= self._end_by else None
+            grace = STOP_SECONDS if reader.has_stopped_ranks() else 0
+            self._deadline = min(self._deadline, time.monotonic() + grace)
+        return Outcome(time.time(), "obeyed") if reader.closed or time.monotonic() >= self._deadline else None
 
 
 def _ran_to_its_end(reader: AttemptReader) -> bool:
-    stopped = any(verdict.stop for verdict in reader.verdicts)
-    return reader.outcome is not None and reader.outcome.cause == "finished" and not stopped
+    return reader.outcome is not None and reader.outcome.cause == "finished" and not reader.has_stopped_ranks()
 
 
-class Follower:
-    """`besom.report` in a rank other than 0: it records nothing, and stops where rank 0 stopped."""
+class RankReporter:
+    """Serves `besom.report` in a rank other than 0: it records nothing, and stops where rank 0 stopped."""
 
     def __init__(self, job: Job) -> None:
-        self._reader, self._steps = AttemptReader(job.lead), StepCounter(job.step)
+        self._reader = AttemptReader(job.lead)
+        self._steps = StepCounter(job.step)
 
     def report(self, metrics: Mapping[str, Any], step: Any) -> None:
-        place = self._steps.place(step, metrics)
-        assert place is not None
-        verdicts, delay = self._reader.verdicts, 0.0002
+        """Wait for rank 0's report of the same step, and raise `Stop` if rank 0 stopped there or earlier."""
+        own_step = self._steps.assign(step, metrics)
+        assert own_step is not None
+        decisions = self._reader.rank_decisions
+        delay = 0.0002
         while True:
             self._reader.read()
-            while verdicts and verdicts[0].step <= place:
-                if verdicts[0].stop:
+            while decisions and decisions[0].step <= own_step:
+                if decisions[0].stop:
                     raise Stop
-                if verdicts.popleft().step == place:
+                if decisions.popleft().step == own_step:
                     return
-            if verdicts or self._reader.outcome:  # rank 0 made no such report
+            if decisions or self._reader.outcome:  # rank 0 made no such report
                 return
             time.sleep(delay)
             delay = min(delay * 1.3, 0.05)

@@ -10,12 +10,14 @@ from types import ModuleType
 from typing import Any
 
 _PLAIN = (bool, int, float, str, type(None))
-_MOST_ITEMS = 1000
-_MOST_NAMED = 5
+_MAX_ITEMS = 1000
+_MAX_NAMED = 5
 
 
 @dataclass
 class SetUpStep:
+    """One statement of the calling script, cut down to what sets something up."""
+
     code: str
     file: str
     place: str  # names it in messages
@@ -25,13 +27,15 @@ class SetUpStep:
 
 @dataclass
 class SetUp:
+    """What a trial's process does before it loads the function, to be set up as the calling script is."""
+
     arguments: list[str] = field(default_factory=list)  # for sys.argv
     package: str | None = None  # of a script that was started with -m
     steps: list[SetUpStep] = field(default_factory=list)
     modules: dict[str, dict[str, int]] = field(default_factory=dict)  # the user's own, as `checksums` found them
 
     def apply(self) -> list[str]:
-        """Returns a warning for each step that failed."""
+        """Run the steps in this process, and return a warning for each one that failed."""
         if self.arguments:
             sys.argv = list(self.arguments)
         warnings = []
@@ -43,14 +47,14 @@ class SetUp:
         return warnings
 
     def differences(self) -> list[str]:
-        """A warning about set-up that no step stands for. Call it once the function is loaded."""
+        """Return a warning about any set-up that no step stands for. Call it once the function is loaded."""
         changed = []
-        for name, theirs in self.modules.items():
-            ours = checksums(sys.modules[name]) if name in sys.modules else theirs
-            changed += [f"{name}.{variable}" for variable in theirs if ours.get(variable) != theirs[variable]]
+        for name, in_script in self.modules.items():
+            in_trial = checksums(sys.modules[name]) if name in sys.modules else in_script
+            changed += [f"{name}.{variable}" for variable in in_script if in_trial.get(variable) != in_script[variable]]
         if not changed:
             return []
-        named = ", ".join(changed[:_MOST_NAMED]) + (" and more" if changed[_MOST_NAMED:] else "")
+        named = ", ".join(changed[:_MAX_NAMED]) + (" and more" if changed[_MAX_NAMED:] else "")
         return [f"trials see another value of {named} than the script does; if that matters, set it in the function"]
 
     def _run(self, step: SetUpStep) -> None:
@@ -67,26 +71,29 @@ class SetUp:
 
 
 def checksums(module: ModuleType) -> dict[str, int]:
-    """Of its settings and registries: the variables that hold a plain value or a built-in container."""
+    """Return a checksum of each of a module's settings and registries.
+
+    Those are its variables that hold a plain value or a built-in container.
+    """
     return {
-        name: zlib.crc32(ascii(_outline(value)).encode())
+        name: zlib.crc32(ascii(_fingerprint(value)).encode())
         for name, value in vars(module).items()
         if type(value) in (*_PLAIN, dict, list, set) and not name.startswith("__") and "cache" not in name.lower()
     }
 
 
-def _outline(value: Any) -> Any:
-    """The same in every process: one level deep, and with no object's address or path."""
+def _fingerprint(value: Any) -> Any:
+    """Summarize a value alike in every process: one level deep, and with no object's address or path."""
     if type(value) not in (dict, list, set):
-        return _item(value)
-    if len(value) > _MOST_ITEMS:
+        return _item_fingerprint(value)
+    if len(value) > _MAX_ITEMS:
         return len(value)
     if type(value) is dict:
-        return sorted(_item(key) + _item(item) for key, item in value.items())
-    return sorted(map(_item, value))
+        return sorted(_item_fingerprint(key) + _item_fingerprint(item) for key, item in value.items())
+    return sorted(map(_item_fingerprint, value))
 
 
-def _item(value: Any) -> str:
+def _item_fingerprint(value: Any) -> str:
     if type(value) is int:
         return hex(value)  # which, unlike repr, takes any size
     is_path = type(value) is str and os.path.isabs(value)  # a cluster runs a copy of the code

@@ -14,8 +14,8 @@ from typing import Any
 Handler = Callable[[int, Any], object]
 
 _LISTENER_VARIABLE = "_BESOM_LISTENER"
-_ENDING = (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP)
-_WARNING = _signal.SIGUSR2  # of a Slurm job's time limit; anywhere else it means what the program likes
+_ENDING_SIGNALS = (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP)
+_WARNING_SIGNAL = _signal.SIGUSR2  # of a Slurm job's time limit; anywhere else it means what the program likes
 _set_handler = _signal.signal
 _get_handler = _signal.getsignal
 
@@ -27,7 +27,9 @@ class OwnHandler:
     """The base of besom's handlers, which leave the trial's work alone."""
 
 
-class _Recording:
+class _RecordingHandler:
+    """Wraps a handler of the user's, to record each signal before it is handled."""
+
     def __init__(self, handler: Handler) -> None:
         self.handler = handler
 
@@ -45,18 +47,19 @@ def _record(number: int) -> None:
     from besom.store.attempt_files import RecordWriter, read_claim
 
     claim = read_claim(_attempt_file)
-    if claim and (number != _WARNING or claim.job.notice):
+    if claim and (number != _WARNING_SIGNAL or claim.job.notice):
         with suppress(OSError), closing(RecordWriter(_attempt_file)) as writer:
             writer.write(Signalled(signal.Signals(number).name))
 
 
 def _unwrapped(handler: Any) -> Any:
-    return handler.handler if isinstance(handler, _Recording) else handler
+    return handler.handler if isinstance(handler, _RecordingHandler) else handler
 
 
 def _set_recording_handler(number: int, handler: Any, /) -> Any:
-    if number in (*_ENDING, _WARNING) and callable(handler) and not isinstance(handler, OwnHandler | _Recording):
-        handler = _Recording(handler)
+    is_recorded = number in (*_ENDING_SIGNALS, _WARNING_SIGNAL)
+    if is_recorded and callable(handler) and not isinstance(handler, OwnHandler | _RecordingHandler):
+        handler = _RecordingHandler(handler)
     return _unwrapped(_set_handler(number, handler))
 
 
@@ -65,11 +68,13 @@ def _get_users_handler(number: int, /) -> Any:
 
 
 def wrap_handlers() -> None:
-    """Those that are set, and those that will be. `signal` looks these two functions up at each call."""
+    """Make the user's handlers record their signals, both those that are set and those that will be."""
+    # The `signal` module looks these two functions up at each call.
     _signal.signal = _set_recording_handler
     _signal.getsignal = _get_users_handler
-    for number in (*_ENDING, _WARNING):
-        if callable(handler := _get_handler(number)):
+    for number in (*_ENDING_SIGNALS, _WARNING_SIGNAL):
+        handler = _get_handler(number)
+        if callable(handler):
             try:
                 _set_recording_handler(number, handler)
             except ValueError:  # only the main thread may
@@ -85,7 +90,10 @@ def listen(attempt_file: str) -> None:
 
 
 def listen_in_command(attempt_file: str) -> None:
-    """Only the outermost process that imports besom listens, since it may well end its own helpers by SIGTERM."""
+    """Record the signals that a command catches, if this is its outermost process to import besom.
+
+    Inner ones are left out, since a command may well end its own helpers by SIGTERM.
+    """
     if os.environ.get(_LISTENER_VARIABLE, str(os.getpid())) == str(os.getpid()):
         wrap_handlers()
         listen(attempt_file)
@@ -99,6 +107,7 @@ class SignalState:
         self._mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
 
     def restore(self) -> None:
+        """Put the handlers and the mask back, and drop the timers and pending signals that a trial left."""
         import faulthandler
 
         faulthandler.cancel_dump_traceback_later()

@@ -17,7 +17,7 @@ from besom.common.errors import InputError
 from besom.runner import context
 from besom.runner.channel import Channel, Free, RunJob
 from besom.runner.descendants import adopt_orphans
-from besom.runner.eviction import may_have_given_up, shield
+from besom.runner.eviction import delay_sigterm, may_have_quit_early
 from besom.runner.forking import DEFAULT, Baseline, left_something_running, set_handler
 from besom.runner.loading import Function, one_line, users_frames, users_traceback
 from besom.runner.reporter import Reporter
@@ -27,24 +27,28 @@ from besom.store.attempt_files import AttemptReader
 from besom.store.outages import is_folders_fault, retry_io
 
 EXIT_SECONDS = 30
-_LONGEST_TRACEBACK = 20_000
-_REHEARSALS = 10
+_MAX_TRACEBACK_LENGTH = 20_000
+_WARM_UP_ROUNDS = 10
 
 
 def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseException | None:
-    """Run one attempt and record how it ended. Returns what it raised, if it failed."""
+    """Run one attempt and record how it ended.
+
+    Args:
+        load: Returns the function. It is called within the attempt, so that a failed import is the attempt's error.
+        reporter: The attempt's reporter.
+
+    Returns:
+        What the function raised, or None if it did not fail.
+    """
     pid = os.getpid()
     context.attach(reporter)
     try:
         os.environ.update(context.variables(reporter.job))
         listen(reporter.job.file)
         try:
-            shield(reporter.job)
-            result = (
-                _call_with_wandb(load, reporter)
-                if reporter.job.wandb
-                else load()(reporter.job.tagged or reporter.job.params)
-            )
+            delay_sigterm(reporter.job)
+            result = _call(load, reporter)
         except SystemExit as stop:
             if stop.code not in (None, 0):
                 raise
@@ -53,16 +57,16 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
                 _end_if_signalled(reporter)
         if os.getpid() == pid:  # a fork that the user's code made may return here too
             reporter.finish(result)
-            reporter.end("obeyed" if may_have_given_up(reporter.job) else "finished")
+            reporter.end("obeyed" if may_have_quit_early(reporter.job) else "finished")
     except BaseException as error:
-        ours = isinstance(error, InputError) and not users_frames(error)
-        detail = "" if ours else users_traceback(error)
+        is_besoms_error = isinstance(error, InputError) and not users_frames(error)
+        detail = "" if is_besoms_error else users_traceback(error)
         with suppress(OSError):  # a full disk
             print(detail or error, file=sys.stderr)
         if os.getpid() == pid:
-            said = str(error) if ours else one_line(error)
-            blameless = isinstance(error, KeyboardInterrupt) or is_folders_fault(reporter.job.file, said)
-            reporter.end("killed" if blameless else "error", said, detail[-_LONGEST_TRACEBACK:])
+            message = str(error) if is_besoms_error else one_line(error)
+            is_external = isinstance(error, KeyboardInterrupt) or is_folders_fault(reporter.job.file, message)
+            reporter.end("killed" if is_external else "error", message, detail[-_MAX_TRACEBACK_LENGTH:])
         return error
     return None
 
@@ -76,40 +80,49 @@ def _end_if_signalled(reporter: Reporter) -> None:
         reporter.end(outcome.cause, outcome.error)
 
 
-def _call_with_wandb(load: Callable[[], Function], reporter: Reporter) -> object:
-    from besom.runner.wandb.environment import listening
+def _call(load: Callable[[], Function], reporter: Reporter) -> object:
+    params = reporter.job.tagged or reporter.job.params
+    if not reporter.job.wandb:
+        return load()(params)
 
-    with listening(reporter):
-        return load()(reporter.job.tagged or reporter.job.params)
+    from besom.runner.wandb.environment import reporting_logs
+
+    with reporting_logs(reporter):
+        return load()(params)
 
 
 def serve(job: Job, channel: Channel | None, load: Callable[[], Function], baseline: Baseline) -> NoReturn:
     """Run a job and, given a channel, those that the supervisor sends next, for as long as they end cleanly."""
-    supervisor, pid, home = os.getppid(), os.getpid(), os.getcwd()
-    as_imported: SignalState | None = None
+    supervisor = os.getppid()
+    pid = os.getpid()
+    home = os.getcwd()
+    signals_after_import: SignalState | None = None
 
     def load_for_reuse() -> Function:
-        nonlocal as_imported
+        nonlocal signals_after_import
         function = load()
-        as_imported = as_imported or SignalState()
+        signals_after_import = signals_after_import or SignalState()
         return function
 
     if channel:
         adopt_orphans()  # so as to see all that a trial leaves running
     try:
         while True:
-            _write_to_log(job)
+            _redirect_output(job)
             reporter = Reporter(job, supervisor)
             failure = run_function(load_for_reuse if channel else load, reporter)
-            if failure or not channel or not as_imported or os.getpid() != pid or left_something_running():
+            if failure or not channel or not signals_after_import:
                 break
-            as_imported.restore()
+            if os.getpid() != pid or left_something_running():
+                break
+            signals_after_import.restore()
             reporter.close()
             with suppress(OSError):
                 sys.stdout.flush()
             os.chdir(home)
             channel.send(Free())
-            if not isinstance(message := channel.receive(), RunJob):
+            message = channel.receive()
+            if not isinstance(message, RunJob):
                 break
             job = message.job
             context.attach(None)  # or the last attempt's end would pass for this one's, should it fail to begin
@@ -120,12 +133,24 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
 
 def warm_up() -> None:
     """Run some empty attempts, so that the interpreter's caches are filled once and not in every fork."""
-    job = Job("", "", 1, 0, 0, {"x": 0.0}, "", "", os.devnull, [Objective("x")])
+    job = Job(
+        trial="",
+        name="",
+        attempt=1,
+        rep=0,
+        seed=0,
+        params={"x": 0.0},
+        sweep_dir="",
+        dir="",
+        file=os.devnull,
+        objectives=[Objective("x")],
+    )
     before = dict(os.environ)
+    # One for each kind of result: a mapping, an int, a float and nothing.
     calls: list[Callable[..., object]] = [dict, len, lambda config: 0.0, lambda config: None]
-    for call in calls * _REHEARSALS:
+    for call in calls * _WARM_UP_ROUNDS:
         with closing(Reporter(job, None)) as reporter:
-            reporter.report({"x": 0.0}, 1, None)
+            reporter.report({"x": 0.0}, step=1, save=None)
             run_function(partial(Function, call, Signature(Shape(), []), {}), reporter)
     context.attach(None)
     listen("")
@@ -133,7 +158,7 @@ def warm_up() -> None:
         del os.environ[name]
 
 
-def _write_to_log(job: Job) -> None:
+def _redirect_output(job: Job) -> None:
     log = retry_io(os.open, job.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
@@ -141,7 +166,7 @@ def _write_to_log(job: Job) -> None:
 
 
 def _shut_down(baseline: Baseline) -> None:
-    """What Python does on exit, less the tearing down of modules, which takes longer than a short trial."""
+    """Do what Python does on exit, except tear down the modules, which takes longer than a short trial."""
     set_handler(signal.SIGALRM, DEFAULT)
     signal.alarm(EXIT_SECONDS)
     if multiprocessing := sys.modules.get("multiprocessing"):

@@ -36,7 +36,7 @@ from besom.store.processes import is_alive
 
 _APPEND = os.O_WRONLY | os.O_APPEND
 _CLAIMING_SECONDS = 5.0
-_MOST_VERDICTS = 10_000
+_MAX_RANK_DECISIONS = 10_000
 _DOUBLED_LINES = 4  # NFS may repeat an append. Reports carry their time, so an equal one is no new one
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _records = codec.Decoder(Record)
@@ -139,7 +139,7 @@ class AttemptReader:
         self.signalled: Signalled | None = None
         self.step: float | None = None  # of the latest report
         self.closed = self.again = False
-        self.verdicts: deque[RankDecision] = deque(maxlen=_MOST_VERDICTS)
+        self.rank_decisions: deque[RankDecision] = deque(maxlen=_MAX_RANK_DECISIONS)
         self._follower, self._skip = LineFollower(path, _records, _DOUBLED_LINES), skip
 
     def read(self) -> list[Report | Saved]:
@@ -162,7 +162,7 @@ class AttemptReader:
             elif isinstance(record, CorrectedOutcome):
                 self.outcome = record.outcome
             elif isinstance(record, RankDecision):
-                self.verdicts.append(record)
+                self.rank_decisions.append(record)
             else:
                 self.closed, self.again = True, record.again
         return fresh
@@ -180,6 +180,10 @@ class AttemptReader:
         if self.signalled and outcome.cause == "finished" and not self._is_at_max_step():
             return self.signalled.outcome(outcome.time)
         return outcome
+
+    def has_stopped_ranks(self) -> bool:
+        """Return whether rank 0 has told the other ranks to stop, as far as has been read."""
+        return any(decision.stop for decision in self.rank_decisions)
 
     def is_copy(self) -> bool:
         """Whether the folder was copied from under the attempt, which goes on in the original."""

@@ -10,18 +10,22 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from besom.common.late import filled
+from besom.runner.stop import Stop
 from besom.state.attempts import WANDB_CONFIG, Job
 
 if TYPE_CHECKING:
     from besom.runner.reporter import Reporter
 
-_HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
+_HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
 
 
 def variables(job: Job) -> dict[str, str]:
-    """Without WANDB_SWEEP_ID: it would name a sweep that the service does not have when the run is uploaded."""
+    """Return the environment variables that W&B's agent would set, and those that load besom's hook.
+
+    WANDB_SWEEP_ID is left out: it would name a sweep that the service does not have when the run is uploaded.
+    """
     assert job.wandb
-    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != _HOOK]
+    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != _HOOK_FOLDER]
     # The hook reads the BESOM_ ones, which hold even if the script changes W&B's.
     mode = os.environ.get("WANDB_MODE", "offline")
     fixed = {**job.wandb.labels, "run_id": job.wandb.id, "mode": mode, "dir": job.dir}
@@ -29,26 +33,28 @@ def variables(job: Job) -> dict[str, str]:
         **{prefix + name.upper(): value for name, value in fixed.items() for prefix in ("WANDB_", "BESOM_WANDB_")},
         "WANDB_NAME": job.name_as_variable,
         "WANDB_SWEEP_PARAM_PATH": f"{job.dir}/{WANDB_CONFIG}",
-        "PYTHONPATH": os.pathsep.join([_HOOK, *paths]),
+        "PYTHONPATH": os.pathsep.join([_HOOK_FOLDER, *paths]),
         "BESOM_RELAY": json.dumps([sys.executable, os.pathsep.join(map(os.path.abspath, paths))]),
     }
 
 
 def arguments(command: list[str], environment: Mapping[str, str]) -> list[str]:
-    """`env PYTHONPATH=src python train.py` must not lose the hook."""
+    """Fill in the command's variables, and keep the hook on the path in `env PYTHONPATH=src python train.py`."""
     words = filled(command, environment)
-    for index, word in enumerate(words[1:] if os.path.basename(words[0]) == "env" else (), 1):
+    if os.path.basename(words[0]) != "env":
+        return words
+    for index, word in enumerate(words[1:], start=1):
         if "=" not in word:
             break
         if word.startswith("PYTHONPATH="):
-            words[index] = f"PYTHONPATH={_HOOK}{os.pathsep}{word.partition('=')[2]}"
+            words[index] = f"PYTHONPATH={_HOOK_FOLDER}{os.pathsep}{word.partition('=')[2]}"
     return words
 
 
 @contextmanager
-def listening(reporter: Reporter) -> Iterator[None]:
-    """Around a function, which may leave its run open."""
-    from besom.runner.context import Stop
+def reporting_logs(reporter: Reporter) -> Iterator[None]:
+    """Turn what the block logs to wandb into reports, and finish any run that it leaves open."""
+    # Deferred: a supervisor that only starts a command needs neither.
     from besom.runner.wandb.hook import _besom_wandb
     from besom.runner.wandb.log_reporter import LogReporter
 
@@ -59,7 +65,8 @@ def listening(reporter: Reporter) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        code = int(not isinstance(error, SystemExit) or error.code not in (None, 0))
+        is_clean_exit = isinstance(error, SystemExit) and error.code in (None, 0)
+        code = 0 if is_clean_exit else 1
         raise
     finally:
         hook.install(None)

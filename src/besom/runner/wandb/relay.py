@@ -14,14 +14,16 @@ from besom.store.attempt_files import read_claim
 
 
 def main() -> None:
+    """Report each line of JSON on standard input, and answer it with `go` or `stop`."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)  # the script may well log in its own handler
     claim = read_claim(os.environ[ATTEMPT_VARIABLE])
     assert claim
-    logbook = LogReporter(Reporter(claim.job, claim.supervisor.pid))
+    log_reporter = LogReporter(Reporter(claim.job, claim.supervisor.pid))
     for line in sys.stdin.buffer:
         if line.endswith(b"\n"):
-            os.write(1, b"stop\n" if logbook(json.loads(line)) else b"go\n")
+            should_stop = log_reporter(json.loads(line))
+            os.write(1, b"stop\n" if should_stop else b"go\n")
 
 
 if __name__ == "__main__":

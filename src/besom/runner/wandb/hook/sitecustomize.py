@@ -1,4 +1,4 @@
-"""Python imports this as it starts."""
+"""Installs the wandb hook. Python imports this module as it starts, because its folder is on PYTHONPATH."""
 
 import importlib
 import os
