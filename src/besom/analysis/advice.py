@@ -10,74 +10,116 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from besom.analysis.axes import Axis, axes_of, label, level_of, value_at, values_at
-from besom.analysis.ranking import Ranked, mixed_revisions
+from besom.analysis.axes import Axis, axes_of, format_value, level_of, value_at, values_at
+from besom.analysis.ranking import Ranked, has_population, mixed_revisions
 from besom.analysis.uncertainty import digits_for, log_chance_of_as_many, rank_correlation
 from besom.common.errors import InputError
 from besom.common.trees import MISSING
+from besom.search.registry import searcher_plugin
 from besom.space.expressions import Expression
 from besom.state.events import Definition
 from besom.state.scoring import Standing, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration
 
-_LEAST_RESULTS = 8
-_EDGE, _NEAR_EDGE = 0.05, 0.2  # shares of a range: for the best value, and for the typical leader's
-_LATE = 0.2  # the share of a search that counts as its end
-_WORTHWHILE = 0.05  # of the way from the median result to the best
-_SURPRISING = 0.01
-_MOST_CUTS, _MOST_LABELS = 100, 20
-_EARLY = 0.25  # of a training
-_UNINFORMATIVE = 0.3
-_LEAST_TRAININGS, _LEAST_REPORTS = 12, 4
+_MIN_RESULTS = 8
+_EDGE_SHARE = 0.05  # of a range, within which the best value is at its edge
+_NEAR_EDGE_SHARE = 0.2  # the same, for the median of the best three
+_LATE_SHARE = 0.2  # of a search, which counts as its end
+_MIN_IMPROVEMENT = 0.05  # as a share of the way from the median result to the best
+_SIGNIFICANCE_LEVEL = 0.01
+_MIN_FAILURES = 3
+_MAX_CUTS = 100
+_MAX_LABELS = 20
+_EARLY_SHARE = 0.25  # of a training
+_MIN_CORRELATION = 0.3  # between early and final values, below which the early ones mislead
+_MIN_TRAININGS = 12
+_MIN_REPORTS = 4
 _FULLY_TRAINED = (Standing.COMPLETE, Standing.PARTIAL)
 
 
 @dataclass(frozen=True)
 class Advice:
-    kind: str  # identical, edge, improving, irrelevant, failures, misleading or code
+    """One change to make before the next run, with the evidence for it.
+
+    Attributes:
+        kind: What it is about: "identical" (a parameter's values all give the same results), "edge" (the best value
+            lies at the end of its range), "improving" (the search had not levelled off), "irrelevant" (a parameter
+            made no difference), "failures" (trials fail in one region), "misleading" (early values did not predict
+            final ones) or "code" (trials ran under different code).
+        text: What was found, in one sentence.
+        evidence: The numbers that show it.
+        edit: What to change.
+
+    Example:
+        ```python
+        for advice in besom.load("sweep.toml").findings.advice:
+            print(f"{advice.text}: {advice.edit}")
+        ```
+    """
+
+    kind: str
     text: str
     evidence: str
     edit: str
 
 
 def edges(complete: Sequence[Ranked], axes: Sequence[Axis]) -> Iterator[Advice]:
-    """`complete` is best first."""
-    if has_distinct_scores(complete, 3):
-        yield from filter(None, (_edge(complete, axis) for axis in axes if axis.numeric))
+    """Advise widening each range or list whose best value lies at one end.
+
+    Args:
+        complete: The fully trained configurations, best first.
+        axes: The parameters to look at.
+    """
+    if not has_distinct_scores(complete, 3):
+        return
+    for axis in axes:
+        if axis.numeric and (advice := _edge(complete, axis)):
+            yield advice
 
 
-def has_distinct_scores(results: Sequence[Ranked], least: int) -> bool:
+def has_distinct_scores(results: Sequence[Ranked], minimum: int) -> bool:
+    """Whether the results have at least `minimum` different values of the first objective."""
     seen = set()
     for each in results:
         seen.add(each.score.values[0])
-        if len(seen) >= least:
+        if len(seen) >= minimum:
             return True
     return False
 
 
 def _edge(complete: Sequence[Ranked], axis: Axis) -> Advice | None:
     best = value_at(complete[0].configuration, axis.path)
-    present = (value for each in complete if (value := value_at(each.configuration, axis.path)) is not MISSING)
-    values = list(islice(present, _LEAST_RESULTS))
-    listed = not axis.bounded
-    if best is MISSING or (len(axis.levels) < 3 if listed else len(values) < _LEAST_RESULTS):
+    all_values = (value_at(each.configuration, axis.path) for each in complete)
+    values = list(islice((value for value in all_values if value is not MISSING), _MIN_RESULTS))
+    is_list = not axis.bounded
+    has_enough = len(axis.levels) >= 3 if is_list else len(values) >= _MIN_RESULTS
+    if best is MISSING or not has_enough:
         return None
     rival = next((each for each in complete if value_at(each.configuration, axis.path) != best), None)
     if rival is None or rival.score.values[0] == complete[0].score.values[0]:
         return None
-    upper, leaders = axis.unit(best) > 0.5, values[: 1 if listed else 3]
-    distances = [abs(axis.unit(value) - upper) for value in leaders]
-    at_edge = distances[0] <= (0 if listed else _EDGE) and sorted(distances)[len(distances) // 2] <= _NEAR_EDGE
+
+    upper = axis.to_unit(best) > 0.5
+    end = 1.0 if upper else 0.0
+    leaders = values[:1] if is_list else values[:3]
+    distances = [abs(axis.to_unit(value) - end) for value in leaders]
+    median_distance = sorted(distances)[len(distances) // 2]
+    tolerance = 0 if is_list else _EDGE_SHARE
+    at_edge = distances[0] <= tolerance and median_distance <= _NEAR_EDGE_SHARE
     if not at_edge or _is_natural_end(axis, upper):
         return None
-    beyond, key = _beyond(axis, upper, listed), "max" if upper else "min"
+
+    beyond = _value_beyond(axis, upper, is_list)
+    key = "max" if upper else "min"
     return Advice(
-        "edge",
-        f"The best {axis.path} lies at the {'top' if upper else 'bottom'} of its {'list' if listed else 'range'}",
-        f"the best {'is' if listed else 'three are'} {', '.join(map(label, leaders))}, "
-        f"of {label(axis.low)} to {label(axis.high)}",
-        f"add {beyond} to {axis.path}" if listed else f"set {axis.path}.{key} = {beyond}, and raise samples",
+        kind="edge",
+        text=f"The best {axis.path} lies at the {'top' if upper else 'bottom'} of its {'list' if is_list else 'range'}",
+        evidence=(
+            f"the best {'is' if is_list else 'three are'} {', '.join(map(format_value, leaders))}, "
+            f"of {format_value(axis.low)} to {format_value(axis.high)}"
+        ),
+        edit=f"add {beyond} to {axis.path}" if is_list else f"set {axis.path}.{key} = {beyond}, and raise samples",
     )
 
 
@@ -87,9 +129,10 @@ def _is_natural_end(axis: Axis, upper: bool) -> bool:
     return end == 0 or (upper and 0.99 <= end <= 1 and not axis.log) or (end == 1 and isinstance(end, int))
 
 
-def _beyond(axis: Axis, upper: bool, listed: bool) -> str:
-    reach = 1 / (len(axis.levels) - 1) if listed else 0.5
-    value = axis.value(1 + reach if upper else -reach)
+def _value_beyond(axis: Axis, upper: bool, is_list: bool) -> str:
+    """Suggest a value past one end of a numeric axis, as text."""
+    overshoot = 1 / (len(axis.levels) - 1) if is_list else 0.5
+    value = axis.from_unit(1 + overshoot if upper else -overshoot)
     if value <= 0 < axis.low:
         value = axis.low / 2
     if not axis.log and axis.low >= 0 and axis.high < 1 <= value:  # probably a share, or a momentum
@@ -100,8 +143,13 @@ def _beyond(axis: Axis, upper: bool, listed: bool) -> str:
 
 
 def still_improving(cell: Sequence[Ranked], definition: Definition) -> Iterator[Advice]:
-    """`cell` is a search in the order that it was planned."""
-    if definition.schedule.get("method") == "pbt" or definition.search.get("method") == "ladder":
+    """Advise more samples if the end of a search still brought a real gain.
+
+    Args:
+        cell: One cell's search, in the order that it was planned.
+        definition: The sweep.
+    """
+    if has_population(definition) or searcher_plugin(definition.search.get("method")).builds_own_space:
         return
     objective = definition.objectives[0]
     sign = objective.loss(1)
@@ -110,60 +158,86 @@ def still_improving(cell: Sequence[Ranked], definition: Definition) -> Iterator[
         for configuration, score in cell
         if configuration.searched and score.standing in _FULLY_TRAINED
     ]
-    if len(losses) < _LEAST_RESULTS:
+    if len(losses) < _MIN_RESULTS:
         return
-    late = math.ceil(_LATE * len(losses))
-    before, best, median = min(losses[:-late]), min(losses), sorted(losses)[len(losses) // 2]
-    if before - best > _WORTHWHILE * (median - best):
+    late = math.ceil(_LATE_SHARE * len(losses))
+    best_before = min(losses[:-late])
+    best = min(losses)
+    median = sorted(losses)[len(losses) // 2]
+    if best_before - best > _MIN_IMPROVEMENT * (median - best):
         yield Advice(
-            "improving",
-            "The search was still improving",
-            f"its last {late} of {len(losses)} results took {objective.name} "
-            f"from {label(objective.loss(before))} to {label(objective.loss(best))}",
-            f"set samples = {2 * len(cell)}, or double the budget; only the new trials run",
+            kind="improving",
+            text="The search was still improving",
+            evidence=(
+                f"its last {late} of {len(losses)} results took {objective.name} "
+                f"from {format_value(objective.loss(best_before))} to {format_value(objective.loss(best))}"
+            ),
+            edit=f"set samples = {2 * len(cell)}, or double the budget; only the new trials run",
         )
 
 
 def irrelevant(shares: dict[str, float], fit: float, best: Configuration) -> Iterator[Advice]:
+    """Advise fixing the parameters that made no difference.
+
+    Args:
+        shares: Those parameters, each with its share of the variation.
+        fit: The R² of the model that gave the shares.
+        best: The configuration whose values to keep.
+    """
     for path, share in shares.items():
-        if (value := value_at(best, path)) is not MISSING:
-            evidence = f"it accounts for {share:.1%} of the variation, in a model with R² {fit:.2f}"
+        value = value_at(best, path)
+        if value is not MISSING:
             yield Advice(
-                "irrelevant", f"{path} made no difference", evidence, f"fix it at {label(value)} in later sweeps"
+                kind="irrelevant",
+                text=f"{path} made no difference",
+                evidence=f"it accounts for {share:.1%} of the variation, in a model with R² {fit:.2f}",
+                edit=f"fix it at {format_value(value)} in later sweeps",
             )
 
 
 class _Region(NamedTuple):
+    """The configurations that meet a condition on one parameter."""
+
     condition: str
     size: int
-    hits: int  # the configurations in it that broke
+    failures: int  # how many of them failed or diverged
 
 
 def failure_regions(planned: Sequence[Ranked], state: SweepState) -> Iterator[Advice]:
-    if state.counts["failed"] + state.counts["diverged"] < 3:
+    """Advise avoiding the region of one parameter in which trials fail or diverge more than chance explains."""
+    if state.counts["failed"] + state.counts["diverged"] < _MIN_FAILURES:
         return
-    ended, broken = [], []
+    ended = []
+    failed = []
     for configuration, score in planned:
         states = {"done"} if score.standing is Standing.COMPLETE else {trial.state for trial in configuration.reps}
         if not states.issubset(UNFINISHED):
             ended.append(configuration)
         if "failed" in states or "diverged" in states:
-            broken.append(configuration)
-    if not 3 <= len(broken) < len(ended):
+            failed.append(configuration)
+    if not _MIN_FAILURES <= len(failed) < len(ended):
         return
-    regions = [
-        (log_chance_of_as_many(region.hits, region.size, len(broken), len(ended)), region)
+    tested = [
+        (log_chance_of_as_many(region.failures, region.size, len(failed), len(ended)), region)
         for axis in axes_of(ended, state.definition)
-        for region in _regions(axis, values_at(ended, axis.path), values_at(broken, axis.path))
-        if 2 * region.hits >= region.size
+        for region in _regions(axis, values_at(ended, axis.path), values_at(failed, axis.path))
+        if 2 * region.failures >= region.size
     ]
-    if regions and min(regions)[0] < math.log(_SURPRISING / len(regions)):
-        condition, size, hits = min(regions)[1]
+    if not tested:
+        return
+    log_p_value, (condition, size, failures) = min(tested)
+    if log_p_value < math.log(_SIGNIFICANCE_LEVEL / len(tested)):  # the Bonferroni correction
+        edit = "narrow it"
+        if _is_expression(condition, state):
+            edit += f', or require where = "not ({condition})"'
         yield Advice(
-            "failures",
-            f"Trials fail or diverge where {condition}",
-            f"{hits} of {size} configurations there did, and {len(broken) - hits} of {len(ended) - size} elsewhere",
-            f'narrow it, or require where = "not ({condition})"' if _is_expression(condition, state) else "narrow it",
+            kind="failures",
+            text=f"Trials fail or diverge where {condition}",
+            evidence=(
+                f"{failures} of {size} configurations there did, "
+                f"and {len(failed) - failures} of {len(ended) - size} elsewhere"
+            ),
+            edit=edit,
         )
 
 
@@ -174,55 +248,76 @@ def _is_expression(condition: str, state: SweepState) -> bool:
         return False
 
 
-def _regions(axis: Axis, values: list[Any], broken: list[Any]) -> Iterator[_Region]:
-    present, broken = ([value for value in some if value is not MISSING] for some in (values, broken))
+def _regions(axis: Axis, values: list[Any], failed_values: list[Any]) -> Iterator[_Region]:
+    """Yield a region for each level of a categorical axis, or for both sides of each cut of a numeric one."""
+    present = [value for value in values if value is not MISSING]
+    failed = [value for value in failed_values if value is not MISSING]
     if not axis.numeric:
         levels = list(map(level_of, present))
-        sizes, hits = Counter(levels), Counter(map(level_of, broken))
-        for level, value in islice(dict(zip(levels, present, strict=True)).items(), _MOST_LABELS):
-            yield _Region(f"{axis.path} == {value!r}", sizes[level], hits[level])
+        sizes = Counter(levels)
+        failures = Counter(map(level_of, failed))
+        value_of_level = dict(zip(levels, present, strict=True))
+        for level, value in islice(value_of_level.items(), _MAX_LABELS):
+            yield _Region(f"{axis.path} == {value!r}", sizes[level], failures[level])
         return
     present.sort()
-    broken.sort()
+    failed.sort()
     distinct = [value for value, _ in groupby(present)]
     guard = f"{axis.path} is not None and " if len(present) < len(values) else ""
-    for index in range(1, len(distinct), math.ceil(len(distinct) / _MOST_CUTS)):
-        cut = _short_between(distinct[index - 1], distinct[index])
-        below, hits_below = bisect_left(present, cut), bisect_left(broken, cut)
-        yield _Region(f"{guard}{axis.path} >= {cut:.15g}", len(present) - below, len(broken) - hits_below)
-        yield _Region(f"{guard}{axis.path} < {cut:.15g}", below, hits_below)
+    for index in range(1, len(distinct), math.ceil(len(distinct) / _MAX_CUTS)):
+        cut = _round_number_between(distinct[index - 1], distinct[index])
+        below = bisect_left(present, cut)
+        failed_below = bisect_left(failed, cut)
+        yield _Region(f"{guard}{axis.path} >= {cut:.15g}", len(present) - below, len(failed) - failed_below)
+        yield _Region(f"{guard}{axis.path} < {cut:.15g}", below, failed_below)
 
 
-def _short_between(low: float, high: float) -> float:
+def _round_number_between(low: float, high: float) -> float:
     """A number of few digits, above low and up to high."""
     rounded = (float(f"{near:.{digits}g}") for digits in range(1, 16) for near in (high, (low + high) / 2))
     return next((number for number in rounded if low < number <= high), high)
 
 
 def misleading_starts(complete: Sequence[Ranked], definition: Definition) -> Iterator[Advice]:
+    """Advise judging trials later if their early values ranked them unlike their final ones."""
     objective = definition.objectives[0]
-    trials = [next(t for t in each.configuration.reps if t.state == "done") for each in complete]
-    trials = [t for t in trials if not t.parent and len(t.curves[objective.name].steps) >= _LEAST_REPORTS]
-    if len(trials) < _LEAST_TRAININGS:
+    trials = []
+    for each in complete:
+        trial = next(rep for rep in each.configuration.reps if rep.state == "done")
+        if not trial.parent and len(trial.curves[objective.name].steps) >= _MIN_REPORTS:
+            trials.append(trial)
+    if len(trials) < _MIN_TRAININGS:
         return
-    end = min(trial.curves[objective.name].steps[-1] for trial in trials)
-    pairs = [(value_of(t, objective, "last", _EARLY * end), value_of(t, objective, definition.score)) for t in trials]
-    known = [
-        (early, final) for early, final in pairs if early is not None and final is not None and math.isfinite(early)
-    ]
-    agreement = rank_correlation([early for early, _ in known], [final for _, final in known])
-    if agreement is not None and agreement < _UNINFORMATIVE:
+    last_step = min(trial.curves[objective.name].steps[-1] for trial in trials)
+    early_step = _EARLY_SHARE * last_step
+    early_values = []
+    final_values = []
+    for trial in trials:
+        early = value_of(trial, objective, "last", early_step)
+        final = value_of(trial, objective, definition.score)
+        if early is not None and final is not None and math.isfinite(early):
+            early_values.append(early)
+            final_values.append(final)
+    correlation = rank_correlation(early_values, final_values)
+    if correlation is not None and correlation < _MIN_CORRELATION:
+        verb = "set" if definition.schedule else "if you add a schedule, set"
         yield Advice(
-            "misleading",
-            "Early values did not predict final ones",
-            f"over {len(known)} full trainings, their rank correlation at step {_EARLY * end:g} is {agreement:.2f}",
-            f"{'set' if definition.schedule else 'if you add a schedule, set'} schedule.min_step = {end / 2:g} or more",
+            kind="misleading",
+            text="Early values did not predict final ones",
+            evidence=(
+                f"over {len(early_values)} full trainings, "
+                f"their rank correlation at step {early_step:g} is {correlation:.2f}"
+            ),
+            edit=f"{verb} schedule.min_step = {last_step / 2:g} or more",
         )
 
 
 def mixed_code(state: SweepState) -> Iterator[Advice]:
+    """Advise a new `version` if the ranked trials ran different code."""
     if warning := mixed_revisions(state):
-        evidence = warning.partition("; ")[0]
         yield Advice(
-            "code", "Trials ran under different code", evidence, "if that matters, change `version` and run again"
+            kind="code",
+            text="Trials ran under different code",
+            evidence=warning.partition("; ")[0],
+            edit="if that matters, change `version` and run again",
         )

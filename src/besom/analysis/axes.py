@@ -14,17 +14,18 @@ from besom.common.trees import MISSING, lookup
 from besom.state.events import Definition
 from besom.state.trials import Configuration
 
-FEW_LEVELS = 12
-HUGE = 1e300  # past which arithmetic on a scale overflows
-_LEAST_LOG_SPAN = 4
+FEW_LEVELS = 12  # up to which a numeric parameter is shown as a list, and not as a range
+MAX_MAGNITUDE = 1e300  # past which arithmetic on a scale overflows
+_MIN_LOG_SPAN = 4  # the ratio of its ends from which a list may get a logarithmic scale
 
 
 def value_at(configuration: Configuration, path: str) -> Any:
+    """Return a configuration's value of the parameter at a dotted path, or MISSING."""
     return lookup(configuration.params, path, configuration.cell.get(path, MISSING))
 
 
 def values_at(configurations: Sequence[Configuration], path: str) -> list[Any]:
-    """`value_at` for many. Taking each step of the path for all at once is several times faster."""
+    """Return `value_at` for many configurations. Taking each step of the path for all at once is much faster."""
     values: list[Any] = [each.params for each in configurations]
     try:
         for key in path.split("."):
@@ -34,30 +35,46 @@ def values_at(configurations: Sequence[Configuration], path: str) -> list[Any]:
     return values
 
 
-def label(value: Any, digits: int = 4) -> str:
+def format_value(value: Any, digits: int = 4) -> str:
+    """Return a value as text for a sentence or a figure, with a float rounded to `digits` significant digits."""
     if value is MISSING:
         return "absent"
-    return f"{value:.{digits}g}" if isinstance(value, float) else value if isinstance(value, str) else canonical(value)
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return value if isinstance(value, str) else canonical(value)
 
 
 def level_of(value: Any) -> str:
-    """On an axis that is not all numbers."""
-    return label(value, digits=12)
+    """Return the level that stands for a value on an axis that is not all numbers."""
+    return format_value(value, digits=12)
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One parameter that varies, as a scale.
+
+    Attributes:
+        path: The parameter's dotted path.
+        searched: Whether a searcher chose its values, and not a list.
+        levels: Its distinct values, unless they are numbers from a range.
+        numeric: Whether all of its values are numbers.
+        low: The lower end of a numeric scale.
+        high: The upper end of a numeric scale.
+        log: Whether the scale is logarithmic.
+        bounded: Whether `low` and `high` are the range's ends, and not just the least and greatest values seen.
+    """
+
     path: str
     searched: bool
-    levels: list[Any]  # the distinct values, unless they are numbers from a range
+    levels: list[Any]
     numeric: bool
     low: float = 0.0
     high: float = 1.0
     log: bool = False
-    bounded: bool = False  # whether low and high are the range's ends, and not just the least and greatest seen
+    bounded: bool = False
 
-    def unit(self, value: Any) -> float:
-        """From 0 to 1 along the scale. NaN if the parameter is absent."""
+    def to_unit(self, value: Any) -> float:
+        """Return a value's place on the scale, from 0 to 1, or NaN if the parameter is absent."""
         if value is MISSING:
             return math.nan
         if not self.numeric:
@@ -69,12 +86,15 @@ class Axis:
     def _places(self) -> dict[str, int]:
         return {level: place for place, level in enumerate(self.levels)}
 
-    def value(self, unit: float) -> float:
-        return self.low * (self.high / self.low) ** unit if self.log else self.low + unit * (self.high - self.low)
+    def from_unit(self, unit: float) -> float:
+        """Return the number at a place on a numeric scale. The place may lie outside 0 to 1."""
+        if self.log:
+            return self.low * (self.high / self.low) ** unit
+        return self.low + unit * (self.high - self.low)
 
 
 def axes_of(configurations: Sequence[Configuration], definition: Definition) -> list[Axis]:
-    """Of the parameters that differ among these."""
+    """Return an axis for each parameter that differs among these configurations."""
     axes = (_axis(configurations, path, definition) for path in definition.varying)
     return [axis for axis in axes if axis]
 
@@ -88,22 +108,32 @@ def _axis(configurations: Sequence[Configuration], path: str, definition: Defini
         distinct = {id(value): value for value in values}.values()
         labels = sorted(set(map(level_of, distinct)))
         return Axis(path, searched, labels, numeric=False) if len(labels) > 1 else None
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     if high - low <= 1e-12 * abs(low):
         return None
-    if (known := definition.ranges.get(path)) and known.low <= low and high <= known.high:
+    known = definition.ranges.get(path)
+    if known and known.low <= low and high <= known.high:
         steps = set(values) if known.stepped else set()
         levels = sorted(steps) if len(steps) <= FEW_LEVELS else []
-        return Axis(path, searched, levels, True, known.low, known.high, known.log, bounded=True)
+        return Axis(path, searched, levels, numeric=True, low=known.low, high=known.high, log=known.log, bounded=True)
     levels = sorted(set(values))
     from_a_range = searched and len(levels) > FEW_LEVELS
-    return Axis(path, searched, [] if from_a_range else levels, True, low, high, _is_geometric(levels))
+    return Axis(
+        path,
+        searched,
+        levels=[] if from_a_range else levels,
+        numeric=True,
+        low=low,
+        high=high,
+        log=_is_geometric(levels),
+    )
 
 
 def _are_numbers(values: list[Any]) -> bool:
     kinds = set(map(type, values))
     numbers = all(issubclass(kind, int | float) and kind is not bool for kind in kinds)
-    return numbers and all(-HUGE < value < HUGE for value in values)
+    return numbers and all(-MAX_MAGNITUDE < value < MAX_MAGNITUDE for value in values)
 
 
 def _is_geometric(levels: list[float]) -> bool:
@@ -112,5 +142,5 @@ def _is_geometric(levels: list[float]) -> bool:
     def widest_gap(places: list[float]) -> float:
         return max(after - before for before, after in pairwise(places)) / (places[-1] - places[0])
 
-    wide = levels[0] > 0 and levels[-1] >= _LEAST_LOG_SPAN * levels[0]
+    wide = levels[0] > 0 and levels[-1] >= _MIN_LOG_SPAN * levels[0]
     return wide and widest_gap(list(map(math.log, levels))) < widest_gap(levels)

@@ -30,10 +30,10 @@ CREATE TABLE params (trial TEXT, name TEXT, value, PRIMARY KEY (trial, name)) WI
 CREATE TABLE metrics (trial TEXT, name TEXT, step NUMERIC, value);
 CREATE INDEX metrics_of_trial ON metrics (trial, name);
 """
-_MOST_COLUMNS = 1900  # SQLite allows 2000
-_LEAST_PAUSE_SECONDS = 2.0
-_MOST_SHARE_OF_TIME = 0.03
-_BATCH = 1000
+_MAX_COLUMNS = 1900  # SQLite allows 2000
+_MIN_PAUSE_SECONDS = 2.0
+_MAX_TIME_SHARE = 0.03
+_BATCH_SIZE = 1000
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -44,42 +44,78 @@ def _sql_value(value: Any) -> Any:
 
 
 def _trial_row(trial: Trial, definition: e.Definition, tags: str) -> tuple[Any, ...]:
-    configuration, score = trial.configuration, trial_score(trial, definition)
+    """Return a trial's values, in the order of the columns of `trials`."""
+    configuration = trial.configuration
+    score = trial_score(trial, definition)
     return (
-        *(trial.id, trial.name, trial.state, trial.rep, _sql_value(trial.seed), trial.step),
-        *(trial.attempts, trial.parent, round(trial.seconds, 3), error_of(trial, definition), trial.aside or None),
-        *(trial.code.revision if trial.code else None, trial.path, trial.number, configuration.number),
-        *(_as_json(configuration.cell) if configuration.cell else "{}", score if type(score) is float else None, tags),
+        trial.id,
+        trial.name,
+        trial.state,
+        trial.rep,
+        _sql_value(trial.seed),
+        trial.step,
+        trial.attempts,
+        trial.parent,
+        round(trial.seconds, 3),
+        error_of(trial, definition),
+        trial.aside or None,
+        trial.code.revision if trial.code else None,
+        trial.path,
+        trial.number,
+        configuration.number,
+        _as_json(configuration.cell) if configuration.cell else "{}",
+        score if type(score) is float else None,
+        tags,
     )
 
 
 def _metric_rows(trial: Trial) -> Iterator[tuple[Any, ...]]:
     for name, last in trial.metrics.items():
         curve = trial.curves.get(name)
-        for step, value in zip(curve.steps, curve.values, strict=True) if curve else [(trial.step, _sql_value(last))]:
+        points = zip(curve.steps, curve.values, strict=True) if curve else [(trial.step, _sql_value(last))]
+        for step, value in points:
             yield trial.id, name, None if trial.step is None else step, value
 
 
-def _quoted(text: str, mark: str) -> str:
-    return mark + text.replace("\0", "").replace(mark, mark * 2) + mark
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace("\0", "").replace(quote, quote * 2) + quote
+
+
+def _view_column(table: str, name: str, column: str) -> str:
+    """Return the SQL that selects a parameter, or the last value of a metric, for the trial `t`."""
+    literal = _quoted(name, "'")
+    identifier = _quoted(column, '"')
+    latest = " ORDER BY rowid DESC LIMIT 1" if table == "metrics" else ""
+    return f"(SELECT value FROM {table} WHERE trial = t.id AND name = {literal}{latest}) AS {identifier}"
 
 
 class Database:
-    """A listener of the controller. A failure here is reported, and never harms the sweep."""
+    """The listener of the controller that keeps results.db up to date.
+
+    A failure here is reported, and never harms the sweep.
+
+    Args:
+        folder: The sweep's folder.
+        warn: Shows a warning to the user.
+        clock: Gives the time in seconds.
+    """
 
     def __init__(
         self, folder: SweepFolder, warn: Callable[[str], None], clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._folder, self._warn, self._clock = folder, warn, clock
+        self._folder = folder
+        self._warn = warn
+        self._clock = clock
         self._private = sqlite3.connect("", isolation_level=None)  # a temporary file, off any network disk
         self._private.executescript(_SCHEMA)
         self._stale: dict[Trial, None] = {}
         self._params: dict[str, None] = {}
         self._metrics: dict[str, None] = {}
-        self._due = clock() + _LEAST_PAUSE_SECONDS / 2
+        self._due = clock() + _MIN_PAUSE_SECONDS / 2
         self._warned = False
 
     def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
+        """Mark the trials that the events changed, and publish them if that is due."""
         for event in events:
             if trial := getattr(event, "trial", None):
                 self._stale[state.trials[trial]] = None
@@ -87,20 +123,25 @@ class Database:
                 self._stale.update(dict.fromkeys(state.configurations[event.configuration].trials))
             elif isinstance(event, e.Defined):
                 self._stale = dict.fromkeys(state.trials.values())
-        if self._stale and (began := self._clock()) >= self._due:
+        if not self._stale:
+            return
+        start = self._clock()
+        if start >= self._due:
             self.publish(state)
             now = self._clock()
-            self._due = now + max(_LEAST_PAUSE_SECONDS, (now - began) / _MOST_SHARE_OF_TIME)
+            self._due = now + max(_MIN_PAUSE_SECONDS, (now - start) / _MAX_TIME_SHARE)
 
     def note(self, text: str) -> None:
-        pass
+        """Ignore a message for the user."""
 
     def publish(self, state: SweepState) -> None:
-        scratch, stale = scratch_beside(self._folder.database), iter(self._stale)
+        """Bring the private database up to date, and replace results.db with a copy of it."""
+        scratch = scratch_beside(self._folder.database)
+        stale = iter(self._stale)
         try:
             with self._private:
                 self._private.execute("BEGIN")
-                while batch := list(islice(stale, _BATCH)):
+                while batch := list(islice(stale, _BATCH_SIZE)):
                     self._store(batch, state.definition)
                 self._define_view(state.definition)
             self._stale = {}
@@ -118,10 +159,12 @@ class Database:
             self._warned = True
 
     def close(self) -> None:
+        """Delete the private database."""
         self._private.close()
 
     def _store(self, trials: list[Trial], definition: e.Definition) -> None:
-        write, tags = self._private.executemany, _as_json(definition.tags)
+        write = self._private.executemany
+        tags = _as_json(definition.tags)
         rows = [_trial_row(trial, definition, tags) for trial in trials]
         write(f"REPLACE INTO trials VALUES ({','.join('?' * len(rows[0]))})", rows)
         params = {trial: flat_params(trial) for trial in trials}
@@ -135,12 +178,9 @@ class Database:
 
     def _define_view(self, definition: e.Definition) -> None:
         params = [name for name in self._params if not name == definition.seed_param == "seed"]
-        columns = [
-            f"(SELECT value FROM {table} WHERE trial = t.id AND name = {_quoted(name, chr(39))}"
-            f"{' ORDER BY rowid DESC LIMIT 1' if table == 'metrics' else ''}) AS {_quoted(column, chr(34))}"
-            for (table, name), column in column_names(params, self._metrics).items()
-        ]
-        selected = ", ".join([*LEADING, *columns[:_MOST_COLUMNS], *TRAILING])
+        names = column_names(params, self._metrics)
+        columns = [_view_column(table, name, column) for (table, name), column in names.items()]
+        selected = ", ".join([*LEADING, *columns[:_MAX_COLUMNS], *TRAILING])
         self._private.execute("DROP VIEW IF EXISTS results")
         self._private.execute(
             f"CREATE VIEW results AS SELECT {selected} FROM trials t WHERE aside IS NULL ORDER BY number"

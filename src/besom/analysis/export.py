@@ -21,9 +21,19 @@ MANIFEST = "hyperparameters.json"
 def export(
     winner: ConfigurationResult, sweep_dir: Path, folder: str | os.PathLike[str], saved: Checkpoint | None = None
 ) -> Path:
-    """Write the checkpoint's files, if there is one, and the manifest. An earlier export stays until this is whole.
+    """Write a winner's checkpoint, if it has one, and a manifest. An earlier export stays until this one is whole.
 
-    `saved` is the journal's record of the winner's checkpoint.
+    Args:
+        winner: The configuration to export.
+        sweep_dir: The sweep's folder.
+        folder: Where to write. It must be new, empty or an earlier export.
+        saved: The journal's record of the winner's checkpoint, against which the files are checked.
+
+    Returns:
+        The whole path of `folder`.
+
+    Raises:
+        InputError: If the checkpoint is broken, or the folder cannot be replaced. Nothing has then been changed.
     """
     target = typed_path(folder).resolve()
     with reading(str(target)):
@@ -42,14 +52,14 @@ def export(
         has_model = winner.checkpoint is not None and any(winner.checkpoint.glob("*"))
         if _files_of_earlier_export(target) - {MANIFEST} and not has_model:
             raise InputError("it holds an earlier model, and the winner has no checkpoint to replace it; name another")
-        fresh = scratch_beside(target)
+        staging = scratch_beside(target)
         try:
-            _assemble(winner, sweep_dir, fresh, saved)
-            _swap(target, fresh)
+            _assemble(winner, sweep_dir, staging, saved)
+            _swap(target, staging)
         except OSError as error:
             raise InputError(f"the export failed, and nothing was changed: {error}") from None
         finally:
-            shutil.rmtree(fresh, ignore_errors=True)
+            shutil.rmtree(staging, ignore_errors=True)
             _finish_swap(target)
     return target
 
@@ -78,18 +88,20 @@ def _copy(source: Path, target: Path, sweep_dir: Path) -> None:
         shutil.copy2(source, target)
 
 
-def _assemble(winner: ConfigurationResult, sweep_dir: Path, fresh: Path, saved: Checkpoint | None) -> None:
-    fresh.mkdir(parents=True)
-    for item in winner.checkpoint.iterdir() if winner.checkpoint else ():
-        _copy(item, fresh / item.name, sweep_dir)
-    if saved and (fault := damage(fresh, saved)):
+def _assemble(winner: ConfigurationResult, sweep_dir: Path, staging: Path, saved: Checkpoint | None) -> None:
+    """Build the whole export in the new folder `staging`."""
+    staging.mkdir(parents=True)
+    if winner.checkpoint:
+        for item in winner.checkpoint.iterdir():
+            _copy(item, staging / item.name, sweep_dir)
+    if saved and (fault := damage(staging, saved)):
         raise OSError(f"the copy of the checkpoint is broken ({fault})")
-    if os.path.lexists(fresh / MANIFEST):  # the checkpoint's own
-        (fresh / MANIFEST).rename(fresh / f"checkpoint-{MANIFEST}")
-    facts = {name: getattr(winner, name) for name in ("params", "cell", "score", "step", "schedule")}
-    facts |= {"trial": winner.trials[0], "besom": {"files": sorted(os.listdir(fresh))}}
-    (fresh / MANIFEST).write_text(strict_json(facts) + "\n", encoding="utf-8")
-    sync_files(fresh)
+    if os.path.lexists(staging / MANIFEST):  # the checkpoint's own
+        (staging / MANIFEST).rename(staging / f"checkpoint-{MANIFEST}")
+    manifest = {name: getattr(winner, name) for name in ("params", "cell", "score", "step", "schedule")}
+    manifest |= {"trial": winner.trials[0], "besom": {"files": sorted(os.listdir(staging))}}
+    (staging / MANIFEST).write_text(strict_json(manifest) + "\n", encoding="utf-8")
+    sync_files(staging)
 
 
 def _spare_of(target: Path) -> Path:
@@ -97,16 +109,17 @@ def _spare_of(target: Path) -> Path:
     return target.with_name(f".{target.name}.besom-swap")
 
 
-def _swap(target: Path, fresh: Path) -> None:
+def _swap(target: Path, staging: Path) -> None:
+    """Put `staging` in the target's place, and leave the earlier export at the spare path."""
     if not target.exists():
-        fresh.rename(target)
+        staging.rename(target)
         return
     spare = _spare_of(target)
-    fresh.rename(spare)
+    staging.rename(spare)
     if not exchange(spare, target):
-        spare.rename(fresh)
+        spare.rename(staging)
         target.rename(spare)
-        fresh.rename(target)
+        staging.rename(target)
     sync(target.parent)
 
 
@@ -122,4 +135,5 @@ def _finish_swap(target: Path) -> None:
     for item in list(spare.iterdir()):
         if item.name not in exported and not os.path.lexists(target / item.name):
             item.rename(target / item.name)
-    shutil.rmtree(spare.rename(scratch_beside(target)), ignore_errors=True)
+    discarded = spare.rename(scratch_beside(target))
+    shutil.rmtree(discarded, ignore_errors=True)

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from besom.analysis import advice
 from besom.analysis.advice import Advice
-from besom.analysis.axes import Axis, axes_of, label
+from besom.analysis.axes import Axis, axes_of, format_value
 from besom.analysis.identical import identical_results
 from besom.analysis.ranking import (
     Ranked,
     by_cell,
+    compare_with_best,
+    has_population,
     has_result,
     search_ranking,
     search_scores,
-    versus,
     winners,
     with_confirmations,
 )
@@ -28,38 +29,79 @@ from besom.common.hashing import exact_text
 from besom.common.units import counted
 from besom.state.scoring import Standing
 from besom.state.sweep_state import SweepState
-from besom.state.trials import Configuration, Trial
+from besom.state.trials import Trial
 
 if TYPE_CHECKING:
-    from besom.analysis.importance import Model
+    from besom.analysis.importance import Sensitivity
 
-_LEAST_RESULTS, _RESULTS_A_PARAMETER = 12, 3
-_LEAST_FIT, _SURE_FIT = 0.3, 0.7
-_NEGLIGIBLE = 0.01
-_MOST_PARAMETERS, _MOST_LABELS = 40, 100
+_MIN_RESULTS = 12
+_MIN_RESULTS_PER_PARAMETER = 3
+_MIN_FIT = 0.3  # the R² from which importances are shown
+_GOOD_FIT = 0.7  # the R² from which a parameter may be called irrelevant
+_NEGLIGIBLE_SHARE = 0.01
+_MAX_PARAMETERS = 40
+_MAX_LABELS = 100
 
 
 @dataclass(frozen=True)
 class Importance:
-    shares: dict[str, float]  # of the variation, interactions included; they add up to 1. The largest is first
-    alone: dict[str, float]  # what each explains by itself
-    fit: float  # R² of predicting each result from the others
+    """How much each parameter mattered to the first objective, according to a Gaussian process fitted to the results.
+
+    Parameters are named by their dotted paths, and the most important comes first.
+
+    Attributes:
+        shares: Each parameter's share of the variation, interactions included. These are the total Sobol indices,
+            scaled to add up to 1.
+        alone: The share of the variation that each explains by itself: its first-order Sobol index.
+        fit: The R² of predicting each result from the others. The nearer it is to 1, the more the shares can be
+            trusted.
+        n: The number of results that the model was fitted to.
+        dependence: Each parameter's partial dependence: some of its values, each with the model's mean objective there.
+    """
+
+    shares: dict[str, float]
+    alone: dict[str, float]
+    fit: float
     n: int
-    dependence: dict[str, list[tuple[Any, float]]] = field(repr=False)  # the mean objective at some values of each
+    dependence: dict[str, list[tuple[Any, float]]] = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Findings:
+    """What a sweep found, and how far to believe it. `besom best` prints the same.
+
+    Attributes:
+        summary: Sentences on how sure the winner is, and on which parameters mattered.
+        advice: What to change before the next run.
+        importance: How much each parameter mattered, or None if the results cannot tell.
+
+    Example:
+        ```python
+        findings = besom.load("sweep.toml").findings
+        print(*findings.summary)
+        if findings.importance:
+            print(findings.importance.shares)
+        ```
+    """
+
     summary: list[str]
     advice: list[Advice]
     importance: Importance | None
 
 
 class SweepAnalysis:
-    """A sweep's state, and what is derived from it, each piece once."""
+    """A sweep's state and what is derived from it. Each piece is computed once.
+
+    Attributes:
+        planned: The search's own configurations, in the order that they were planned.
+        ranked: The configurations, best first, with confirmations in the place of those that they repeat.
+        winners: The best of each cell, or each cell's Pareto front.
+        best: The best of all, or None if nothing has a result.
+    """
 
     def __init__(self, state: SweepState) -> None:
-        self.state, self.definition = state, state.definition
+        self.state = state
+        self.definition = state.definition
         self.planned = search_scores(state)
         self._searched = search_ranking(self.planned, self.definition)
         self.ranked = with_confirmations(self._searched, state)
@@ -68,6 +110,7 @@ class SweepAnalysis:
 
     @cached_property
     def trials(self) -> list[Trial]:
+        """The trials that are not set aside."""
         return self.state.active_trials()
 
     @cached_property
@@ -83,12 +126,12 @@ class SweepAnalysis:
 
     @cached_property
     def scored(self) -> list[Ranked]:
-        """Those, and then the ones that were stopped early."""
+        """The `complete` results, and then those that were stopped early."""
         rest = self._searched[len(self.complete) :] if self.definition.objectives else []
         return self.complete + list(filter(has_result, rest))
 
     @cached_property
-    def curved(self) -> set[str]:
+    def curve_metrics(self) -> set[str]:
         """The metrics that some trial reported more than once, or took over from a parent."""
         return {
             name
@@ -99,125 +142,147 @@ class SweepAnalysis:
 
     @cached_property
     def axes(self) -> list[Axis]:
+        """The parameters that vary among the planned configurations."""
         return axes_of([each.configuration for each in self.planned], self.definition)
 
     @cached_property
     def modelled_axes(self) -> list[Axis]:
+        """The parameters that vary among the fully trained configurations."""
         if len(self.complete) == len(self.planned):
             return self.axes
-        full = [configuration for configuration, score in self.planned if score.standing <= Standing.PARTIAL]
-        return axes_of(full, self.definition)
+        fully_trained = [configuration for configuration, score in self.planned if score.standing <= Standing.PARTIAL]
+        return axes_of(fully_trained, self.definition)
 
     @cached_property
     def findings(self) -> Findings:
+        """The summary, the advice and the importances."""
         importance, what_mattered = self._importance()
-        summary = [*self._trust(), what_mattered] if what_mattered else list(self._trust())
+        summary = list(self._describe_best())
+        if what_mattered:
+            summary.append(what_mattered)
         return Findings(summary, list(self._advice(importance)), importance)
 
     @cached_property
-    def _observations(self) -> tuple[list[Configuration], list[float]]:
-        """The complete configurations, and their losses."""
+    def _losses(self) -> list[float]:
+        """The losses of the complete configurations."""
         sign = self.definition.objectives[0].loss(1)
-        return [each.configuration for each in self.complete], [sign * each.score.values[0] for each in self.complete]
+        return [sign * each.score.values[0] for each in self.complete]
 
     def _importance(self) -> tuple[Importance | None, str]:
-        """With a sentence that gives it, or that says why there is none if more results would help."""
+        """Return the importances, and a sentence that gives them or says that more results would help."""
         if not self._can_be_modelled():
             return None, ""
-        count, axes = len(self.complete), self.modelled_axes
-        needed = max(_LEAST_RESULTS, _RESULTS_A_PARAMETER * len(axes))
+        count = len(self.complete)
+        axes = self.modelled_axes
+        needed = max(_MIN_RESULTS, _MIN_RESULTS_PER_PARAMETER * len(axes))
         if count < needed or not axes:
             return None, f"There is too little data to say which parameters matter: {count} of {needed} full results."
-        objective, found = self.definition.objectives[0], self._model(self._observations[1], with_dependence=True)
-        if not found.fit >= _LEAST_FIT:
+        found = self._sensitivity(self._losses, with_dependence=True)
+        if not found.fit >= _MIN_FIT:  # which holds for NaN too
             fit = f"cross-validated R² {max(found.fit, 0):.2f}"
             return None, f"There is too little data, or too much noise, to say which parameters matter ({fit})."
-        order = sorted(range(len(axes)), key=lambda column: -found.total[column])
-        importance = Importance(
-            shares={axes[column].path: found.total[column] / sum(found.total) for column in order},
-            alone={axes[column].path: found.alone[column] for column in order},
-            fit=found.fit,
-            n=found.n,
-            dependence={
-                axes[c].path: [(value, objective.loss(loss)) for value, loss in found.dependence[c]] for c in order
-            },
-        )
-        return importance, _describe(importance, objective.name)
+
+        objective = self.definition.objectives[0]
+        shares = {}
+        alone = {}
+        dependence = {}
+        for column in sorted(range(len(axes)), key=lambda column: -found.total[column]):
+            path = axes[column].path
+            shares[path] = found.total[column] / sum(found.total)
+            alone[path] = found.first_order[column]
+            dependence[path] = [(value, objective.loss(loss)) for value, loss in found.dependence[column]]
+        importance = Importance(shares=shares, alone=alone, fit=found.fit, n=found.n, dependence=dependence)
+        return importance, _describe_importance(importance, objective.name)
 
     def _can_be_modelled(self) -> bool:
         return (
-            2 <= len(self.axes) <= _MOST_PARAMETERS
+            2 <= len(self.axes) <= _MAX_PARAMETERS
             and advice.has_distinct_scores(self.complete, 2)
-            and all(axis.numeric or len(axis.levels) <= _MOST_LABELS for axis in self.modelled_axes)
+            and all(axis.numeric or len(axis.levels) <= _MAX_LABELS for axis in self.modelled_axes)
             # A clone's score is its ancestors' work too.
             and not any(each.parent for each, score in self.planned if score.standing <= Standing.PARTIAL)
         )
 
-    def _model(self, losses: list[float], with_dependence: bool = False) -> Model:
-        from besom.analysis.importance import model
+    def _sensitivity(self, losses: list[float], with_dependence: bool = False) -> Sensitivity:
+        from besom.analysis.importance import estimate_sensitivity  # which loads numpy and scipy
 
-        return model(self.modelled_axes, self._observations[0], losses, with_dependence)
+        configurations = [each.configuration for each in self.complete]
+        return estimate_sensitivity(self.modelled_axes, configurations, losses, with_dependence)
 
-    def _idle(self, importance: Importance | None) -> dict[str, float]:
-        """The parameters that make no difference, among the better results too: blow-ups can hide all else."""
-        if importance is None or importance.fit < _SURE_FIT or min(importance.shares.values()) >= _NEGLIGIBLE:
+    def _irrelevant_shares(self, importance: Importance | None) -> dict[str, float]:
+        """Return the parameters that make no difference, among the better results too: blow-ups can hide all else."""
+        if importance is None or importance.fit < _GOOD_FIT or min(importance.shares.values()) >= _NEGLIGIBLE_SHARE:
             return {}
-        losses = self._observations[1]
-        ordered = sorted(losses)
+        ordered = sorted(self._losses)
         cap = next(loss for loss in ordered[len(ordered) // 2 :] if loss > ordered[0])
-        levelled = self._model([loss if loss < cap else cap for loss in losses])
-        total = dict(zip((axis.path for axis in self.modelled_axes), levelled.total, strict=True))
-        shares = importance.shares.items()
-        return {path: share for path, share in shares if max(share, total[path] / sum(total.values())) < _NEGLIGIBLE}
+        capped = self._sensitivity([loss if loss < cap else cap for loss in self._losses])
+        capped_shares = {
+            axis.path: total / sum(capped.total) for axis, total in zip(self.modelled_axes, capped.total, strict=True)
+        }
+        return {
+            path: share
+            for path, share in importance.shares.items()
+            if max(share, capped_shares[path]) < _NEGLIGIBLE_SHARE
+        }
 
-    def _trust(self) -> Iterator[str]:
+    def _describe_best(self) -> Iterator[str]:
+        """Yield sentences on how far the best score can be trusted."""
         if self.best is None or len(self.definition.objectives) > 1:
             return
-        (configuration, score), name = self.best, self.definition.objectives[0].name
+        configuration, score = self.best
         bounds = interval(score.values[0], score.spreads[0], score.n, self.definition.aggregate)
         if bounds is None:
-            remedy = "; raise confirm.reps" if configuration.confirms else "; set reps, or run with --confirm"
-            evolves = self.definition.schedule.get("method") == "pbt"
-            yield f"With one rep the noise is unknown, so the lead may be luck{'' if evolves else remedy}."
+            if has_population(self.definition):
+                remedy = ""
+            elif configuration.confirms:
+                remedy = "; raise confirm.reps"
+            else:
+                remedy = "; set reps, or run with --confirm"
+            yield f"With one rep the noise is unknown, so the lead may be luck{remedy}."
             return
-        sentence = (
-            f"The best {name} is {label(score.values[0], digits_for(bounds))} (95% interval {show_interval(bounds)})"
-        )
+        name = self.definition.objectives[0].name
+        value = format_value(score.values[0], digits_for(bounds))
+        sentence = f"The best {name} is {value} (95% interval {show_interval(bounds)})"
         if original := configuration.confirms:
-            searched = next((e.score.values[0] for e in self.scored if e.configuration is original), math.nan)
-            yield f"{sentence}, on {score.n} fresh seeds. In the search it was {label(searched)}."
+            searched = next((each.score.values[0] for each in self.scored if each.configuration is original), math.nan)
+            yield f"{sentence}, on {score.n} fresh seeds. In the search it was {format_value(searched)}."
         else:
-            flattered = " Being the best of many flatters it; --confirm measures it on fresh seeds."
-            yield f"{sentence}, over {score.n} reps.{flattered if len(self.scored) > 2 else ''}"
-        yield from self._lead(self.best)
+            caveat = " Being the best of many flatters it; --confirm measures it on fresh seeds."
+            yield f"{sentence}, over {score.n} reps.{caveat if len(self.scored) > 2 else ''}"
+        yield from self._describe_lead(self.best)
 
-    def _lead(self, best: Ranked) -> Iterator[str]:
+    def _describe_lead(self, best: Ranked) -> Iterator[str]:
+        """Yield a sentence on whether the best leads its rivals by more than noise, if that can be told."""
         if len(self.winners) > 1:
-            noun, rivals = "other cell", self.winners[1:]
+            noun = "other cell"
+            rivals = self.winners[1:]
         else:
             noun = "other configuration"
             rivals = [each for each in self.ranked[1:] if each.score.standing == best.score.standing]
-        if comparisons := [found for each in rivals if (found := versus(each, best, self.definition))]:
-            tied = sum(each.tied for each in comparisons)
-            how = "in pairs, on shared seeds" if all(each.paired for each in comparisons) else "without shared seeds"
-            verdict = f"{tied} cannot be told from the best" if tied else "the best leads by more than noise"
-            yield f"Against {counted(len(comparisons), noun)}, {how}: {verdict}."
+        comparisons = list(filter(None, (compare_with_best(each, best, self.definition) for each in rivals)))
+        if not comparisons:
+            return
+        tied = sum(each.tied for each in comparisons)
+        how = "in pairs, on shared seeds" if all(each.paired for each in comparisons) else "without shared seeds"
+        outcome = f"{tied} cannot be told from the best" if tied else "the best leads by more than noise"
+        yield f"Against {counted(len(comparisons), noun)}, {how}: {outcome}."
 
     def _advice(self, importance: Importance | None) -> Iterator[Advice]:
         yield from identical_results(self.planned, self.definition)
         if self.complete and len(self.definition.objectives) == 1:
-            idle, leader = self._idle(importance), self.complete[0].configuration
-            yield from advice.edges(self.complete, [axis for axis in self.axes if axis.path not in idle])
+            irrelevant = self._irrelevant_shares(importance)
+            leader = self.complete[0].configuration
+            yield from advice.edges(self.complete, [axis for axis in self.axes if axis.path not in irrelevant])
             yield from advice.still_improving(self.cells[exact_text(leader.cell)], self.definition)
             if importance:
-                yield from advice.irrelevant(idle, importance.fit, leader)
-            if self.definition.objectives[0].name in self.curved:
+                yield from advice.irrelevant(irrelevant, importance.fit, leader)
+            if self.definition.objectives[0].name in self.curve_metrics:
                 yield from advice.misleading_starts(self.complete, self.definition)
         yield from advice.failure_regions(self.planned, self.state)
         yield from advice.mixed_code(self.state)
 
 
-def _describe(importance: Importance, objective: str) -> str:
+def _describe_importance(importance: Importance, objective: str) -> str:
     shares = ", ".join(f"{path} {share:.0%}" for path, share in list(importance.shares.items())[:6])
     fit = f"cross-validated R² {importance.fit:.2f}, from {importance.n} results"
     return f"What mattered to {objective}: {shares} ({fit})."

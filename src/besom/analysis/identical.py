@@ -8,7 +8,7 @@ from itertools import combinations, islice, pairwise
 from typing import Any, NamedTuple
 
 from besom.analysis.advice import Advice
-from besom.analysis.axes import label, value_at
+from besom.analysis.axes import format_value, value_at
 from besom.analysis.ranking import Ranked
 from besom.common.trees import is_number
 from besom.common.units import counted
@@ -16,36 +16,44 @@ from besom.state.events import Definition
 from besom.state.scoring import Standing
 from besom.state.trials import Configuration, Trial
 
-_MOST_CONFIGURATIONS = 2000
-_MOST_PARAMETERS = 40
-_MOST_LEVELS = 30  # of an unordered parameter, whose values are compared in all pairs
-_MOST_SHOWN = 3
+_MAX_CONFIGURATIONS = 2000
+_MAX_PARAMETERS = 40
+_MAX_LEVELS = 30  # of an unordered parameter, whose values are compared in all pairs
+_MAX_SHOWN = 3
 # Metrics that differ between two runs of the very same work.
-_MEASURED = re.compile(
+_MACHINE_METRIC = re.compile(
     r"time|sec|duration|elapsed|latency|speed|throughput|memory|(^|[\W_])(mem|ms|pid|fps)($|[\W_])", re.I
 )
 
 
 class _Row(NamedTuple):
+    """A configuration, in a form that can be compared with others."""
+
     configuration: Configuration
     levels: dict[str, str]  # the value of each varying parameter, as text
     results: Hashable
 
 
 def identical_results(planned: Sequence[Ranked], definition: Definition) -> Iterator[Advice]:
+    """Advise checking the parameters across whose values all results are exactly the same."""
     paths = definition.varying
-    if len(paths) > _MOST_PARAMETERS:
+    if len(paths) > _MAX_PARAMETERS:
         return
     complete = (each for each, score in planned if score.standing is Standing.COMPLETE and not each.parent)
-    rows = [
-        _Row(each, {path: repr(value_at(each, path)) for path in paths}, results)
-        for each in islice(complete, _MOST_CONFIGURATIONS)
-        if any(results := tuple(_results(trial, definition) for trial in sorted(each.reps, key=lambda t: t.rep)))
-    ]
+    rows = []
+    for configuration in islice(complete, _MAX_CONFIGURATIONS):
+        reps = sorted(configuration.reps, key=lambda trial: trial.rep)
+        results = tuple(_results(trial, definition) for trial in reps)
+        if any(results):
+            levels = {path: repr(value_at(configuration, path)) for path in paths}
+            rows.append(_Row(configuration, levels, results))
     if len({row.results for row in rows}) == len(rows):
         return
-    found = [advice for path in paths if (advice := _of_one(rows, path))]
-    yield from found[:_MOST_SHOWN] or _of_several(rows, paths)
+    found = list(filter(None, (_check_parameter(rows, path) for path in paths)))
+    if found:
+        yield from found[:_MAX_SHOWN]
+    else:
+        yield from _check_parameters_together(rows, paths)
 
 
 def _results(trial: Trial, definition: Definition) -> tuple[Any, ...]:
@@ -54,7 +62,7 @@ def _results(trial: Trial, definition: Definition) -> tuple[Any, ...]:
     return tuple(
         (name, trial.curves[name].values.tobytes() if name in trial.curves else repr(trial.metrics[name]))
         for name in sorted(trial.metrics)
-        if name in objectives or not _MEASURED.search(name)
+        if name in objectives or not _MACHINE_METRIC.search(name)
     )
 
 
@@ -62,7 +70,8 @@ def _groups(rows: list[_Row], free: Sequence[str]) -> list[list[_Row]]:
     """The sets of several rows that differ in nothing but these parameters."""
     groups: dict[tuple[str, ...], list[_Row]] = {}
     for row in rows:
-        groups.setdefault(tuple(level for path, level in row.levels.items() if path not in free), []).append(row)
+        other_levels = tuple(level for path, level in row.levels.items() if path not in free)
+        groups.setdefault(other_levels, []).append(row)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -70,7 +79,8 @@ def _are_all_alike(groups: list[list[_Row]]) -> bool:
     return bool(groups) and all(row.results == group[0].results for group in groups for row in group)
 
 
-def _of_one(rows: list[_Row], path: str) -> Advice | None:
+def _check_parameter(rows: list[_Row], path: str) -> Advice | None:
+    """Look for values of one parameter that give the same results whenever all else is equal."""
     groups = _groups(rows, [path])
     values = {row.levels[path]: value_at(row.configuration, path) for group in groups for row in group}
     if len(values) > 2 and _are_all_alike(groups):
@@ -78,29 +88,36 @@ def _of_one(rows: list[_Row], path: str) -> Advice | None:
     numeric = all(map(is_number, values.values()))
     if numeric and len(values) > 2 and any(path in row.configuration.searched for row in rows):
         return None  # among many close numbers, some tie by chance
-    # Numbers that are not neighbours may lie on both sides of an optimum.
-    pairs = (
-        pairwise(sorted(values, key=values.__getitem__)) if numeric else combinations(islice(values, _MOST_LEVELS), 2)
-    )
+    pairs: Iterator[tuple[str, str]]
+    if numeric:
+        # Numbers that are not neighbours may lie on both sides of an optimum.
+        pairs = pairwise(sorted(values, key=lambda level: values[level]))
+    else:
+        pairs = combinations(islice(values, _MAX_LEVELS), 2)
     by_level = [{row.levels[path]: row for row in group} for group in groups]
     alike = []
     for first, second in pairs:
-        both = [[own[first], own[second]] for own in by_level if first in own and second in own]
+        both = [[rows_of[first], rows_of[second]] for rows_of in by_level if first in rows_of and second in rows_of]
         if _are_all_alike(both):
-            alike.append((f"{label(values[first])} and {label(values[second])} gave the same results", both))
+            alike.append(
+                (f"{format_value(values[first])} and {format_value(values[second])} gave the same results", both)
+            )
     is_plateau = numeric and len(alike) > 1  # the numbers that differ show that it arrives
     return _advice([path], *alike[0]) if alike and not is_plateau else None
 
 
-def _of_several(rows: list[_Row], paths: list[str]) -> Iterator[Advice]:
-    """Parameters that never change alone, as those of an axis or of a search."""
+def _check_parameters_together(rows: list[_Row], paths: list[str]) -> Iterator[Advice]:
+    """Look at parameters that never change alone, as those of an axis or of a search."""
     firsts: dict[Hashable, _Row] = {}
     differing: set[str] = set()
     for row in rows:
         first = firsts.setdefault(row.results, row)
         differing.update(path for path in paths if row.levels[path] != first.levels[path])
     free = [path for path in paths if path in differing]
-    if free and _are_all_alike(groups := _groups(rows, free)):
+    if not free:
+        return
+    groups = _groups(rows, free)
+    if _are_all_alike(groups):
         yield _advice(free, "configurations that differ only there gave the same results", groups)
 
 

@@ -17,61 +17,96 @@ from besom.search.gp import GaussianProcess
 from besom.space.cube import Floats
 from besom.state.trials import Configuration
 
-_MOST_ROWS = 250
-_DEGREE = 8
+_MAX_ROWS = 250
+_DEGREE = 8  # of each numeric parameter's polynomial trend
 _DRAWS = 2048
 _DEPENDENCE_DRAWS = 96
 _DEPENDENCE_POINTS = 21
-_FENCE = 10  # times the span of the best nine tenths, past which a loss counts only as the worst
+_OUTLIER_SPANS = 10  # times the span of the best nine tenths, past which a loss counts only as the worst
 
 
 @dataclass(frozen=True)
-class Model:
-    n: int  # results that it was fitted to
-    fit: float  # R² of predicting each result from the others
-    total: list[float]  # Sobol indices, by axis
-    alone: list[float]
-    dependence: list[list[tuple[Any, float]]]  # the mean loss at some values of each axis
+class Sensitivity:
+    """How a model's loss depends on each parameter. The lists have an item for each axis.
+
+    Attributes:
+        n: The number of results that the model was fitted to.
+        fit: The R² of predicting each result from the others.
+        total: The total Sobol indices.
+        first_order: The first-order Sobol indices.
+        dependence: The partial dependence: some values of the axis, each with the mean loss there.
+    """
+
+    n: int
+    fit: float
+    total: list[float]
+    first_order: list[float]
+    dependence: list[list[tuple[Any, float]]]
 
 
-def model(
+def estimate_sensitivity(
     axes: Sequence[Axis], configurations: Sequence[Configuration], losses: list[float], with_dependence: bool
-) -> Model:
+) -> Sensitivity:
+    """Fit a Gaussian process to results, and estimate the Sobol indices of its mean by Monte Carlo.
+
+    The estimators are those of Saltelli et al. (2010), "Variance based sensitivity analysis of model output".
+
+    Args:
+        axes: The parameters.
+        configurations: Where the results were measured. Of many, a fixed random sample is used.
+        losses: The result of each configuration.
+        with_dependence: Whether to compute the partial dependence too.
+    """
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(losses))[:_MOST_ROWS]
-    points = np.array([[axis.unit(value_at(configurations[row], axis.path)) for axis in axes] for row in rows])
-    targets = _tamed(np.array(losses))[rows]
-    size = float(np.abs(targets).max())
-    centre, scale = (targets / size).mean() * size, (targets / size).std() * size or 1.0
-    standard = (targets - centre) / scale
+    rows = rng.permutation(len(losses))[:_MAX_ROWS]
+    points = np.array([[axis.to_unit(value_at(configurations[row], axis.path)) for axis in axes] for row in rows])
+    targets = _clip_outliers(np.array(losses))[rows]
+    magnitude = float(np.abs(targets).max())  # divided out, so that sums do not overflow
+    centre = (targets / magnitude).mean() * magnitude
+    scale = (targets / magnitude).std() * magnitude or 1.0
+    standardized = (targets - centre) / scale
+    total = []
+    first_order = []
+    dependence = []
     with threadpool_limits(1):  # threads only slow matrices this small
-        process = GaussianProcess.fit(_features(axes, points), standard, np.zeros(len(rows)))
+        process = GaussianProcess.fit(_features(axes, points), standardized, np.zeros(len(rows)))
 
         def predict(at: Floats) -> Floats:
             return process.mean(_features(axes, at))
 
-        first, second = (_draws(axes, points, rng) for _ in range(2))
-        on_first, on_second = predict(first), predict(second)
-        variance = float(np.var([on_first, on_second])) or 1.0
-        total, alone, dependence = [], [], []
+        sample_a = _sample(axes, points, rng)
+        sample_b = _sample(axes, points, rng)
+        f_a = predict(sample_a)
+        f_b = predict(sample_b)
+        variance = float(np.var([f_a, f_b])) or 1.0
         for column, axis in enumerate(axes):
-            change = predict(_with(first, column, second[:, column])) - on_first
-            total.append(float(np.mean(change**2)) / 2 / variance)  # Jansen's estimator, and then Saltelli's
-            alone.append(float(np.clip(np.mean((on_second - on_second.mean()) * change) / variance, 0, total[-1])))
-            marks = _marks(axis) if with_dependence else []
-            means = ((value, predict(_with(first[:_DEPENDENCE_DRAWS], column, unit)).mean()) for value, unit in marks)
-            dependence.append([(value, float(centre + scale * mean)) for value, mean in means])
-    return Model(len(rows), 1 - float(np.mean(process.left_out_errors**2)), total, alone, dependence)
+            change = predict(_with_column(sample_a, column, sample_b[:, column])) - f_a
+            total_index = float(np.mean(change**2)) / 2 / variance  # Jansen's estimator
+            first_order_index = np.mean((f_b - f_b.mean()) * change) / variance  # Saltelli's estimator
+            total.append(total_index)
+            first_order.append(float(np.clip(first_order_index, 0, total_index)))
+            curve = []
+            if with_dependence:
+                for value, unit in _dependence_grid(axis):
+                    mean = predict(_with_column(sample_a[:_DEPENDENCE_DRAWS], column, unit)).mean()
+                    curve.append((value, float(centre + scale * mean)))
+            dependence.append(curve)
+    r_squared = 1 - float(np.mean(process.left_out_errors**2))
+    return Sensitivity(n=len(rows), fit=r_squared, total=total, first_order=first_order, dependence=dependence)
 
 
-def _tamed(losses: Floats) -> Floats:
+def _clip_outliers(losses: Floats) -> Floats:
     low, high = np.quantile(losses, [0, 0.9], method="lower")
-    return np.minimum(losses, losses[losses / _FENCE - high / _FENCE <= high - low].max()) if high > low else losses
+    if high > low:
+        is_inlier = losses / _OUTLIER_SPANS - high / _OUTLIER_SPANS <= high - low
+        return np.minimum(losses, losses[is_inlier].max())
+    return losses
 
 
 def _features(axes: Sequence[Axis], points: Floats) -> Features:
     """Each parameter's own trend may bend more than the searcher's, since here the bad regions count too."""
-    values, trends = [], []
+    values = []
+    trends = []
     for axis, units in zip(axes, points.T, strict=True):
         if axis.numeric:
             centred = np.nan_to_num(units - 0.5)
@@ -79,32 +114,36 @@ def _features(axes: Sequence[Axis], points: Floats) -> Features:
             trends.append(legvander(2 * centred, _DEGREE)[:, 1:] * 2 / np.sqrt(np.arange(1, _DEGREE + 1)))
         else:  # with one more label, for its absence
             count = len(axis.levels)
-            trends.append(np.eye(count + 1)[np.nan_to_num(units * (count - 1), nan=count).round().astype(np.intp)])
-            values.append(trends[-1] / np.sqrt(2))
+            indices = np.nan_to_num(units * (count - 1), nan=count).round().astype(np.intp)
+            one_hot = np.eye(count + 1)[indices]
+            trends.append(one_hot)
+            values.append(one_hot / np.sqrt(2))
     groups = np.repeat(np.arange(len(axes)), [part.shape[1] for part in values])
     return Features(np.hstack(values), groups, np.hstack(trends))
 
 
-def _draws(axes: Sequence[Axis], seen: Floats, rng: np.random.Generator) -> Floats:
-    """Evenly over each axis, and not where the searcher crowded. A parameter is absent as often as it was."""
+def _sample(axes: Sequence[Axis], seen: Floats, rng: np.random.Generator) -> Floats:
+    """Draw a Latin hypercube, which does not crowd where the searcher did. A parameter is absent as often as it was."""
     columns = []
     for axis, units in zip(axes, seen.T, strict=True):
         even = (rng.permutation(_DRAWS) + 0.5) / _DRAWS
         if axis.levels:
-            places = np.array([axis.unit(level) for level in axis.levels])
+            places = np.array([axis.to_unit(level) for level in axis.levels])
             even = places[(even * len(places)).astype(int)]
-        columns.append(np.where(rng.random(_DRAWS) < np.isnan(units).mean(), np.nan, even))
+        is_absent = rng.random(_DRAWS) < np.isnan(units).mean()
+        columns.append(np.where(is_absent, np.nan, even))
     return np.column_stack(columns)
 
 
-def _with(points: Floats, column: int, units: Floats | float) -> Floats:
+def _with_column(points: Floats, column: int, units: Floats | float) -> Floats:
     changed = points.copy()
     changed[:, column] = units
     return changed
 
 
-def _marks(axis: Axis) -> list[tuple[Any, float]]:
+def _dependence_grid(axis: Axis) -> list[tuple[Any, float]]:
+    """Return the values at which to compute the partial dependence, each with its place on the axis."""
     if axis.levels:
         stride = math.ceil(len(axis.levels) / _DEPENDENCE_POINTS)
-        return [(level, axis.unit(level)) for level in axis.levels[::stride]]
-    return [(axis.value(unit), unit) for unit in np.linspace(0, 1, _DEPENDENCE_POINTS).tolist()]
+        return [(level, axis.to_unit(level)) for level in axis.levels[::stride]]
+    return [(axis.from_unit(unit), unit) for unit in np.linspace(0, 1, _DEPENDENCE_POINTS).tolist()]

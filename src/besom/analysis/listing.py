@@ -10,7 +10,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from besom import __version__
+from besom.common.version import __version__
 from besom.state.events import Checkpoint
 from besom.store.checkpoints import whole_path
 from besom.store.files import publish, read_from
@@ -18,26 +18,81 @@ from besom.store.folder import SweepFolder
 
 ScoreValue = float | dict[str, float | None] | None
 
-_RULES = 2  # raise it when the same journal comes to give other records, so that stored ones are passed over
+_CACHE_VERSION = 2  # raise it when the same journal comes to give other records, so that stored ones are passed over
 _READ_BYTES = 1 << 20
-_FIELDS = (
-    *("id", "name", "state", "params", "rep", "seed", "step", "metrics", "attempts", "parent", "dir", "cell", "score"),
-    *("checkpoint", "seconds", "error", "stop", "aside", "confirmation", "tags", "revision", "versions"),
+_REPR_FIELDS = (
+    "id",
+    "name",
+    "state",
+    "params",
+    "rep",
+    "seed",
+    "step",
+    "metrics",
+    "attempts",
+    "parent",
+    "dir",
+    "cell",
+    "score",
+    "checkpoint",
+    "seconds",
+    "error",
+    "stop",
+    "aside",
+    "confirmation",
 )
 
 
 class ListingHeader(Struct):
-    """What the trials of a list share."""
+    """What the trials of a list share.
+
+    Attributes:
+        seed_param: The parameter that takes each trial's seed.
+        began: When the latest run began.
+        warning: A warning that the trials ran different code, or "".
+        tags: The sweep's tags.
+        codes: The revisions that trials ran, each with its libraries' versions. A trial holds an index into this.
+        root: The sweep's folder, if it has one.
+    """
 
     seed_param: str | None
-    began: float  # the latest run
+    began: float
     warning: str
     tags: list[str]
-    codes: list[tuple[str | None, dict[str, str]]]  # revisions, with their libraries' versions
+    codes: list[tuple[str | None, dict[str, str]]]
     root: str | None = None
 
 
 class TrialResult(Struct, array_like=True, gc=False):
+    """One trial: a configuration under one seed, with what it reported.
+
+    Attributes:
+        id: The trial's id, which stays the same from run to run.
+        name: A readable name, made from the values that vary.
+        state: "queued", "running", "paused", "done", "stopped", "diverged" or "failed".
+        params: Its parameters, by dotted path.
+        rep: Which of its configuration's repetitions it is, from 0.
+        seed: Its random seed.
+        step: The latest step that it reported, or None if it gave none.
+        metrics: The latest value of each metric.
+        attempts: How many times it was started, resumed or retried.
+        parent: The id of the trial that it was cloned from, if any.
+        cell: The values that tell its cell from the others.
+        score: The objective by the sweep's `score` rule, or None if it has no value. With several objectives, it is a
+            dict by name.
+        seconds: How long it ran, over all its attempts.
+        error: Why it failed, if it did.
+        stop: The "step", "value" and "reason" of the decision, if a schedule stopped it.
+        aside: Why an edit of the sweep set it aside, or None if it counts.
+        confirmation: Whether it repeats a leading configuration on a fresh seed.
+
+    Example:
+        ```python
+        for trial in besom.load("sweep.toml").trials:
+            print(trial.name, trial.state, trial.score)
+        ```
+    """
+
     id: str
     name: str
     state: str
@@ -45,14 +100,14 @@ class TrialResult(Struct, array_like=True, gc=False):
     rep: int
     seed: int
     step: float | int | None
-    metrics: dict[str, Any]  # the latest value of each
+    metrics: dict[str, Any]
     attempts: int
     parent: str | None
     cell: dict[str, Any]
     score: ScoreValue
     seconds: float
     error: str | None
-    stop: dict[str, Any] | None  # step, value and reason
+    stop: dict[str, Any] | None
     aside: str | None
     confirmation: bool
     _dir: str
@@ -62,44 +117,70 @@ class TrialResult(Struct, array_like=True, gc=False):
 
     @property
     def dir(self) -> Path | None:
+        """The trial's folder, or None if the sweep has no folder."""
         return Path(self._heading.root, self._dir) if self._heading.root else None
 
     @property
     def checkpoint(self) -> Path | None:
-        return (
-            whole_path(Path(self._heading.root), self._checkpoint) if self._heading.root and self._checkpoint else None
-        )
+        """The checkpoint of the report that earned the score, if one was saved there and is whole."""
+        if not (self._heading.root and self._checkpoint):
+            return None
+        return whole_path(Path(self._heading.root), self._checkpoint)
 
     @property
     def tags(self) -> list[str]:
+        """The sweep's tags."""
         return list(self._heading.tags)
 
     @property
     def revision(self) -> str | None:
+        """The git commit that it ran, with a hash of any uncommitted edits."""
         return self._heading.codes[self._code][0]  # type: ignore[no-any-return]
 
     @property
     def versions(self) -> dict[str, str]:
+        """The versions of the libraries that its module imports, by name."""
         return dict(self._heading.codes[self._code][1])
 
     def __repr__(self) -> str:
-        return f"TrialResult({', '.join(f'{name}={getattr(self, name)!r}' for name in _FIELDS[:-3])})"
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in _REPR_FIELDS)
+        return f"TrialResult({fields})"
 
 
 def plain_row(trial: TrialResult) -> dict[str, Any]:
-    """Its public fields, with paths as text."""
+    """Return a trial's public fields, with paths as text. It avoids the properties, which are slow for many trials."""
     heading = trial._heading
-    checkpoint = trial._checkpoint and trial.checkpoint
-    values = (
-        *(trial.id, trial.name, trial.state, trial.params, trial.rep, trial.seed, trial.step, trial.metrics),
-        *(trial.attempts, trial.parent, heading.root and f"{heading.root}/{trial._dir}", trial.cell, trial.score),
-        *(checkpoint and str(checkpoint), trial.seconds, trial.error, trial.stop),
-        *(trial.aside, trial.confirmation, heading.tags, *heading.codes[trial._code]),
-    )
-    return dict(zip(_FIELDS, values, strict=True))
+    checkpoint = trial.checkpoint if trial._checkpoint else None
+    revision, versions = heading.codes[trial._code]
+    return {
+        "id": trial.id,
+        "name": trial.name,
+        "state": trial.state,
+        "params": trial.params,
+        "rep": trial.rep,
+        "seed": trial.seed,
+        "step": trial.step,
+        "metrics": trial.metrics,
+        "attempts": trial.attempts,
+        "parent": trial.parent,
+        "dir": f"{heading.root}/{trial._dir}" if heading.root else None,
+        "cell": trial.cell,
+        "score": trial.score,
+        "checkpoint": str(checkpoint) if checkpoint else None,
+        "seconds": trial.seconds,
+        "error": trial.error,
+        "stop": trial.stop,
+        "aside": trial.aside,
+        "confirmation": trial.confirmation,
+        "tags": heading.tags,
+        "revision": revision,
+        "versions": versions,
+    }
 
 
 class Listing(Struct):
+    """A list of trials, with what they share."""
+
     heading: ListingHeader
     trials: list[TrialResult]
 
@@ -108,7 +189,9 @@ class Listing(Struct):
             trial._heading = self.heading
 
 
-class _Stored(Struct):
+class _CacheFile(Struct):
+    """The content of results.cache."""
+
     release: str
     journal: list[tuple[str, int]]  # the checksum of each segment
     checksum: int
@@ -116,7 +199,7 @@ class _Stored(Struct):
 
 
 def _release() -> str:
-    return " ".join((__version__, str(_RULES), *TrialResult.__struct_fields__))
+    return " ".join((__version__, str(_CACHE_VERSION), *TrialResult.__struct_fields__))
 
 
 def _checksum(parts: Iterable[bytes]) -> int:
@@ -126,26 +209,38 @@ def _checksum(parts: Iterable[bytes]) -> int:
     return total
 
 
-def _checksum_of(file: Path) -> int:
+def _file_checksum(file: Path) -> int:
     with file.open("rb") as stream:
         return _checksum(iter(lambda: stream.read(_READ_BYTES), b""))
 
 
 def pack(heading: ListingHeader, batches: Iterable[list[TrialResult]], segments: list[Path]) -> bytes | None:
-    """None if some value cannot be stored, such as an integer beyond 64 bits."""
+    """Encode a listing for results.cache.
+
+    Args:
+        heading: What the trials share. It is encoded last, since making the batches may add to it.
+        batches: The trials, some at a time.
+        segments: The files of the journal that the trials come from.
+
+    Returns:
+        The file's content, or None if some value cannot be stored, such as an integer beyond 64 bits.
+    """
     try:
         parts = [*map(msgspec.msgpack.encode, batches), msgspec.msgpack.encode(heading)]
     except (OverflowError, UnicodeError):
         return None
-    journal = [(segment.name, _checksum_of(segment)) for segment in segments]
-    return msgspec.msgpack.encode(_Stored(_release(), journal, _checksum(parts), parts))
+    journal = [(segment.name, _file_checksum(segment)) for segment in segments]
+    return msgspec.msgpack.encode(
+        _CacheFile(release=_release(), journal=journal, checksum=_checksum(parts), parts=parts)
+    )
 
 
 def store(folder: SweepFolder, packed: bytes) -> None:
+    """Write what `pack` returned to the folder's results.cache."""
     publish(folder.listing, packed, durable=False)
 
 
-def _is_sound(heading: ListingHeader, trials: list[TrialResult]) -> bool:
+def _is_safe(heading: ListingHeader, trials: list[TrialResult]) -> bool:
     """Whoever sent the folder can have made the checksums fit, so it is held to what replay would allow."""
     paths = "\0".join([trial._dir for trial in trials])  # a Checkpoint checks its own
     parts = f"\0{paths}\0".replace("/", "\0")  # an absolute path begins with an empty one
@@ -154,20 +249,23 @@ def _is_sound(heading: ListingHeader, trials: list[TrialResult]) -> bool:
 
 
 def stored(folder: SweepFolder, segments: Mapping[Path, bytes]) -> Listing | None:
-    """If it is whole, and was made from exactly these segments by this release."""
+    """Return the listing in results.cache, if it is whole and this release made it from exactly these segments.
+
+    Args:
+        folder: The sweep's folder.
+        segments: The content of each of the journal's files.
+    """
     journal = [(segment.name, crc32(content)) for segment, content in segments.items()]
     try:
-        found = msgspec.msgpack.decode(read_from(folder.listing), type=_Stored)
+        found = msgspec.msgpack.decode(read_from(folder.listing), type=_CacheFile)
         if (found.release, found.journal, found.checksum) != (_release(), journal, _checksum(found.parts)):
             return None
-        heading, decoder = (
-            msgspec.msgpack.decode(found.parts[-1], type=ListingHeader),
-            msgspec.msgpack.Decoder(list[TrialResult]),
-        )
+        heading = msgspec.msgpack.decode(found.parts[-1], type=ListingHeader)
+        decoder = msgspec.msgpack.Decoder(list[TrialResult])
         trials = [trial for part in found.parts[:-1] for trial in decoder.decode(part)]
     except (OSError, ValueError, msgspec.DecodeError, RecursionError, IndexError):
         return None
-    if not _is_sound(heading, trials):
+    if not _is_safe(heading, trials):
         return None
     heading.root = str(folder.root)
     return Listing(heading, trials)

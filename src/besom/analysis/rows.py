@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, pack
-from besom.analysis.ranking import Ranked, best_rep, is_tied, mixed_revisions
+from besom.analysis.ranking import Ranked, best_rep, has_population, is_tied, mixed_revisions
 from besom.analysis.uncertainty import Interval, interval
 from besom.common.garbage import uncollected
 from besom.common.trees import flatten, with_value
@@ -21,23 +21,47 @@ from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 from besom.store.checkpoints import whole_path
 
-_BATCH = 1000
+_BATCH_SIZE = 1000
 
 
 @dataclass(frozen=True)
 class ConfigurationResult:
+    """One configuration: a set of parameter values, scored over its reps.
+
+    Attributes:
+        cell: The values that tell its cell from the others.
+        params: Its parameters, by dotted path.
+        score: The aggregate of its reps' scores, or None if it has none. With several objectives, it is a dict by name.
+        n: The number of reps in that aggregate.
+        spread: The standard deviation of those reps' scores, in the shape of `score`. One rep gives None.
+        interval: The 95% confidence interval of the first objective, or None with one rep.
+        tied: Whether it cannot be told from the best configuration, or None if the noise is unknown.
+        state: "confirmed", "complete", "partial", "stopped", "unfinished", "failed" or "diverged".
+        step: The step at which its best trial earned its score.
+        checkpoint: That trial's checkpoint of that step, if one was saved.
+        trials: The ids of its trials, the best first.
+        schedule: Under population-based training, the "step", "trial" and "params" of each stage of its training.
+            Otherwise None.
+
+    Example:
+        ```python
+        best = besom.load("sweep.toml").best
+        print(best.params, best.score, best.checkpoint)
+        ```
+    """
+
     cell: dict[str, Any]
     params: dict[str, Any]
     score: ScoreValue
     n: int
     spread: ScoreValue
-    interval: Interval | None  # 95%, of the first objective
-    tied: bool | None  # whether it cannot be told from the best
-    state: str  # confirmed, complete, partial, stopped, unfinished, failed or diverged
+    interval: Interval | None
+    tied: bool | None
+    state: str
     step: float | None
     checkpoint: Path | None
-    trials: list[str]  # the one whose step and checkpoint these are comes first
-    schedule: list[dict[str, Any]] | None  # for a clone: the params that held from each step on
+    trials: list[str]
+    schedule: list[dict[str, Any]] | None
 
 
 def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue:
@@ -48,24 +72,36 @@ def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue
 
 
 def flat_params(trial: Trial) -> dict[str, Any]:
-    """With its seed."""
-    params, seed_param = trial.configuration.params, trial.configuration.seed_param
+    """Return a trial's parameters by dotted path, with its seed among them if a parameter takes it."""
+    params = trial.configuration.params
+    seed_param = trial.configuration.seed_param
     return flatten(with_value(params, seed_param, trial.seed) if seed_param else params)
 
 
 def trial_score(trial: Trial, definition: Definition) -> ScoreValue:
+    """Return a trial's score; with several objectives, a dict by name."""
     return _score([value_of(trial, each, definition.score) for each in definition.objectives], definition)
 
 
-class _Lister:
+class _RecordBuilder:
+    """Turns trials into records, and collects the revisions that they ran in one header."""
+
     def __init__(self, state: SweepState, root: Path | None) -> None:
-        definition = self._definition = state.definition
-        warning, place = mixed_revisions(state) or "", str(root) if root else None
-        self.heading = ListingHeader(definition.seed_param, state.began, warning, definition.tags, [(None, {})], place)
-        self._codes = {id(None): 0}
+        self._definition = state.definition
+        self.heading = ListingHeader(
+            seed_param=state.definition.seed_param,
+            began=state.began,
+            warning=mixed_revisions(state),
+            tags=state.definition.tags,
+            codes=[(None, {})],  # for the trials that have not run
+            root=str(root) if root else None,
+        )
+        self._codes = {id(None): 0}  # the index in `heading.codes`, by the identity of a trial's `code`
 
     def __call__(self, trial: Trial) -> TrialResult:
-        configuration, definition, code = trial.configuration, self._definition, trial.code
+        configuration = trial.configuration
+        definition = self._definition
+        code = trial.code
         if code and id(code) not in self._codes:
             self._codes[id(code)] = len(self.heading.codes)
             self.heading.codes.append((code.revision, code.versions))
@@ -95,25 +131,50 @@ class _Lister:
 
 
 def listing_of(state: SweepState, root: Path | None, trials: Iterable[Trial] | None = None) -> Listing:
-    """By default of all its trials, set aside or not."""
-    lister = _Lister(state, root)
+    """Return the records of a sweep's trials.
+
+    Args:
+        state: The sweep.
+        root: Its folder, if it has one.
+        trials: The trials to list. By default all are, set aside or not.
+    """
+    if trials is None:
+        trials = state.trials.values()
+    to_record = _RecordBuilder(state, root)
     with uncollected():
-        return Listing(lister.heading, list(map(lister, state.trials.values() if trials is None else trials)))
+        return Listing(to_record.heading, list(map(to_record, trials)))
 
 
 def packed_listing(state: SweepState, segments: list[Path]) -> bytes | None:
-    """A batch at a time, so that the records of a big sweep are never all in memory."""
-    lister, trials = _Lister(state, None), iter(state.trials.values())
-    return pack(lister.heading, iter(lambda: list(map(lister, islice(trials, _BATCH))), []), segments)
+    """Return the content of results.cache for the state that these journal files gave, or None if it has none."""
+    to_record = _RecordBuilder(state, None)
+    trials = iter(state.trials.values())
+
+    def batches() -> Iterator[list[TrialResult]]:
+        """Yield a batch at a time, so that the records of a big sweep are never all in memory."""
+        while batch := list(map(to_record, islice(trials, _BATCH_SIZE))):
+            yield batch
+
+    return pack(to_record.heading, batches(), segments)
 
 
 def configuration_result(
     ranked: Ranked, best: Ranked, definition: Definition, root: Path | None
 ) -> ConfigurationResult:
+    """Return the record of a configuration.
+
+    Args:
+        ranked: The configuration and its score.
+        best: The sweep's best, with which it is compared.
+        definition: The sweep.
+        root: The sweep's folder, if it has one.
+    """
     configuration, score = ranked
     trial = best_rep(configuration, definition)
     curve = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
-    step = curve.steps[curve.scored(definition.objectives[0], definition.score)] if curve and trial.step else trial.step
+    step = trial.step
+    if curve and trial.step:
+        step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
     return ConfigurationResult(
         cell=dict(configuration.cell),
         params=flatten(configuration.params),
@@ -126,11 +187,12 @@ def configuration_result(
         step=tidy(step),
         checkpoint=whole_path(root, scored_checkpoint(trial, definition)),
         trials=[trial.id, *(other.id for other in configuration.reps if other is not trial)],
-        schedule=_lineage(trial) if trial.parent or definition.schedule.get("method") == "pbt" else None,
+        schedule=_lineage(trial) if trial.parent or has_population(definition) else None,
     )
 
 
 def _lineage(trial: Trial) -> list[dict[str, Any]]:
+    """Return the stages of a clone's training, from its first ancestor's on."""
     stages: list[dict[str, Any]] = []
     configuration = trial.configuration
     while True:
@@ -145,6 +207,7 @@ def _lineage(trial: Trial) -> list[dict[str, Any]]:
 
 
 def curve_rows(trials: Iterable[Trial]) -> Iterator[dict[str, Any]]:
+    """Yield a row for each number that these trials reported."""
     for trial in trials:
         for metric, curve in trial.curves.items():
             for step, value in zip(curve.steps, curve.values, strict=True):

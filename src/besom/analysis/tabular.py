@@ -13,21 +13,26 @@ import msgspec
 
 from besom.analysis.listing import TrialResult, plain_row
 
+#: The columns before and after a trial's parameters and metrics.
 LEADING = ("id", "name", "state", "rep", "seed", "step")
 TRAILING = ("attempts", "parent", "seconds", "error", "aside", "revision", "dir")
 
 
-def _simpler(value: Any) -> Any:
-    """For a path, or one of numpy's numbers."""
+def _to_builtin(value: Any) -> Any:
+    """Turn a path, or one of numpy's numbers, into a value that JSON has."""
     return value.item() if hasattr(value, "item") else str(value)
 
 
-_encode = msgspec.json.Encoder(enc_hook=_simpler).encode
+_encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 
 
 def column_names(params: Iterable[str], metrics: Iterable[str]) -> dict[tuple[str, str], str]:
-    """Each keeps its own name, unless that is taken, even in another case: then it is params.NAME or metrics.NAME."""
-    taken, names = {*LEADING, *TRAILING}, {}
+    """Return the column's name for each ("params", name) and ("metrics", name).
+
+    Each keeps its own name, unless that is taken, even in another case: then it is params.NAME or metrics.NAME.
+    """
+    taken = {*LEADING, *TRAILING}
+    names = {}
     for group, members in (("params", params), ("metrics", metrics)):
         for member in members:
             name = member if member.casefold() not in taken else f"{group}.{member}"
@@ -41,22 +46,34 @@ def column_names(params: Iterable[str], metrics: Iterable[str]) -> dict[tuple[st
 def flat_table(
     trials: Sequence[TrialResult], seed_param: str | None, chosen: Mapping[str, str] | None = None
 ) -> tuple[list[str], list[list[Any]]]:
-    """The header, and a row for each trial. `chosen` has the parameters and metrics to keep, with their headers."""
+    """Return a header, and a row for each trial.
+
+    Args:
+        trials: The trials.
+        seed_param: The parameter that takes the seed. If it is called `seed`, it gets no second column.
+        chosen: The parameters and metrics to keep, with their headers. By default all are kept.
+    """
     params = {name: None for trial in trials for name in trial.params if not name == seed_param == "seed"}
-    columns = column_names(params, {name: None for trial in trials for name in trial.metrics})
+    metrics = {name: None for trial in trials for name in trial.metrics}
+    columns = column_names(params, metrics)
     if chosen:
-        columns = {
-            (group, name): own if header == name else header
-            for name, header in chosen.items()
-            for group in ("params", "metrics")
-            if (own := columns.get((group, name)))
-        }
-    leading, trailing = itemgetter(*LEADING), itemgetter(*TRAILING)
+        columns = _chosen_columns(columns, chosen)
+    leading = itemgetter(*LEADING)
+    trailing = itemgetter(*TRAILING)
     rows = [
         [*leading(row), *[row[group].get(name) for group, name in columns], *trailing(row)]
         for row in map(plain_row, trials)
     ]
     return [*LEADING, *columns.values(), *TRAILING], rows
+
+
+def _chosen_columns(columns: dict[tuple[str, str], str], chosen: Mapping[str, str]) -> dict[tuple[str, str], str]:
+    kept = {}
+    for name, header in chosen.items():
+        for group in ("params", "metrics"):
+            if usual_header := columns.get((group, name)):
+                kept[group, name] = usual_header if header == name else header
+    return kept
 
 
 def _csv_cell(value: Any) -> Any:
@@ -67,18 +84,23 @@ def _csv_cell(value: Any) -> Any:
     return value
 
 
-class _WithNewlines:
-    """The csv module quotes a carriage return only if its lines end in one, so they do until they get here."""
+class _NewlineStream:
+    """A stream that ends each line in a newline alone.
+
+    The csv module quotes a carriage return only if its lines end in one, so they do until they get here.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, line: str) -> None:
+        """Write one line."""
         self._stream.write(line.removesuffix("\r\n") + "\n")
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Iterable[Any]], stream: TextIO) -> None:
-    writer = csv.writer(_WithNewlines(stream), lineterminator="\r\n")
+    """Write a table as CSV that is safe to open in a spreadsheet."""
+    writer = csv.writer(_NewlineStream(stream), lineterminator="\r\n")
     writer.writerow(map(_csv_cell, header))
     writer.writerows(map(_csv_cell, row) for row in rows)
 
@@ -87,12 +109,14 @@ def _json(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:  # a lone surrogate, from an undecodable file name
-        lenient = json.dumps(msgspec.to_builtins(value, enc_hook=_simpler), ensure_ascii=False).encode(errors="replace")
+        lenient = json.dumps(msgspec.to_builtins(value, enc_hook=_to_builtin), ensure_ascii=False).encode(
+            errors="replace"
+        )
         return _encode(json.loads(lenient))
 
 
 def strict_json(value: Any) -> str:
-    """In ASCII, with null for NaN and infinity. A list has an item to a line."""
+    """Return JSON in ASCII, with null for NaN and infinity. A list has an item to a line."""
     if isinstance(value, list) and value:
         text = b"[\n%b\n]" % b",\n".join([msgspec.json.format(_json(item), indent=0) for item in value])
     else:

@@ -10,6 +10,7 @@ import sys
 
 
 def main() -> None:
+    """Run the command line. An error becomes a message and an exit code: 2 for wrong input, and otherwise 1."""
     # Nearly all that a command allocates lives to its end, so looking for garbage, above all at exit, is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -19,7 +20,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # until a controller takes it over
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # until a controller takes it over
     try:
         app(prog_name="besom")
     except BrokenPipeError:
@@ -31,4 +32,4 @@ def main() -> None:
             say(f"error: {line}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)

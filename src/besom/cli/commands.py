@@ -8,44 +8,48 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from besom import __version__
 from besom.common.garbage import uncollected
+from besom.common.version import __version__
+from besom.executors.registry import BACKENDS, DEFAULT_BACKEND
 
 if TYPE_CHECKING:
     from besom.spec.source import Source
 
-Command = Callable[..., None]
+_CommandFunction = Callable[..., None]
 
 _PATH = click.Path(readable=False)  # for the shell to complete; besom has its own words for a wrong one
-_PLACES = ("local", "slurm", "ray")
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
+    """The group of besom's commands."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use
+        """List the commands in the order of their use, and not by name."""
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command, and exit quietly with 130 on Ctrl-C."""
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             sys.exit(130)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=_CommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, message="besom %(version)s", help="Print the version.")
 def app() -> None:
     """Hyperparameter sweeps that never lose or repeat finished work."""
 
 
-def _switch(*names: str, help: str) -> Callable[[Command], Command]:
+def _flag(*names: str, help: str) -> Callable[[_CommandFunction], _CommandFunction]:
     return click.option(*names, is_flag=True, help=help)
 
 
-def _complete_place(context: click.Context, option: click.Parameter, start: str) -> list[str]:
-    return [place for place in _PLACES if place.startswith(start)]
+def _complete_backend(context: click.Context, option: click.Parameter, start: str) -> list[str]:
+    return [name for name in BACKENDS if name.startswith(start)]
 
 
-_SWEEP = (
+_SWEEP_PARAMETERS = (
     click.argument("file", type=_PATH),
     click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]..."),
     click.option("--function", type=_PATH, metavar="FILE.py:NAME", help="The function to run."),
@@ -58,80 +62,89 @@ _SWEEP = (
         "--dir", type=_PATH, metavar="DIR", help="The sweep's folder. By default sweeps/NAME, beside the file."
     ),
     click.option(
-        "--on", default="local", metavar="|".join(_PLACES), shell_complete=_complete_place, help="Where trials run."
+        "--on",
+        default=DEFAULT_BACKEND,
+        metavar="|".join(BACKENDS),
+        shell_complete=_complete_backend,
+        help="Where trials run.",
     ),
     click.option("--workers", type=int, metavar="N", help="Trials at once. By default as many as fit."),
 )
-_folder = click.argument("dir", type=_PATH)
-_json = _switch("--json", help="Print JSON.")
-_shown_columns = click.option(
+_folder_argument = click.argument("dir", type=_PATH)
+_json_flag = _flag("--json", help="Print JSON.")
+_columns_option = click.option(
     "--columns", metavar="A,B=SHORT", help="The parameters and metrics that the table or the CSV shows."
 )
 
 
-def _sweep(command: Command) -> Command:
-    """Adds what `plan` and `run` both take."""
-    for parameter in reversed(_SWEEP):
+def _sweep_parameters(command: _CommandFunction) -> _CommandFunction:
+    """Add the arguments that `plan` and `run` both take."""
+    for parameter in reversed(_SWEEP_PARAMETERS):
         command = parameter(command)
     return command
 
 
-def _source(file: str, overrides: tuple[str, ...], **flags: Any) -> Source:
+def _read_source(file: str, overrides: tuple[str, ...], **flags: Any) -> Source:
     from besom.spec.overrides import split_overrides
     from besom.spec.source import Source
 
-    given = {name: list(value) or None if isinstance(value, tuple) else value for name, value in flags.items()}
+    given = dict(flags)
+    for name, value in flags.items():
+        if isinstance(value, tuple):  # from a flag that may be repeated
+            given[name] = list(value) if value else None
     return Source.from_file(file).with_flags(given, split_overrides(overrides))
 
 
-def _columns(text: str | None) -> dict[str, str]:
+def _parse_columns(text: str | None) -> dict[str, str]:
+    """Read "A,B=SHORT" into the header of each name."""
     pairs = (item.strip().partition("=") for item in (text or "").split(",") if item.strip())
     return {name: header or name for name, _, header in pairs}
 
 
-@app.command()
+@app.command("init")
 @click.argument("function", type=_PATH)
 @click.argument("file", type=_PATH, default="sweep.toml")
-def init(function: str, file: str) -> None:
+def init_command(function: str, file: str) -> None:
     """Write a first sweep file from a function's config.
 
     FUNCTION is as train.py:train or package.module:name. FILE is sweep.toml by default, and must not exist.
     """
-    from besom.cli import init as initializing
+    from besom.cli.init import write_starter
 
-    initializing.init(function, file)
+    write_starter(function, file)
 
 
-@app.command()
-@_sweep
-@_json
-def plan(dir: str | None, on: str, workers: int | None, json: bool, **sweep: Any) -> None:
+@app.command("plan")
+@_sweep_parameters
+@_json_flag
+def plan_command(dir: str | None, on: str, workers: int | None, json: bool, **sweep: Any) -> None:
     """Check a sweep, and show what a run would do.
 
     FILE is the sweep file: TOML, YAML or JSON. KEY=VALUE overrides a parameter.
     """
     from besom.cli import output
-    from besom.driver import plan as planning
+    from besom.driver.plan import plan
 
-    output.show_plan(*planning.plan(_source(**sweep), dir, on, workers), json)
+    facts, lines = plan(_read_source(**sweep), dir, on, workers)
+    output.show_plan(facts, lines, as_json=json)
 
 
-@app.command()
-@_sweep
-@_switch("--retry-failed", help="Run the failed trials again.")
-@_switch("--keep-results", help="Keep them although the target changed.")
-@_switch("--confirm", help="Then rerun each cell's leaders on fresh seeds.")
-@_switch("--detach", help="Run in the background, and survive logging out.")
-@_switch("--debug", help="Run one trial in the foreground, unrecorded.")
-def run(
+@app.command("run")
+@_sweep_parameters
+@_flag("--retry-failed", help="Run the failed trials again.")
+@_flag("--keep-results", help="Keep them although the target changed.")
+@_flag("--confirm", help="Then rerun each cell's leaders on fresh seeds.")
+@_flag("--detach", "in_background", help="Run in the background, and survive logging out.")
+@_flag("--debug", "in_debugger", help="Run one trial in the foreground, unrecorded.")
+def run_command(
     dir: str | None,
     on: str,
     workers: int | None,
     retry_failed: bool,
     keep_results: bool,
     confirm: bool,
-    detach: bool,
-    debug: bool,
+    in_background: bool,
+    in_debugger: bool,
     **sweep: Any,
 ) -> None:
     """Run the trials that are missing.
@@ -139,44 +152,47 @@ def run(
     FILE is the sweep file: TOML, YAML or JSON. KEY=VALUE overrides a parameter.
     """
     with uncollected():
-        from besom.driver import run as running
+        from besom.driver.run import RunOptions, run
 
-    if debug and detach:
+    if in_debugger and in_background:
         raise click.UsageError("--debug runs in the foreground, so it does not go with --detach")
-    source = _source(**sweep, confirm=confirm)
-    options = running.RunOptions(dir, workers, on, retry_failed, keep_results, confirm)
-    if debug:
-        from besom.driver import debug as debugging
+    source = _read_source(**sweep, confirm=confirm)
+    options = RunOptions(
+        dir=dir, workers=workers, on=on, retry_failed=retry_failed, keep_results=keep_results, confirm=confirm
+    )
+    if in_debugger:
+        from besom.driver.debug import debug
 
-        sys.exit(0 if debugging.debug(source, options) else 1)
-    if detach:
+        succeeded = debug(source, options)
+        sys.exit(0 if succeeded else 1)
+    if in_background:
         from besom.cli import output
-        from besom.driver import detach as detaching
+        from besom.driver.detach import detach
 
-        output.show_detached(detaching.detach(source, options))
+        output.show_detached(detach(source, options))
     else:
-        sys.exit(running.run(source, options).exit_code)
+        sys.exit(run(source, options).exit_code)
 
 
-@app.command()
-@_folder
-@_json
-def status(dir: str, json: bool) -> None:
+@app.command("status")
+@_folder_argument
+@_json_flag
+def status_command(dir: str, json: bool) -> None:
     """Show how far a sweep is, and what is running.
 
     DIR is the sweep's folder, or its file.
     """
     from besom.cli import output
 
-    output.show_status(dir, json)
+    output.show_status(dir, as_json=json)
 
 
-@app.command()
-@_folder
+@app.command("logs")
+@_folder_argument
 @click.argument("trial", required=False)
 @click.option("--tail", type=click.IntRange(min=1), metavar="N", help="Only the last lines.")
-@_switch("--follow", "-f", help="Keep printing until the attempt ends.")
-def logs(dir: str, trial: str | None, tail: int | None, follow: bool) -> None:
+@_flag("--follow", "-f", help="Keep printing until the attempt ends.")
+def logs_command(dir: str, trial: str | None, tail: int | None, follow: bool) -> None:
     """Print a trial's logs, or the ends of several.
 
     DIR is the sweep's folder, or its file. TRIAL is an id, or its start, or a name; without it, the failed, running
@@ -185,42 +201,42 @@ def logs(dir: str, trial: str | None, tail: int | None, follow: bool) -> None:
     from besom.api.results import find_folder
     from besom.cli.logs import read_logs
 
-    for text in read_logs(find_folder(dir), trial, tail, follow):
+    for text in read_logs(find_folder(dir), wanted=trial, lines=tail, follow=follow):
         sys.stdout.write(text)
         sys.stdout.flush()
 
 
-@app.command()
-@_folder
-def cancel(dir: str) -> None:
+@app.command("cancel")
+@_folder_argument
+def cancel_command(dir: str) -> None:
     """Stop a sweep, so that `besom run` can resume it.
 
     DIR is the sweep's folder, or its file.
     """
     from besom.api.results import find_folder
-    from besom.driver import cancel as cancelling
+    from besom.driver.cancel import cancel
 
-    was_running, stopped = cancelling.cancel(find_folder(dir))
+    was_running, stopped = cancel(find_folder(dir))
     if not stopped:
         print("The sweep has been asked to stop, and has not yet; see `besom status`")
         sys.exit(1)
     print("Stopped. `besom run` goes on from here" if was_running else "Nothing is running")
 
 
-@app.command()
-@_folder
+@app.command("results")
+@_folder_argument
 @click.option(
     "--format",
     type=click.Choice(["table", "csv", "json"]),
     default="table",
     help="The table, which is the default, ranks configurations; the others list trials.",
 )
-@_switch("--all", help="Include the trials that edits have set aside.")
-@_switch("--curves", help="A row for each reported number, as CSV or JSON.")
-@_shown_columns
+@_flag("--all", help="Include the trials that edits have set aside.")
+@_flag("--curves", help="A row for each reported number, as CSV or JSON.")
+@_columns_option
 @click.option("--where", metavar="EXPRESSION", help="Only those for which it is true.")
 @click.option("--sort", metavar="[-]NAME", help="Order by a parameter, a metric or a field.")
-def results(
+def results_command(
     dir: str, format: str, all: bool, curves: bool, columns: str | None, where: str | None, sort: str | None
 ) -> None:
     """Rank the configurations, or export the trials.
@@ -229,42 +245,50 @@ def results(
     """
     from besom.cli import output
 
-    output.show_results(dir, format, all, curves, _columns(columns), where, sort)
+    output.show_results(
+        dir,
+        output_format=format,
+        include_aside=all,
+        curves=curves,
+        columns=_parse_columns(columns),
+        where=where,
+        sort=sort,
+    )
 
 
-@app.command()
-@_folder
-@_json
+@app.command("best")
+@_folder_argument
+@_json_flag
 @click.option("--export", type=_PATH, metavar="FOLDER", help="Write the best checkpoint and its settings.")
-@_shown_columns
-def best(dir: str, json: bool, export: str | None, columns: str | None) -> None:
+@_columns_option
+def best_command(dir: str, json: bool, export: str | None, columns: str | None) -> None:
     """Show the winner of each cell.
 
     DIR is the sweep's folder, or its file.
     """
     from besom.cli import output
 
-    output.show_best(dir, json, export, _columns(columns))
+    output.show_best(dir, as_json=json, export=export, columns=_parse_columns(columns))
 
 
-@app.command()
-@_folder
-@_switch("--serve", help="Show it live, to this machine only.")
+@app.command("report")
+@_folder_argument
+@_flag("--serve", help="Show it live, to this machine only.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="For --serve. By default any free one."
 )
-def report(dir: str, serve: bool, port: int) -> None:
+def report_command(dir: str, serve: bool, port: int) -> None:
     """Write report.html, which opens with no network.
 
     DIR is the sweep's folder, or its file.
     """
     from besom.cli import output
 
-    output.show_report(dir, serve, port)
+    output.show_report(dir, serve=serve, port=port)
 
 
-@app.command()
-def schema() -> None:
+@app.command("schema")
+def schema_command() -> None:
     """Print the JSON Schema of the sweep file, for editors."""
     from besom.spec.schema import schema_text
 

@@ -26,35 +26,47 @@ from besom.spec.targets import resolve_reference
 from besom.terminal.text import printable, say
 
 
-def init(function: str, name: str) -> None:
+def write_starter(function: str, name: str) -> None:
+    """Write a first sweep file for a function, with the JSON schema beside it, and say what to check in it.
+
+    Args:
+        function: The function, as "train.py:train" or "package.module:name".
+        name: The file to write.
+
+    Raises:
+        InputError: If the function cannot be loaded, or the file exists or cannot be written.
+    """
     file = typed_path(name)
-    _check_place(file)
+    _check_destination(file)
     root = file.absolute().parent
     reference, written = _references(function, root)
     with (
         reading(function),
-        closing(ForkServer(Target(reference, paths=[str(root)]), str(root), os.environ)) as template,
+        closing(ForkServer(Target(reference, paths=[str(root)]), str(root), os.environ)) as fork_server,
     ):
-        loaded = template.loaded()
-        skimmed, typed = skim(loaded.file, reference.replace(":", ".").rpartition(".")[2]), loaded.shape.kind != "any"
-        blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused, template, loaded.shape))
+        loaded = fork_server.loaded()
+        function_name = reference.replace(":", ".").rpartition(".")[2]
+        skimmed = skim(loaded.file, function_name)
+        typed = loaded.shape.kind != "any"
+        blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused_paths, fork_server, loaded.shape))
     _create(file, starter_text(written, blocks, skimmed.metrics, typed, SCHEMA_FILE))
     with suppress(InputError):  # one that is there will do, and the sweep runs without any
         _create(root / SCHEMA_FILE, schema_text())
-    for doubt in _doubts(blocks, skimmed, typed):
-        say(f"warning: {doubt}")
+    for warning in _warnings(blocks, skimmed, typed):
+        say(f"warning: {warning}")
     shown = shlex.quote(str(file))
     try:
-        overview = plan(Source.from_file(file), None)[1][0].partition(": ")[2]
+        _, plan_lines = plan(Source.from_file(file), None)
     except InputError as error:
         for line in str(error).split("\n"):
             say(f"warning: {line}")
         print(printable(f"Wrote {shown}. Correct the above in it, then check it with `besom plan {shown}`"))
     else:
+        overview = plan_lines[0].partition(": ")[2]
         print(printable(f"Wrote {shown}: {overview}\nLook it over, then start it with `besom run {shown}`"))
 
 
-def _check_place(file: Path) -> None:
+def _check_destination(file: Path) -> None:
     with reading(str(file)):
         if file.suffix != ".toml":
             raise InputError("init writes TOML; give a name that ends in .toml")
@@ -65,22 +77,24 @@ def _check_place(file: Path) -> None:
 
 
 def _references(function: str, root: Path) -> tuple[str, str]:
-    """To import the function by, and for a sweep file in `root` to name it by."""
+    """Return the reference by which to import the function, and the one by which a sweep file in `root` names it."""
     if ":" not in function:
         example = f"{function}:train" if function.endswith(".py") else "train.py:train"
         raise InputError(f"name a file or module and a function in it, as in {example}", source=function)
-    place, _, name = function.rpartition(":")
-    if root != Path.cwd() and os.path.isfile(as_file := place.replace(".", "/") + ".py"):
-        place = as_file  # from there, a module in the shell's folder cannot be imported by its name
-    reference, file = resolve_reference(f"{place}:{name}", Path.cwd(), "")
+    module, _, name = function.rpartition(":")
+    as_file = module.replace(".", "/") + ".py"
+    if root != Path.cwd() and os.path.isfile(as_file):
+        module = as_file  # from there, a module in the shell's folder cannot be imported by its name
+    reference, file = resolve_reference(f"{module}:{name}", Path.cwd(), "")
     if file is None:
         return reference, reference
     return reference, f"{os.path.relpath(file, root)}:{reference.rpartition(':')[2]}"
 
 
-def _refused(template: ForkServer, shape: Shape, values: Tree) -> list[str]:
+def _refused_paths(fork_server: ForkServer, shape: Shape, values: Tree) -> list[str]:
+    """Return the paths of the values that the function's config does not accept."""
     try:
-        return [path for _, path, _ in template.refusals([bind(shape, {}, nest(values))])]
+        return [path for _, path, _ in fork_server.refusals([bind(shape, {}, nest(values))])]
     except InputError as error:
         return [path for path, _ in error.problems]
 
@@ -93,18 +107,19 @@ def _create(file: Path, text: str) -> None:
         raise InputError(f"cannot be written ({error.strerror}); name another file", source=str(file)) from None
 
 
-def _doubts(blocks: list[Block], skimmed: Skimmed, typed: bool) -> list[str]:
+def _warnings(blocks: list[Block], skimmed: Skimmed, typed: bool) -> list[str]:
     lines = [line for block in blocks if block.active for line in block.lines]
-    doubts = []
-    if guessed := [line.path for line in lines if line.required and not line.swept and line.path != SEED]:
-        doubts.append(f"the function has no default for {', '.join(guessed)}, so the file holds a guess; check it")
+    warnings = []
+    guessed = [line.path for line in lines if line.required and not line.swept and line.path != SEED]
+    if guessed:
+        warnings.append(f"the function has no default for {', '.join(guessed)}, so the file holds a guess; check it")
     if not typed and skimmed.attributes:
-        doubts.append(
+        warnings.append(
             f"the function reads .{skimmed.attributes[0]} from its config, which will be a dict; "
             "annotate the argument with a dataclass or pydantic model, and run init again"
         )
     elif not typed and not lines:
-        doubts.append("the function's source shows no keys of its config; list them under [params]")
+        warnings.append("the function's source shows no keys of its config; list them under [params]")
     if not objective(skimmed.metrics):
-        doubts.append("the function's source does not show which metric to optimise; set minimize or maximize")
-    return doubts
+        warnings.append("the function's source does not show which metric to optimise; set minimize or maximize")
+    return warnings

@@ -1,8 +1,9 @@
-"""`besom logs`."""
+"""`besom logs`: finding a trial, and reading its logs safely."""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -20,17 +21,24 @@ from besom.terminal.text import printable
 
 _TRIALS_SHOWN = 20
 _LINES_SHOWN = 20
+_POLL_SECONDS = 0.2
 # Colours, and what progress bars need to redraw their line.
 _HARMLESS = re.compile(r"(\x1b\[(?:[\d;]*m|[012]?K|A|\?25[hl])|[\r\b])")
 
 
 def find_trial(state: SweepState, wanted: str) -> Trial:
-    """By its id, its name, its folder or the start of its id."""
+    """Find a trial by its id, its name, its folder or the start of its id.
+
+    Raises:
+        InputError: If no trial fits, or several do.
+    """
     trials = sorted(state.trials.values(), key=lambda trial: bool(trial.aside))
-    exact = [
-        trial for trial in trials if wanted in (trial.id, trial.name) or Path(wanted).name == Path(trial.path).name
-    ]
-    found = [t for t in exact if not t.aside] or exact or [trial for trial in trials if trial.id.startswith(wanted)]
+    folder_name = Path(wanted).name
+    exact = [trial for trial in trials if wanted in (trial.id, trial.name) or folder_name == Path(trial.path).name]
+    if exact:
+        found = [trial for trial in exact if not trial.aside] or exact
+    else:
+        found = [trial for trial in trials if trial.id.startswith(wanted)]
     if len(found) > 1:
         raise InputError(f"{wanted!r} fits several trials; use one of: {', '.join(trial.id for trial in found[:20])}")
     if not found:
@@ -40,7 +48,14 @@ def find_trial(state: SweepState, wanted: str) -> Trial:
 
 
 def read_logs(folder: SweepFolder, wanted: str | None, lines: int | None, follow: bool) -> Iterator[str]:
-    """One trial's logs; or with none named, the ends of those most likely to be of interest."""
+    """Yield the text of one trial's logs, or the ends of those most likely to be of interest.
+
+    Args:
+        folder: The sweep's folder.
+        wanted: The trial, as `find_trial` takes it. With None, the failed, running and latest trials are shown.
+        lines: How many of each log's last lines to give. By default a named trial's logs are given whole.
+        follow: Whether to go on until the running attempt ends.
+    """
     state = read_state(folder)
     if wanted is None:
         started = [trial for trial in reversed(state.active_trials()) if trial.launches]
@@ -48,47 +63,54 @@ def read_logs(folder: SweepFolder, wanted: str | None, lines: int | None, follow
         followed = next((trial for trial in trials if trial.state == "running"), None)
         if not (follow and followed):
             for trial in reversed(trials):
-                yield from _show(folder, trial, trial.launches, lines or _LINES_SHOWN)
+                yield from _read_log(folder, trial, trial.launches, lines or _LINES_SHOWN)
             if len(started) > len(trials):
                 yield f"... and {len(started) - len(trials):,} more trials; name one to see its whole log\n"
             return
         wanted = followed.id
     trial = find_trial(state, wanted)
     for attempt in range(1, trial.launches + 1):
-        for rank in range(1, 1 + len(list(folder.trial_dir(trial).glob(f"attempt-{attempt}.rank-*.log")))):
-            yield from _show(folder, trial, attempt, lines, rank=rank)
-        yield from _show(folder, trial, attempt, lines, follow and attempt == trial.launches)
+        other_ranks = len(list(folder.trial_dir(trial).glob(f"attempt-{attempt}.rank-*.log")))
+        for rank in range(1, other_ranks + 1):
+            yield from _read_log(folder, trial, attempt, lines, rank=rank)
+        yield from _read_log(folder, trial, attempt, lines, follow=follow and attempt == trial.launches)
 
 
-def _tame(text: str) -> str:
-    """With any other control of the terminal spelt out."""
-    return "".join(part if index % 2 else printable(part) for index, part in enumerate(_HARMLESS.split(text)))
+def _escape_controls(text: str) -> str:
+    """Spell out every control of the terminal but the harmless ones."""
+    parts = _HARMLESS.split(text)  # which puts the harmless ones at the odd places
+    return "".join(part if index % 2 else printable(part) for index, part in enumerate(parts))
 
 
-def _show(
+def _read_log(
     folder: SweepFolder, trial: Trial, attempt: int, lines: int | None, follow: bool = False, rank: int = 0
 ) -> Iterator[str]:
     path = folder.trial_dir(trial) / log_name(attempt, rank)
     if not path.is_file():
         return
-    if not path.resolve().is_relative_to(
-        folder.root
-    ):  # a folder from someone else may link to any of the reader's files
+    # A folder from someone else may link to any of the reader's files.
+    if not path.resolve().is_relative_to(folder.root):
         yield printable(f"==> {path} links outside the sweep's folder, and is left out <==\n")
         return
-    state = f", {trial.state}" if attempt == trial.launches else ""
-    yield printable(f"==> {trial.id} {trial.name}, attempt {attempt}{f', rank {rank}' if rank else ''}{state} <==\n")
-    reader, decoder = AttemptReader(folder.attempt_file(trial)), codecs.getincrementaldecoder("utf-8")("replace")
+    title = f"{trial.id} {trial.name}, attempt {attempt}"
+    if rank:
+        title += f", rank {rank}"
+    if attempt == trial.launches:
+        title += f", {trial.state}"
+    yield printable(f"==> {title} <==\n")
+    reader = AttemptReader(folder.attempt_file(trial))
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with path.open("rb") as file:
         if lines:
-            file.seek(0, 2)
-            yield _tame(text := tail(path, lines, most_bytes=max(lines * 1000, 100_000))) + "\n" * bool(text)
+            file.seek(0, os.SEEK_END)
+            if text := tail(path, lines, most_bytes=max(lines * 1000, 100_000)):
+                yield _escape_controls(text) + "\n"
         while True:
             if follow:
                 reader.read()
             more_may_come = follow and reader.is_supervised()
             while data := file.read(1 << 20):
-                yield _tame(decoder.decode(data))
+                yield _escape_controls(decoder.decode(data))
             if not more_may_come:
                 return
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from besom.analysis.listing import Listing, plain_row
+from besom.analysis.listing import Listing, TrialResult, plain_row
 from besom.analysis.tabular import flat_table, strict_json, write_csv
 from besom.api.results import Results, cached_results, find_folder
 from besom.common.errors import InputError, suggest
@@ -30,76 +29,101 @@ def _printer(state: SweepState, folder: SweepFolder, columns: Mapping[str, str])
 
 
 def _check_columns(state: SweepState, columns: Mapping[str, str]) -> None:
-    if columns and state.trials:
-        known = {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
-        known |= {name: None for trial in state.trials.values() for name in trial.metrics}
-        for name in columns.keys() - known.keys():
+    if not (columns and state.trials):
+        return
+    known = {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
+    known |= {name: None for trial in state.trials.values() for name in trial.metrics}
+    for name in columns:
+        if name not in known:
             raise InputError(f"{name!r} is neither a parameter nor a metric; {suggest(name, known)}", "--columns")
 
 
-def _open(place: str) -> tuple[SweepState, SweepFolder]:
+def _read_sweep(location: str) -> tuple[SweepState, SweepFolder]:
+    """Read the sweep that a folder or a sweep file stands for, and warn if its results may mislead."""
     from besom.analysis.ranking import mixed_revisions
     from besom.store.reading import read_state
 
-    folder = find_folder(place)
+    folder = find_folder(location)
     state = read_state(folder)
     if state.trials:
-        _warn(place, state.began, mixed_revisions(state))
+        _warn(location, state.began, mixed_revisions(state))
     return state, folder
 
 
-def _warn(place: str, last_run: float, about_revisions: str | None) -> None:
+def _warn(location: str, last_run: float, about_revisions: str | None) -> None:
     if about_revisions:
         say(f"warning: {about_revisions}")
-    if os.path.isfile(place) and os.path.getmtime(place) > last_run:
-        say(f"warning: {place} has changed since the last run; `besom run` applies that, and repeats no trial")
+    if os.path.isfile(location) and os.path.getmtime(location) > last_run:
+        say(f"warning: {location} has changed since the last run; `besom run` applies that, and repeats no trial")
 
 
 def _print_trials(
-    listing: Listing, form: str, everything: bool, in_order: bool = False, columns: Mapping[str, str] | None = None
+    listing: Listing, trials: Sequence[TrialResult], output_format: str, columns: Mapping[str, str] | None = None
 ) -> None:
-    trials = listing.trials if everything else [trial for trial in listing.trials if not trial.aside]
-    if everything and not in_order:
-        trials = sorted(trials, key=lambda trial: bool(trial.aside))
-    if form == "json":
+    if output_format == "json":
         print(strict_json(list(map(plain_row, trials))))
     else:
-        _print_csv(*flat_table(trials, listing.heading.seed_param, columns))
+        header, rows = flat_table(trials, listing.heading.seed_param, columns)
+        _print_csv(header, rows)
+
+
+def _print_cached_trials(location: str, output_format: str, include_aside: bool) -> bool:
+    """Print the trials from results.cache, and return whether it could be used."""
+    cached = cached_results(find_folder(location))
+    if not cached:
+        return False
+    listing = cached.listing
+    _warn(location, listing.heading.began, listing.heading.warning)
+    trials = [trial for trial in listing.trials if not trial.aside]
+    if include_aside:
+        trials += [trial for trial in listing.trials if trial.aside]
+    _print_trials(listing, trials, output_format)
+    return True
 
 
 def _print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """A file gets the text as it is; a terminal must not be driven by it."""
     if sys.stdout.isatty():
-        write_csv(header, rows, text := io.StringIO())
+        text = io.StringIO()
+        write_csv(header, rows, text)
         sys.stdout.write(printable(text.getvalue()))
     else:
         write_csv(header, rows, sys.stdout)
 
 
 def show_plan(facts: dict[str, Any], lines: list[str], as_json: bool) -> None:
-    if not as_json:
-        lines = [*lines, *([""] if facts["warnings"] else []), *(f"warning: {text}" for text in facts["warnings"])]
-    print(strict_json(facts) if as_json else printable("\n".join(lines)))
+    """Print a plan: its facts as JSON, or its lines and then its warnings."""
+    if as_json:
+        print(strict_json(facts))
+        return
+    if facts["warnings"]:
+        lines = [*lines, "", *(f"warning: {text}" for text in facts["warnings"])]
+    print(printable("\n".join(lines)))
 
 
 def show_detached(folder: SweepFolder) -> None:
-    place = shown_path(folder.root)
-    print(printable(f"Running in the background.\n  besom status {place}\n  besom cancel {place}"))
+    """Print the commands that follow and stop a sweep that has gone to the background."""
+    location = shown_path(folder.root)
+    print(printable(f"Running in the background.\n  besom status {location}\n  besom cancel {location}"))
 
 
-def show_status(place: str, as_json: bool) -> None:
+def show_status(location: str, as_json: bool) -> None:
+    """Print how far a sweep is. `location` is its folder, or its file."""
     from besom.store.lease import live_holder
 
-    state, folder = _open(place)
+    state, folder = _read_sweep(location)
     holder = live_holder(folder.journal)
     if not as_json:
-        from besom.executors.slurm.job_files import jobs_of
+        from besom.executors.registry import queued_jobs
 
-        _printer(state, folder, {}).status(holder, Counter(job.state for job in jobs_of(folder.root).values()))
+        _printer(state, folder, {}).status(holder, queued_jobs(folder.root))
         return
+    controller = None
+    if holder:
+        controller = {"host": holder.process.host.partition("/")[0], "pid": holder.process.pid}
     facts = {
         "name": state.definition.name,
-        "controller": holder and {"host": holder.process.host.partition("/")[0], "pid": holder.process.pid},
+        "controller": controller,
         "planned": state.definition.planned,
         "counts": {name: state.counts[name] for name in STATES},
         "set_aside": len(state.trials) - state.counts.total(),
@@ -108,58 +132,79 @@ def show_status(place: str, as_json: bool) -> None:
 
 
 def show_results(
-    place: str,
-    form: str,
-    everything: bool,
+    location: str,
+    output_format: str,
+    include_aside: bool,
     curves: bool,
     columns: Mapping[str, str],
     where: str | None,
     sort: str | None,
 ) -> None:
-    if form != "table" and not (curves or where or sort or columns) and (found := cached_results(find_folder(place))):
-        _warn(place, found.listing.heading.began, found.listing.heading.warning)
-        _print_trials(found.listing, form, everything)
+    """Print the ranking, the trials or their curves.
+
+    Args:
+        location: The sweep's folder, or its file.
+        output_format: "table", "csv" or "json".
+        include_aside: Whether to include the trials that edits have set aside.
+        curves: Whether to print a row for each reported number.
+        columns: The parameters and metrics to show, with their headers.
+        where: An expression that the rows must satisfy.
+        sort: The name to order by, after a minus sign for descending order.
+    """
+    is_plain_export = output_format != "table" and not (curves or where or sort or columns)
+    if is_plain_export and _print_cached_trials(location, output_format, include_aside):
         return
     from besom.analysis.rows import curve_rows, listing_of
     from besom.cli.selection import Selection
 
-    state, folder = _open(place)
+    state, folder = _read_sweep(location)
     selection = Selection(state, where, sort)
-    if form == "table" and not curves:
+    if output_format == "table" and not curves:
         printer = _printer(state, folder, columns)
         printer.counts()
-        printer.ranking(ranked=selection.configurations(printer.study.ranked))
-        if everything:
+        printer.ranking(ranked=selection.configurations(printer.analysis.ranked))
+        if include_aside:
             printer.set_aside()
         return
     _check_columns(state, columns)
-    if columns and (curves or form == "json"):
+    if columns and (curves or output_format == "json"):
         say("warning: --columns has no effect here; it applies to the table, and to CSV without --curves")
-    aside = [trial for trial in state.trials.values() if trial.aside and everything]
+    aside = [trial for trial in state.trials.values() if trial.aside and include_aside]
     chosen = selection.trials([*state.active_trials(), *aside])
     if not curves:
         objectives = {each.name: each.name for each in state.definition.objectives if each.name not in columns}
         kept = {**columns, **objectives} if columns else None
-        _print_trials(listing_of(state, folder.root, chosen), form, everything, in_order=True, columns=kept)
-    elif form == "json":
+        listing = listing_of(state, folder.root, chosen)
+        _print_trials(listing, listing.trials, output_format, columns=kept)
+    elif output_format == "json":
         print(strict_json(list(curve_rows(chosen))))
     else:
         _print_csv(["id", "name", "metric", "step", "value"], (row.values() for row in curve_rows(chosen)))
 
 
-def show_best(place: str, as_json: bool, export: str | None, columns: Mapping[str, str]) -> None:
-    state, folder = _open(place)
+def show_best(location: str, as_json: bool, export: str | None, columns: Mapping[str, str]) -> None:
+    """Print the winners and the findings.
+
+    Args:
+        location: The sweep's folder, or its file.
+        as_json: Whether to print only the winners, as JSON.
+        export: A folder to which to copy the best checkpoint first.
+        columns: The parameters and metrics to show, with their headers.
+    """
+    state, folder = _read_sweep(location)
     if state.trials and not state.definition.objectives:
         remedy = "set minimize or maximize and run it again, which repeats no trial"
-        raise InputError(f"the sweep has no objective, so nothing is best; {remedy}", source=place)
+        raise InputError(f"the sweep has no objective, so nothing is best; {remedy}", source=location)
     _check_columns(state, columns)
     results = Results(state, folder.root)
     if export is not None:
         target = shown_path(results.export(export))
         assert results.best
-        saved = "the checkpoint and hyperparameters.json" if results.best.checkpoint else "hyperparameters.json"
-        why = "" if results.best.checkpoint else "; the winner has no checkpoint of the step that earned its score"
-        say(f"Wrote {saved} to {target}{why}")
+        if results.best.checkpoint:
+            say(f"Wrote the checkpoint and hyperparameters.json to {target}")
+        else:
+            why = "the winner has no checkpoint of the step that earned its score"
+            say(f"Wrote hyperparameters.json to {target}; {why}")
     if as_json:
         print(strict_json(results.winners))
         return
@@ -167,15 +212,16 @@ def show_best(place: str, as_json: bool, export: str | None, columns: Mapping[st
     printer.counts()
     printer.winners()
     printer.findings()
-    if not printer.study.best:
+    if not printer.analysis.best:
         printer.line("No configuration has a result yet")
 
 
-def show_report(place: str, serve: bool, port: int) -> None:
+def show_report(location: str, serve: bool, port: int) -> None:
+    """Write report.html, or with `serve` keep the page live on `port`."""
     if serve:
         from besom.dashboard.server import open_server
 
-        with open_server(find_folder(place), port) as server:
+        with open_server(find_folder(location), port) as server:
             print(f"The report is live at http://localhost:{server.server_port}/ until Ctrl-C", flush=True)
             server.serve_forever()
         return
@@ -183,9 +229,9 @@ def show_report(place: str, serve: bool, port: int) -> None:
     from besom.dashboard.page import write_report
     from besom.store.lease import live_holder
 
-    state, folder = _open(place)
+    state, folder = _read_sweep(location)
     try:
         written = write_report(SweepAnalysis(state), folder.root, running=live_holder(folder.journal) is not None)
     except OSError as error:
-        raise InputError(f"the report cannot be written ({error.strerror}); use --serve", source=place) from None
+        raise InputError(f"the report cannot be written ({error.strerror}); use --serve", source=location) from None
     print(printable(f"Wrote {shown_path(written)}"))

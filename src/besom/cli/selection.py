@@ -19,38 +19,59 @@ from besom.terminal.text import say
 T = TypeVar("T")
 Fields = dict[str, Any]
 
-_OWN = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
+_TRIAL_FIELDS = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
 
 
 def _known_names(state: SweepState) -> dict[str, dict[str, None]]:
-    """By group. A bare name means the first that has it: the user's own names come before besom's."""
+    """Return the names by group. A bare name means the first that has it: the user's own come before besom's."""
     params = {name: None for each in state.configurations for name in flatten(each.params)}
     if state.definition.seed_param not in (None, "seed"):
         params[str(state.definition.seed_param)] = None
     return {
         "params": params,
         "metrics": {name: None for trial in state.trials.values() for name in trial.metrics},
-        "trial": dict.fromkeys([*_OWN, "confirmation", "score"]),
+        "trial": dict.fromkeys([*_TRIAL_FIELDS, "confirmation", "score"]),
     }
 
 
+def _sort_key(value: Any) -> tuple[int, float, str]:
+    """Put numbers first, and order everything else as text."""
+    return (0, value, "") if is_number(value) else (1, 0, str(value))
+
+
 class Selection:
+    """Filters and orders trials or configurations.
+
+    Args:
+        state: The sweep.
+        where: An expression that a row must satisfy.
+        sort: The name to order by, after a minus sign for descending order.
+
+    Raises:
+        InputError: If the expression is malformed, or a name is unknown.
+    """
+
     def __init__(self, state: SweepState, where: str | None, sort: str | None) -> None:
-        self._definition, problems = state.definition, Problems()
-        self._sort, self._descending = (sort or "").removeprefix("-"), (sort or "").startswith("-")
+        self._definition = state.definition
+        self._sort = (sort or "").removeprefix("-")
+        self._descending = (sort or "").startswith("-")
         self._where: Expression | None = None
-        with problems.at("--where"):
-            self._where = None if where is None else Expression(where)
+        problems = Problems()
+        if where is not None:
+            with problems.at("--where"):
+                self._where = Expression(where)
         asked = [("--where", name) for name in self._where.names] if self._where else []
-        asked += [("--sort", self._sort)] if sort else []
-        self._meanings: dict[str, tuple[str, str]] = {}  # the group of each name, and its name in that group
-        known = _known_names(state) if asked else {}
-        for flag, name in asked if state.trials else ():
-            with problems.at(flag):
-                self._meanings[name] = self._meaning(name, known)
+        if sort:
+            asked.append(("--sort", self._sort))
+        self._resolved: dict[str, tuple[str, str]] = {}  # the group of each name, and its name in that group
+        if asked and state.trials:
+            known = _known_names(state)
+            for flag, name in asked:
+                with problems.at(flag):
+                    self._resolved[name] = self._resolve(name, known)
         problems.raise_any()
 
-    def _meaning(self, name: str, known: dict[str, dict[str, None]]) -> tuple[str, str]:
+    def _resolve(self, name: str, known: dict[str, dict[str, None]]) -> tuple[str, str]:
         groups = [group for group, names in known.items() if name in names]
         if name == "score" and groups == ["metrics", "trial"] and self._is_the_objective(name):
             return "trial", name
@@ -69,50 +90,62 @@ class Selection:
         return [objective.name for objective in self._definition.objectives[:1]] == [name]
 
     def trials(self, trials: Sequence[Trial]) -> list[Trial]:
-        return self._select(trials, self._of_trial)
+        """Return the trials that pass, in the order asked for."""
+        return self._select(trials, self._trial_fields)
 
     def configurations(self, ranked: Sequence[Ranked]) -> list[Ranked]:
-        return self._select(ranked, self._of_configuration)
+        """Return the configurations that pass, in the order asked for."""
+        return self._select(ranked, self._configuration_fields)
 
-    def _of_trial(self, trial: Trial, metrics: Fields | None = None) -> Fields:
+    def _trial_fields(self, trial: Trial, metrics: Fields | None = None) -> Fields:
         objectives = self._definition.objectives
         score = value_of(trial, objectives[0], self._definition.score) if objectives else None
-        own = {name: getattr(trial, name) for name in _OWN}
+        own = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
         groups = {
             "params": flat_params(trial),
             "metrics": trial.metrics | (metrics or {}),
             "trial": own | {"confirmation": bool(trial.configuration.confirms), "score": score},
         }
-        return {name: groups[group].get(inner) for name, (group, inner) in self._meanings.items()}
+        return {name: groups[group].get(inner) for name, (group, inner) in self._resolved.items()}
 
-    def _of_configuration(self, ranked: Ranked) -> Fields:
+    def _configuration_fields(self, ranked: Ranked) -> Fields:
         """Its reps' fields, with numbers aggregated. Metrics are from the step of the score, as in the table."""
-        reps = [self._of_trial(trial, scored_metrics(trial, self._definition)) for trial in ranked.configuration.reps]
+        reps = [
+            self._trial_fields(trial, scored_metrics(trial, self._definition)) for trial in ranked.configuration.reps
+        ]
         fields = {}
         for name in {name: None for rep in reps for name in rep}:
             values = [rep[name] for rep in reps if rep.get(name) is not None] or [None]
-            differing = len(set(map(repr, values))) > 1 and all(is_number(v) and math.isfinite(v) for v in values)
-            fields[name] = aggregate(values, self._definition.aggregate) if differing else values[0]
+            differ = len(set(map(repr, values))) > 1
+            if differ and all(is_number(value) and math.isfinite(value) for value in values):
+                fields[name] = aggregate(values, self._definition.aggregate)
+            else:
+                fields[name] = values[0]
         return fields
 
     def _select(self, items: Sequence[T], fields_of: Callable[[T], Fields]) -> list[T]:
         if not (self._where or self._sort):
             return list(items)
-        rows = [(item, fields) for item in items if self._admits(fields := fields_of(item))]
-        if not self._sort:
-            return [item for item, _ in rows]
-        keyed = [(item, fields.get(self._sort)) for item, fields in rows]
-        known = [(item, key) for item, key in keyed if key is not None and key == key]
-        known.sort(
-            key=lambda row: (0, row[1], "") if is_number(row[1]) else (1, 0, str(row[1])), reverse=self._descending
-        )
-        return [item for item, _ in known] + [item for item, key in keyed if key is None or key != key]
+        sortable = []
+        unsortable = []  # these go last, in either direction
+        for item in items:
+            fields = fields_of(item)
+            if not self._matches(fields):
+                continue
+            value = fields.get(self._sort) if self._sort else None
+            if value is None or (isinstance(value, float) and math.isnan(value)):
+                unsortable.append(item)
+            else:
+                sortable.append((item, value))
+        sortable.sort(key=lambda pair: _sort_key(pair[1]), reverse=self._descending)
+        return [item for item, _ in sortable] + unsortable
 
-    def _admits(self, fields: Fields) -> bool:
+    def _matches(self, fields: Fields) -> bool:
+        if self._where is None:
+            return True
         try:
-            return self._where is None or bool(self._where.evaluate(fields.get))
+            return bool(self._where.evaluate(fields.get))
         except InputError as error:
-            assert self._where
             if any(fields.get(name) is None for name in self._where.names):  # such as the score of a failed trial
                 return False
             raise InputError(error.problems[0][1], "--where") from None

@@ -20,9 +20,14 @@ from besom.state.attempts import Objective
 from besom.state.scoring import Standing
 from besom.state.trials import Configuration, Trial
 
-_MOST_CURVES, _MOST_POINTS = 300, 60
-_HIGHLIGHTED = 3
-_MOST_MEMBERS, _MOST_SPANS, _MOST_RECORDS, _MOST_SCHEDULES = 4000, 2000, 500, 12
+_MAX_CURVES = 300
+_MAX_POINTS = 60
+_HIGHLIGHTS = [("best", "solid"), ("second", "dash"), ("third", "dot")]  # the name and the dash of each
+_MAX_MEMBERS = 4000
+_MAX_SPANS = 2000
+_MAX_RECORDS = 500
+_MAX_SCHEDULES = 12
+# The symbol and the colour that mark the end of a curve, by the state of its trial.
 _ENDINGS = [
     ("stopped", "x-thin", style.COLOURS[4]),
     ("failed", "triangle-down", style.COLOURS[3]),
@@ -34,26 +39,30 @@ Line = tuple[list[float | None], list[float | None]]
 
 
 def _time_unit(seconds: float) -> tuple[str, int]:
+    """Return the name and the seconds of the largest unit of which a duration holds three."""
     return next((unit for unit in _UNITS if seconds >= 3 * unit[1]), _UNITS[-1])
 
 
-def progress(study: SweepAnalysis) -> Iterator[Figure]:
-    if len(study.complete) < 3:
+def best_so_far(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw the best score so far against the compute that had been spent."""
+    if len(analysis.complete) < 3:
         return
-    objective, (ends, spent) = study.definition.objectives[0], _compute_spent(study.trials)
-    unit, size = _time_unit(spent[-1])
-    complete = [each for each in study.planned if each.score.standing <= Standing.PARTIAL]
-    groups = series_by_cell(study, complete) if any(axis.searched for axis in study.axes) else {"": complete}
+    objective = analysis.definition.objectives[0]
+    ends, spent = _compute_spent(analysis.trials)
+    unit, unit_seconds = _time_unit(spent[-1])
+    complete = [each for each in analysis.planned if each.score.standing <= Standing.PARTIAL]
+    groups = series_by_cell(analysis, complete) if any(axis.searched for axis in analysis.axes) else {"": complete}
     data: list[Trace] = []
     for index, (name, members) in enumerate(groups.items()):
         if not members:
             continue
-        records = [(spent[bisect_right(ends, end)], value) for end, value in _records(members, objective)]
-        steps = thinned([*records, (spent[-1], records[-1][1])], _MOST_RECORDS)
-        marker = style.marked(index) | {"size": [6] * (len(steps) - 1) + [0], "line": {"width": 0}, "opacity": 1}
+        improvements = [(spent[bisect_right(ends, end)], value) for end, value in _improvements(members, objective)]
+        steps = thinned([*improvements, (spent[-1], improvements[-1][1])], _MAX_RECORDS)
+        sizes = [6] * (len(steps) - 1) + [0]  # the last point only carries the line to the end
+        marker = style.marker_style(index) | {"size": sizes, "line": {"width": 0}, "opacity": 1}
         data.append(
             {
-                "x": rounded(seconds / size for seconds, _ in steps),
+                "x": rounded(seconds / unit_seconds for seconds, _ in steps),
                 "y": rounded(value for _, value in steps),
                 "name": plain(name),
                 "line": {"shape": "hv", "color": marker["color"], "width": 2},
@@ -61,10 +70,10 @@ def progress(study: SweepAnalysis) -> Iterator[Figure]:
                 "mode": "lines+markers",
             }
         )
-    heights = style.value_scale(f"best {objective.name}", (y for trace in data for y in trace["y"]))
+    y_axis = style.metric_layout(f"best {objective.name}", (y for trace in data for y in trace["y"]))
     layout = {
-        "xaxis": style.scale(f"compute (trial-{unit})") | {"rangemode": "tozero"},
-        "yaxis": heights,
+        "xaxis": style.axis_layout(f"compute (trial-{unit})") | {"rangemode": "tozero"},
+        "yaxis": y_axis,
         "showlegend": len(data) > 1,
     }
     yield Figure("progress", "Best so far", data, layout)
@@ -76,17 +85,19 @@ def _compute_spent(trials: list[Trial]) -> tuple[list[float], list[float]]:
     return [end for _, end in spans], [0.0, *accumulate([end - start for start, end in spans])]
 
 
-def _records(results: list[Ranked], objective: Objective) -> Iterator[tuple[float, float]]:
+def _improvements(results: list[Ranked], objective: Objective) -> Iterator[tuple[float, float]]:
     """When each result that beat all earlier ones came, and its score."""
-    ends, values = [_ended(each.configuration) for each in results], [each.score.values[0] for each in results]
-    sign, least = objective.loss(1), math.inf
+    ends = [_end_time(each.configuration) for each in results]
+    values = [each.score.values[0] for each in results]
+    sign = objective.loss(1)
+    best_loss = math.inf
     for place in sorted(range(len(ends)), key=ends.__getitem__):
-        if sign * values[place] < least:
-            least = sign * values[place]
+        if sign * values[place] < best_loss:
+            best_loss = sign * values[place]
             yield ends[place], values[place]
 
 
-def _ended(configuration: Configuration) -> float:
+def _end_time(configuration: Configuration) -> float:
     latest = 0.0
     for trial in configuration.trials:
         if trial.end and trial.end.time > latest and not trial.rep_aside:
@@ -94,153 +105,163 @@ def _ended(configuration: Configuration) -> float:
     return latest
 
 
-def curves(study: SweepAnalysis) -> Iterator[Figure]:
-    if not study.curved:
+def curves(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw the learning curves of each objective, or without one, of the first few metrics."""
+    if not analysis.curve_metrics:
         return
-    trials = [trial for each in study.ranked for trial in each.configuration.reps]
-    objectives = [objective.name for objective in study.definition.objectives]
+    trials = [trial for each in analysis.ranked for trial in each.configuration.reps]
+    objectives = [objective.name for objective in analysis.definition.objectives]
     others = {name: None for trial in trials[:50] for name in trial.curves}
-    highlighted = filter(has_result, study.ranked[:_HIGHLIGHTED] if objectives else [])
-    leaders = [best_rep(each.configuration, study.definition) for each in highlighted]
+    highlighted = filter(has_result, analysis.ranked[: len(_HIGHLIGHTS)] if objectives else [])
+    leaders = [best_rep(each.configuration, analysis.definition) for each in highlighted]
     for name in objectives or list(others)[:4]:
-        if name in study.curved:
+        if name in analysis.curve_metrics:
             reporting = [trial for trial in trials if name in trial.curves]
-            yield _curves(study, name, reporting, [trial for trial in leaders if _has_line(trial, name)])
+            yield _curves_figure(analysis, name, reporting, [trial for trial in leaders if _has_line(trial, name)])
 
 
 def _has_line(trial: Trial, name: str) -> bool:
     return name in trial.curves and (len(trial.curves[name].steps) > 1 or bool(trial.parent))
 
 
-def _points(study: SweepAnalysis, trial: Trial, name: str) -> Line:
+def _curve_points(analysis: SweepAnalysis, trial: Trial, name: str) -> Line:
+    """Return a trial's curve, thinned. A clone's begins where it left its parent's."""
     curve = trial.curves[name]
-    indices = thinned(range(len(curve.steps)), _MOST_POINTS)
+    indices = thinned(range(len(curve.steps)), _MAX_POINTS)
     points = [(curve.steps[index], curve.values[index]) for index in indices]
-    if trial.origin and (inherited := study.state.trials[trial.parent or ""].curves.get(name)):
+    inherited = analysis.state.trials[trial.parent or ""].curves.get(name) if trial.origin else None
+    if trial.origin and inherited:
         fork = bisect_right(inherited.steps, trial.origin.step) - 1
         if fork >= 0:
             points.insert(0, (inherited.steps[fork], inherited.values[fork]))
     return rounded(x for x, _ in points), rounded(y for _, y in points)
 
 
-def _curves(study: SweepAnalysis, name: str, trials: list[Trial], leaders: list[Trial]) -> Figure:
-    lines = {trial: _points(study, trial, name) for trial in [*thinned(trials, _MOST_CURVES, head=50), *leaders]}
+def _curves_figure(analysis: SweepAnalysis, name: str, trials: list[Trial], leaders: list[Trial]) -> Figure:
+    lines = {
+        trial: _curve_points(analysis, trial, name) for trial in [*thinned(trials, _MAX_CURVES, head=50), *leaders]
+    }
     faint = {"color": style.GREY if leaders else style.COLOURS[0], "width": 1}
     rest = (line for trial, line in lines.items() if trial not in leaders)
     data = [style.segments(rest, line=faint, opacity=0.35 if len(lines) > 20 else 0.7, showlegend=False)]
-    data += _endings(lines)
+    data += _end_markers(lines)
     for index, trial in reversed(list(enumerate(leaders))):
-        line = {"color": style.COLOURS[index], "width": 2.5, "dash": ["solid", "dash", "dot"][index]}
+        title, dash = _HIGHLIGHTS[index]
+        line = {"color": style.COLOURS[index], "width": 2.5, "dash": dash}
         xs, ys = lines[trial]
-        data.append(
-            {
-                "x": xs,
-                "y": ys,
-                "mode": "lines",
-                "name": ["best", "second", "third"][index],
-                "line": line,
-                "legendrank": index + 1,
-            }
-        )
-    heights = style.value_scale(name, (y for _, ys in lines.values() for y in ys if y is not None))
-    note = style.shown(len(lines), len(trials), "curves")
-    if any(len(trial.curves[name].steps) > _MOST_POINTS for trial in lines):
-        note += f" Each is thinned to {_MOST_POINTS} points."
-    return Figure(
-        f"curves:{name}", f"Learning curves of {name}", data, {"xaxis": style.scale("step"), "yaxis": heights}, note
-    )
+        data.append({"x": xs, "y": ys, "mode": "lines", "name": title, "line": line, "legendrank": index + 1})
+    y_axis = style.metric_layout(name, (y for _, ys in lines.values() for y in ys if y is not None))
+    note = style.thinning_note(len(lines), len(trials), "curves")
+    if any(len(trial.curves[name].steps) > _MAX_POINTS for trial in lines):
+        note += f" Each is thinned to {_MAX_POINTS} points."
+    layout = {"xaxis": style.axis_layout("step"), "yaxis": y_axis}
+    return Figure(name=f"curves:{name}", title=f"Learning curves of {name}", data=data, layout=layout, note=note)
 
 
-def _endings(lines: dict[Trial, Line]) -> Iterator[Trace]:
+def _end_markers(lines: dict[Trial, Line]) -> Iterator[Trace]:
     """A mark at the last point of each curve that ended early."""
     for state, symbol, colour in _ENDINGS:
-        ends = {
-            trial: points[-1]
-            for trial, line in lines.items()
-            if trial.state == state and (points := [(x, y) for x, y in zip(*line, strict=True) if y is not None])
-        }
+        ends = {}
+        for trial, line in lines.items():
+            if trial.state != state:
+                continue
+            points = [(x, y) for x, y in zip(*line, strict=True) if y is not None]
+            if points:
+                ends[trial] = points[-1]
         if ends:
             yield {
                 "x": [x for x, _ in ends.values()],
                 "y": [y for _, y in ends.values()],
-                "text": [plain(t.configuration.stop.reason if t.configuration.stop else t.name, 120) for t in ends],
+                "text": [plain(_hover_text(trial), 120) for trial in ends],
                 "mode": "markers",
                 "name": state,
                 "marker": {"symbol": symbol, "size": 7, "color": colour, "line": {"width": 1.5, "color": colour}},
             }
 
 
-def lineage(study: SweepAnalysis) -> Iterator[Figure]:
-    if not (study.best and any(trial.parent for trial in study.trials)):
+def _hover_text(trial: Trial) -> str:
+    stop = trial.configuration.stop
+    return stop.reason if stop else trial.name
+
+
+def lineage(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw which trial was cloned from which, and then how the winner's parameters changed."""
+    if not (analysis.best and any(trial.parent for trial in analysis.trials)):
         return
-    ancestry = [study.best.configuration.trials[0]]
+    ancestry = [analysis.best.configuration.trials[0]]
     while ancestry[-1].parent:
-        ancestry.append(study.state.trials[ancestry[-1].parent])
+        ancestry.append(analysis.state.trials[ancestry[-1].parent])
     ancestry.reverse()
-    trials = study.trials[:_MOST_MEMBERS]
+    trials = analysis.trials[:_MAX_MEMBERS]
     rows = _family_rows([*trials, *ancestry])
 
     def branch(trial: Trial, end: float | None) -> tuple[list[float], list[int]]:
-        start, row = _start(trial), rows[trial.id]
-        return [start, start, start if end is None else end], [rows.get(trial.parent or "", row), row, row]
+        start = _start_step(trial)
+        row = rows[trial.id]
+        parent_row = rows.get(trial.parent or "", row)
+        return [start, start, start if end is None else end], [parent_row, row, row]
 
-    handovers = [*map(_start, ancestry[1:]), ancestry[-1].step]
+    handovers = [*map(_start_step, ancestry[1:]), ancestry[-1].step]
     stopped = [trial for trial in trials if trial.state == "stopped"]
     cross = {"symbol": "x-thin", "size": 7, "line": {"width": 1.5, "color": style.COLOURS[4]}}
     data = [
-        style.segments((branch(t, t.step) for t in trials), line={"color": style.GREY, "width": 1.2}, name="members"),
+        style.segments(
+            (branch(trial, trial.step) for trial in trials), line={"color": style.GREY, "width": 1.2}, name="members"
+        ),
         style.segments(
             map(branch, ancestry, handovers), line={"color": style.COLOURS[0], "width": 3.5}, name="the winner's line"
         ),
         {
-            "x": [t.step for t in stopped],
-            "y": [rows[t.id] for t in stopped],
+            "x": [trial.step for trial in stopped],
+            "y": [rows[trial.id] for trial in stopped],
             "mode": "markers",
             "marker": cross,
             "name": "replaced",
             "hoverinfo": "x",
         },
     ]
-    layout = {"xaxis": style.scale("step"), "yaxis": {"visible": False}}
-    yield Figure("lineage", "Lineage", data, layout, _first(len(trials), len(study.trials), "members"))
-    yield from _winners_schedules(study, ancestry)
+    layout = {"xaxis": style.axis_layout("step"), "yaxis": {"visible": False}}
+    note = _truncation_note(len(trials), len(analysis.trials), "members")
+    yield Figure(name="lineage", title="Lineage", data=data, layout=layout, note=note)
+    yield from _winners_schedules(analysis, ancestry)
 
 
-def _start(trial: Trial) -> float:
+def _start_step(trial: Trial) -> float:
     return trial.origin.step if trial.origin else 0
 
 
-def _first(count: int, total: int, noun: str) -> str:
+def _truncation_note(count: int, total: int, noun: str) -> str:
     return f"The first {count:,} of {total:,} {noun}." if count < total else ""
 
 
-def _winners_schedules(study: SweepAnalysis, ancestry: list[Trial]) -> Iterator[Figure]:
-    for axis in [axis for axis in study.axes if axis.searched][:_MOST_SCHEDULES]:
-        stages = [
-            (_start(trial), value)
-            for trial in ancestry
-            if (value := value_at(trial.configuration, axis.path)) is not MISSING
-        ]
-        if stages:
-            stages.append((ancestry[-1].step or 0, stages[-1][1]))
-            values = [value if axis.numeric else plain(str(value)) for _, value in stages]
-            trace = {
-                "x": [step for step, _ in stages],
-                "y": values,
-                "mode": "lines",
-                "line": {"shape": "hv", "color": style.COLOURS[0], "width": 2.5},
-            }
-            heights = style.scale(axis.path) | ({} if axis.numeric else {"type": "category"})
-            yield Figure(
-                f"schedule:{axis.path}",
-                f"The winner's schedule of {axis.path}",
-                [trace],
-                {"xaxis": style.scale("step"), "yaxis": heights},
-            )
+def _winners_schedules(analysis: SweepAnalysis, ancestry: list[Trial]) -> Iterator[Figure]:
+    """Draw each searched parameter against the step, along the winner's line of ancestors."""
+    searched = [axis for axis in analysis.axes if axis.searched]
+    for axis in searched[:_MAX_SCHEDULES]:
+        stages = [(_start_step(trial), value_at(trial.configuration, axis.path)) for trial in ancestry]
+        stages = [(step, value) for step, value in stages if value is not MISSING]
+        if not stages:
+            continue
+        stages.append((ancestry[-1].step or 0, stages[-1][1]))
+        trace = {
+            "x": [step for step, _ in stages],
+            "y": [value if axis.numeric else plain(str(value)) for _, value in stages],
+            "mode": "lines",
+            "line": {"shape": "hv", "color": style.COLOURS[0], "width": 2.5},
+        }
+        y_axis = style.axis_layout(axis.path)
+        if not axis.numeric:
+            y_axis["type"] = "category"
+        yield Figure(
+            name=f"schedule:{axis.path}",
+            title=f"The winner's schedule of {axis.path}",
+            data=[trace],
+            layout={"xaxis": style.axis_layout("step"), "yaxis": y_axis},
+        )
 
 
 def _family_rows(trials: list[Trial]) -> dict[str, int]:
-    """Each clone beside its parent, the latest nearest, so that no lines cross."""
+    """Return a row for each trial's id: each clone beside its parent, the latest nearest, so that no lines cross."""
     known = {trial.id: trial for trial in trials}
     children: dict[str | None, list[Trial]] = {}
     for trial in known.values():
@@ -250,23 +271,27 @@ def _family_rows(trials: list[Trial]) -> dict[str, int]:
     while waiting:
         trial = waiting.pop()
         rows[trial.id] = len(rows)
-        waiting += sorted(children.get(trial.id, []), key=_start)
+        waiting += sorted(children.get(trial.id, []), key=_start_step)
     return rows
 
 
-def timeline(study: SweepAnalysis) -> Iterator[Figure]:
-    spans = [(start, end, trial.state) for trial in study.trials for start, end in trial.spans]
+def timeline(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw each attempt as a bar in time, on as few lanes as can hold them."""
+    spans = [(start, end, trial.state) for trial in analysis.trials for start, end in trial.spans]
     if len(spans) < 2:
         return
-    drawn = sorted(spans, key=itemgetter(0))[:_MOST_SPANS]
+    drawn = sorted(spans, key=itemgetter(0))[:_MAX_SPANS]
     first = drawn[0][0]
-    unit, size = _time_unit(max(end for _, end, _ in drawn) - first)
-    busy: list[tuple[float, int]] = []
+    unit, unit_seconds = _time_unit(max(end for _, end, _ in drawn) - first)
+    busy: list[tuple[float, int]] = []  # a heap of the lanes, by when each becomes free
     lines: dict[str, list[tuple[float, float, int]]] = {}
     for start, end, state in drawn:
-        lane = heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy) + 1
+        if busy and busy[0][0] <= start:
+            _, lane = heapq.heappop(busy)
+        else:
+            lane = len(busy) + 1
         heapq.heappush(busy, (end, lane))
-        lines.setdefault(state, []).append(((start - first) / size, (end - start) / size, lane))
+        lines.setdefault(state, []).append(((start - first) / unit_seconds, (end - start) / unit_seconds, lane))
     data = [
         {
             "type": "bar",
@@ -286,10 +311,11 @@ def timeline(study: SweepAnalysis) -> Iterator[Figure]:
     ]
     lanes = {"title": {"text": "worker"}, "tickformat": "d", "dtick": math.ceil(len(busy) / 8), "showgrid": False}
     layout = {
-        "xaxis": style.scale(f"{unit} since the first trial"),
+        "xaxis": style.axis_layout(f"{unit} since the first trial"),
         "yaxis": lanes,
         "barmode": "overlay",
         "showlegend": True,
         "height": min(170 + 16 * len(busy), 420),
     }
-    yield Figure("timeline", "Workers", data, layout, _first(len(drawn), len(spans), "attempts"), wide=True)
+    note = _truncation_note(len(drawn), len(spans), "attempts")
+    yield Figure(name="timeline", title="Workers", data=data, layout=layout, note=note, wide=True)

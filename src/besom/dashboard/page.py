@@ -16,12 +16,12 @@ from besom.dashboard.markup import Html, joined, tag
 from besom.dashboard.style import Figure
 from besom.store.files import publish
 
-NAME = "report.html"
+_FILE_NAME = "report.html"
 _ASSETS = Path(__file__).parent / "assets"
 _SECTIONS = {
     "Trade-offs": (parameters.pareto,),
-    "Progress": (history.progress, history.curves),
-    "Parameters": (parameters.parallel, parameters.slices),
+    "Progress": (history.best_so_far, history.curves),
+    "Parameters": (parameters.parallel_coordinates, parameters.slices),
     "What mattered": (parameters.importance,),
     "Population": (history.lineage,),
     "Compute": (history.timeline,),
@@ -32,10 +32,13 @@ _REMARKS = {
 }
 
 
-def figures(study: SweepAnalysis) -> dict[str, list[Figure]]:
-    """By section; only those that apply."""
-    drawn = {title: [figure for draw in makers for figure in draw(study)] for title, makers in _SECTIONS.items()}
-    return {title: some for title, some in drawn.items() if some}
+def figures(analysis: SweepAnalysis) -> dict[str, list[Figure]]:
+    """Return the figures that apply to a sweep, by the title of their section."""
+    drawn = {
+        title: [figure for draw in draw_functions for figure in draw(analysis)]
+        for title, draw_functions in _SECTIONS.items()
+    }
+    return {title: members for title, members in drawn.items() if members}
 
 
 def _script_data(value: Any) -> Html:
@@ -44,22 +47,35 @@ def _script_data(value: Any) -> Html:
 
 
 @uncollected()
-def content(study: SweepAnalysis, root: Path | None, running: bool) -> bytes:
-    """All of the page that changes as the sweep goes on."""
-    drawn, trials = figures(study), tables.trial_data(study, root)
-    drawings = [{"data": figure.data, "layout": figure.layout} for some in drawn.values() for figure in some]
+def content(analysis: SweepAnalysis, root: Path | None, running: bool) -> bytes:
+    """Return all of the page that changes as the sweep goes on.
+
+    Args:
+        analysis: The sweep.
+        root: Its folder, from which the ends of the logs are read, if it has one.
+        running: Whether a controller is at work on it.
+    """
+    drawn = figures(analysis)
+    trials = tables.trial_data(analysis, root)
+    drawings = [{"data": figure.data, "layout": figure.layout} for members in drawn.values() for figure in members]
     return joined(
-        sections.header(study, running),
-        sections.winners(study),
-        sections.advice(study.findings.advice),
-        *(sections.figures(heading, some, _REMARKS.get(heading, "")) for heading, some in drawn.items()),
+        sections.header(analysis, running),
+        sections.winners(analysis),
+        sections.advice(analysis.findings.advice),
+        *(sections.figures(heading, members, _REMARKS.get(heading, "")) for heading, members in drawn.items()),
         sections.trials(len(trials["rows"]), trials["total"]),
         _script_data({"figures": drawings, "trials": trials}),
     ).encode(errors="replace")
 
 
 def page(name: str, content: bytes, version: str = "") -> bytes:
-    """With the content's `version`, the page keeps asking its server for a newer one."""
+    """Return the whole page, with its styles and scripts inside it.
+
+    Args:
+        name: The sweep's name.
+        content: What `content` returned.
+        version: A hash of the content. With one, the page keeps asking its server for newer content.
+    """
     fields = {
         b"name": escape(name).encode(errors="replace"),
         b"version": version.encode(),
@@ -67,21 +83,23 @@ def page(name: str, content: bytes, version: str = "") -> bytes:
         b"content": content,
         b"css": (_ASSETS / "page.css").read_bytes(),
         b"js": (_ASSETS / "page.js").read_bytes(),
-        b"plotly": _plotly() if version or b'class="plot"' in content else b"",
+        b"plotly": _plotly_script() if version or b'class="plot"' in content else b"",
     }
     return re.sub(rb"\{\{(\w+)\}\}", lambda field: fields[field[1]], (_ASSETS / "page.html").read_bytes())
 
 
-def _plotly() -> bytes:
+def _plotly_script() -> bytes:
     package = importlib.util.find_spec("plotly")
     assert package and package.origin
     return (Path(package.origin).with_name("package_data") / "plotly.min.js").read_bytes()
 
 
-def write_report(study: SweepAnalysis, root: Path, running: bool = False) -> Path:
-    publish(root / NAME, page(study.definition.name, content(study, root, running)), durable=False)
-    return root / NAME
+def write_report(analysis: SweepAnalysis, root: Path, running: bool = False) -> Path:
+    """Write report.html into the sweep's folder `root`, and return its path."""
+    publish(root / _FILE_NAME, page(analysis.definition.name, content(analysis, root, running)), durable=False)
+    return root / _FILE_NAME
 
 
-def notebook_table(study: SweepAnalysis) -> str:
-    return sections.table(tables.ranking_table(study, study.ranked, sections.WINNERS_SHOWN))
+def notebook_table(analysis: SweepAnalysis) -> str:
+    """Return the top of the ranking as an HTML table."""
+    return sections.table(tables.ranking_table(analysis, analysis.ranked, sections.WINNERS_SHOWN))

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from besom.analysis.axes import FEW_LEVELS, HUGE, Axis, label, level_of, value_at, values_at
-from besom.analysis.findings import SweepAnalysis
+from besom.analysis.axes import FEW_LEVELS, MAX_MAGNITUDE, Axis, format_value, level_of, value_at, values_at
+from besom.analysis.findings import Importance, SweepAnalysis
 from besom.analysis.ranking import Ranked, has_result
 from besom.common.trees import MISSING
 from besom.dashboard import style
@@ -15,39 +15,51 @@ from besom.dashboard.series import series_by_cell
 from besom.dashboard.style import Figure, Trace, plain, rounded, thinned
 from besom.state.scoring import Standing
 
-_MOST_AXES = 12
-_MOST_LINES = 400
-_MOST_MARKERS = 1500
-_WINDOWS, _MOST_WINDOWS = 8, 30  # into which a range is cut; and of a list, which has one for each value
+_MAX_AXES = 12
+_MAX_LINES = 400
+_MAX_DEPENDENCE_LINES = 6
+_MAX_MARKERS = 1500
+_WINDOWS = 8  # into which a range is cut
+_MAX_WINDOWS = 30  # of a list, which has one for each value
+# The bands of the parallel coordinates: the name of each, and the share of the ranking at which it ends.
+_BANDS = {"best 5%": 0.05, "to 15%": 0.15, "to 30%": 0.3, "to 50%": 0.5, "to 75%": 0.75, "the rest": 1}
 
 Point = tuple[Any, float]
 
 
-def _leading_axes(study: SweepAnalysis) -> list[Axis]:
-    shares = study.findings.importance.shares if study.findings.importance else {}
-    return sorted(study.axes, key=lambda axis: -shares.get(axis.path, 0))[:_MOST_AXES]
+def _leading_axes(analysis: SweepAnalysis) -> list[Axis]:
+    shares = analysis.findings.importance.shares if analysis.findings.importance else {}
+    return sorted(analysis.axes, key=lambda axis: -shares.get(axis.path, 0))[:_MAX_AXES]
 
 
-def parallel(study: SweepAnalysis) -> Iterator[Figure]:
-    """Drawn as plain lines: plotly's own needs WebGL, which a mailed page cannot count on."""
-    axes, results = _leading_axes(study), study.complete
+def parallel_coordinates(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw parallel coordinates, as plain lines: plotly's own need WebGL, which a mailed page cannot count on."""
+    axes = _leading_axes(analysis)
+    results = analysis.complete
     if len(axes) < 2 or len(results) < 3:
         return
-    objective, drawn = study.definition.objectives[0], thinned(results, _MOST_LINES, head=50)
+    objective = analysis.definition.objectives[0]
+    drawn = thinned(results, _MAX_LINES, head=50)
     scores = [each.score.values[0] for each in drawn]
-    if not 1 / HUGE < max(scores) - min(scores) < HUGE:
+    if not 1 / MAX_MAGNITUDE < max(scores) - min(scores) < MAX_MAGNITUDE:
         return
-    last = Axis(
-        objective.name, False, [], True, min(scores), max(scores), style.value_scale("", scores)["type"] == "log"
+    score_axis = Axis(
+        path=objective.name,
+        searched=False,
+        levels=[],
+        numeric=True,
+        low=min(scores),
+        high=max(scores),
+        log=style.metric_layout("", scores)["type"] == "log",
     )
     columns = list(range(len(axes) + 1))
 
     def line(each: Ranked) -> tuple[list[int], list[float | None]]:
-        units = [axis.unit(value_at(each.configuration, axis.path)) for axis in axes]
-        return columns, rounded(round(unit, 3) for unit in [*units, last.unit(each.score.values[0])])
+        units = [axis.to_unit(value_at(each.configuration, axis.path)) for axis in axes]
+        return columns, rounded(round(unit, 3) for unit in [*units, score_axis.to_unit(each.score.values[0])])
 
-    cuts = [0, *(math.ceil(len(drawn) * share) for share in (0.05, 0.15, 0.3, 0.5, 0.75, 1))]
-    names = ["best 5%", "to 15%", "to 30%", "to 50%", "to 75%", "the rest"]
+    cuts = [0, *(math.ceil(len(drawn) * share) for share in _BANDS.values())]
+    names = list(_BANDS)
     data = [
         style.segments(
             map(line, drawn[cuts[band] : cuts[band + 1]]),
@@ -59,9 +71,8 @@ def parallel(study: SweepAnalysis) -> Iterator[Figure]:
         for band in reversed(range(len(names)))
         if cuts[band] < cuts[band + 1]
     ]
-    data.append(
-        style.segments((([x, x], [0, 1]) for x in columns), line={"color": style.GREY, "width": 1.5}, showlegend=False)
-    )
+    verticals = [([x, x], [0, 1]) for x in columns]
+    data.append(style.segments(verticals, line={"color": style.GREY, "width": 1.5}, showlegend=False))
     ticks = [
         {
             "x": x,
@@ -72,11 +83,11 @@ def parallel(study: SweepAnalysis) -> Iterator[Figure]:
             "xshift": 3,
             "font": {"size": 11},
         }
-        for x, axis in enumerate([*axes, last])
+        for x, axis in enumerate([*axes, score_axis])
         for unit, text in _ticks(axis)
     ]
-    titles = [plain(axis.path, 24) for axis in [*axes, last]]
-    across = {
+    titles = [plain(axis.path, 24) for axis in [*axes, score_axis]]
+    x_axis = {
         "tickvals": columns,
         "ticktext": titles,
         "range": [-0.1, len(axes) * 1.08],
@@ -84,80 +95,102 @@ def parallel(study: SweepAnalysis) -> Iterator[Figure]:
         "showline": False,
         "ticks": "",
     }
-    layout = {"xaxis": across, "yaxis": {"visible": False, "range": [-0.05, 1.05]}, "annotations": ticks, "height": 400}
-    yield Figure(
-        "parallel", "Parallel coordinates", data, layout, style.shown(len(drawn), len(results), "configurations"), True
-    )
+    layout = {"xaxis": x_axis, "yaxis": {"visible": False, "range": [-0.05, 1.05]}, "annotations": ticks, "height": 400}
+    note = style.thinning_note(len(drawn), len(results), "configurations")
+    yield Figure(name="parallel", title="Parallel coordinates", data=data, layout=layout, note=note, wide=True)
 
 
 def _ticks(axis: Axis) -> list[tuple[float, str]]:
     if axis.levels:
-        return [(axis.unit(level), label(level)) for level in thinned(axis.levels, 10)]
-    return [(axis.unit(value), style.tick(value)) for value in style.round_values(axis.low, axis.high, axis.log)]
+        return [(axis.to_unit(level), format_value(level)) for level in thinned(axis.levels, 10)]
+    return [
+        (axis.to_unit(value), style.tick_label(value)) for value in style.tick_values(axis.low, axis.high, axis.log)
+    ]
 
 
-def slices(study: SweepAnalysis) -> Iterator[Figure]:
-    if len(study.scored) < 2:
+def slices(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw the objective against each of the leading parameters."""
+    if len(analysis.scored) < 2:
         return
-    objective, drawn = study.definition.objectives[0], thinned(study.scored, _MOST_MARKERS, head=100)
-    heights = style.value_scale(objective.name, (each.score.values[0] for each in drawn))
-    for axis in _leading_axes(study):
+    objective = analysis.definition.objectives[0]
+    drawn = thinned(analysis.scored, _MAX_MARKERS, head=100)
+    y_axis = style.metric_layout(objective.name, (each.score.values[0] for each in drawn))
+    for axis in _leading_axes(analysis):
         values = values_at([each.configuration for each in drawn], axis.path)
         present = [each for each, value in zip(drawn, values, strict=True) if value is not MISSING]
-        groups = series_by_cell(study, present, without=axis.path)
-        data = [trace for index, group in enumerate(groups.items()) for trace in _series(study, axis, index, *group)]
-        across = style.axis_scale(axis)
+        groups = series_by_cell(analysis, present, without=axis.path)
+        data: list[Trace] = []
+        for index, (name, members) in enumerate(groups.items()):
+            data += _slice_traces(analysis, axis, index, name, members)
+        x_axis = style.parameter_layout(axis)
         if not axis.numeric:
-            levels = axis.levels if len(axis.levels) <= _MOST_MARKERS else sorted(set(map(level_of, values)))
-            across |= {"categoryarray": list(map(plain, levels))}
+            levels = axis.levels if len(axis.levels) <= _MAX_MARKERS else sorted(set(map(level_of, values)))
+            x_axis |= {"categoryarray": list(map(plain, levels))}
         elif 0 < len(axis.levels) <= FEW_LEVELS:
-            across |= {"tickvals": axis.levels, "ticktext": list(map(label, axis.levels))}
-        note = style.shown(len(drawn), len(study.scored), "configurations")
-        layout = {"xaxis": across, "yaxis": heights, "showlegend": len(groups) > 1}
-        yield Figure(f"parameter:{axis.path}", f"{objective.name} against {axis.path}", data, layout, note)
+            x_axis |= {"tickvals": axis.levels, "ticktext": list(map(format_value, axis.levels))}
+        note = style.thinning_note(len(drawn), len(analysis.scored), "configurations")
+        layout = {"xaxis": x_axis, "yaxis": y_axis, "showlegend": len(groups) > 1}
+        yield Figure(
+            name=f"parameter:{axis.path}",
+            title=f"{objective.name} against {axis.path}",
+            data=data,
+            layout=layout,
+            note=note,
+        )
 
 
-def _series(study: SweepAnalysis, axis: Axis, index: int, name: str, members: list[Ranked]) -> Iterator[Trace]:
-    """Its points, hollow if they were stopped early, and a line along the best of them."""
-    objective, by_level = study.definition.objectives[0], 0 < len(axis.levels) <= _MOST_WINDOWS
+def _slice_traces(analysis: SweepAnalysis, axis: Axis, index: int, name: str, members: list[Ranked]) -> Iterator[Trace]:
+    """Yield one series' points, hollow if they were stopped early, and a line along the best of them."""
+    objective = analysis.definition.objectives[0]
+    by_level = 0 < len(axis.levels) <= _MAX_WINDOWS
     stopped: list[Point] = []
     full: list[Point] = []
     windows: dict[float, list[Point]] = {}
-    for (_, score), value in zip(members, values_at([each.configuration for each in members], axis.path), strict=True):
+    values = values_at([each.configuration for each in members], axis.path)
+    for (_, score), value in zip(members, values, strict=True):
         point = (value if axis.numeric else plain(level_of(value)), score.values[0])
         if score.standing is Standing.STOPPED:
             stopped.append(point)
         else:
             full.append(point)
-            unit = axis.unit(value)
-            windows.setdefault(unit if by_level else min(int(unit * _WINDOWS), _WINDOWS - 1), []).append(point)
+            unit = axis.to_unit(value)
+            window = unit if by_level else min(int(unit * _WINDOWS), _WINDOWS - 1)
+            windows.setdefault(window, []).append(point)
     best = [min(windows[key], key=lambda point: objective.loss(point[1])) for key in sorted(windows)]
-    marker = style.marked(index, 7 if len(members) < 200 else 4)
+    marker = style.marker_style(index, 7 if len(members) < 200 else 4)
     shared = {"mode": "markers", "name": plain(name), "legendgroup": index, "showlegend": False, "marker": marker}
-    looks: list[tuple[list[Point], Trace]] = [
+    layers: list[tuple[list[Point], Trace]] = [
         (stopped, {"marker": marker | {"symbol": marker["symbol"] + "-open"}}),
         (full, {"opacity": 0.55}),
         (best, {"mode": "lines+markers", "line": {"color": marker["color"], "width": 2}, "showlegend": True}),
     ]
-    for points, look in looks:
+    for points, own_style in layers:
         if points:
-            yield {"x": [x for x, _ in points], "y": rounded(y for _, y in points), **shared, **look}
+            yield {"x": [x for x, _ in points], "y": rounded(y for _, y in points), **shared, **own_style}
 
 
-def importance(study: SweepAnalysis) -> Iterator[Figure]:
-    if (found := study.findings.importance) is None:
+def importance(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw each parameter's share of the variation, and the partial dependence of the leading ones."""
+    found = analysis.findings.importance
+    if found is None:
         return
-    paths, name = list(found.shares)[:_MOST_AXES], study.definition.objectives[0].name
-    shares = [found.shares[path] for path in reversed(paths)]
+    objective = analysis.definition.objectives[0].name
+    yield _shares_figure(found, objective)
+    yield _dependence_figure(found, objective, analysis.modelled_axes)
+
+
+def _shares_figure(found: Importance, objective: str) -> Figure:
+    paths = list(found.shares)[:_MAX_AXES]
+    paths.reverse()  # plotly draws the first bar at the bottom
+    shares = [found.shares[path] for path in paths]
+    rows = list(range(len(paths)))
     bars = {
         "type": "bar",
         "orientation": "h",
-        "y": list(range(len(paths))),
+        "y": rows,
         "x": rounded(shares),
         "width": 0.6,
         "hoverinfo": "skip",
-    }
-    bars |= {
         "marker": {"color": style.COLOURS[0]},
         "text": [f"{share:.0%}" for share in shares],
         "textposition": "outside",
@@ -165,78 +198,82 @@ def importance(study: SweepAnalysis) -> Iterator[Figure]:
     }
     layout = {
         "xaxis": {
-            "title": {"text": plain(f"share of the variation in {name}")},
+            "title": {"text": plain(f"share of the variation in {objective}")},
             "tickformat": ".0%",
             "range": [0, 1.15 * max(shares)],
         },
-        "yaxis": {"tickvals": bars["y"], "ticktext": [plain(path, 30) for path in reversed(paths)], "showgrid": False},
+        "yaxis": {"tickvals": rows, "ticktext": [plain(path, 30) for path in paths], "showgrid": False},
     }
     note = f"From a model of {found.n:,} results, whose cross-validated R² is {found.fit:.2f}."
-    yield Figure("importance", "Importance", [bars], layout, note)
-    axes = {axis.path: axis for axis in study.modelled_axes}
-    data = [
-        {
-            "x": rounded(axes[path].unit(value) for value, _ in found.dependence[path]),
-            "y": rounded(mean for _, mean in found.dependence[path]),
-            "text": [plain(label(value)) for value, _ in found.dependence[path]],
+    return Figure(name="importance", title="Importance", data=[bars], layout=layout, note=note)
+
+
+def _dependence_figure(found: Importance, objective: str, axes: list[Axis]) -> Figure:
+    axis_of = {axis.path: axis for axis in axes}
+    data = []
+    for index, path in enumerate(list(found.shares)[:_MAX_DEPENDENCE_LINES]):
+        values = [value for value, _ in found.dependence[path]]
+        means = [mean for _, mean in found.dependence[path]]
+        trace = {
+            "x": rounded(axis_of[path].to_unit(value) for value in values),
+            "y": rounded(means),
+            "text": [plain(format_value(value)) for value in values],
             "hoverinfo": "text+y+name",
-            "name": plain(f"{path} ({label(found.dependence[path][0][0])} to {label(found.dependence[path][-1][0])})"),
+            "name": plain(f"{path} ({format_value(values[0])} to {format_value(values[-1])})"),
             "mode": "lines+markers",
-            "marker": style.marked(index, 5),
+            "marker": style.marker_style(index, 5),
             "line": {"color": style.COLOURS[index], "width": 2},
         }
-        for index, path in enumerate(paths[:6])
-    ]
-    across = {
+        data.append(trace)
+    x_axis = {
         "title": {"text": "place in the parameter's range"},
         "tickvals": [0, 0.5, 1],
         "ticktext": ["lowest", "middle", "highest"],
     }
-    note = f"The model's mean {name} as one parameter moves, averaged over the others."
-    yield Figure("dependence", "Partial dependence", data, {"xaxis": across, "yaxis": style.scale(name)}, note)
+    return Figure(
+        name="dependence",
+        title="Partial dependence",
+        data=data,
+        layout={"xaxis": x_axis, "yaxis": style.axis_layout(objective)},
+        note=f"The model's mean {objective} as one parameter moves, averaged over the others.",
+    )
 
 
-def pareto(study: SweepAnalysis) -> Iterator[Figure]:
-    objectives = study.definition.objectives
-    if len(objectives) < 2 or not study.best:
+def pareto(analysis: SweepAnalysis) -> Iterator[Figure]:
+    """Draw each further objective against the first, with each cell's Pareto front."""
+    objectives = analysis.definition.objectives
+    if len(objectives) < 2 or not analysis.best:
         return
-    drawn = thinned(study.scored, _MOST_MARKERS)
-    front = thinned(list(filter(has_result, study.winners)), _MOST_MARKERS)
-    note = style.shown(len(drawn), len(study.scored), "configurations")
+    drawn = thinned(analysis.scored, _MAX_MARKERS)
+    front = thinned(list(filter(has_result, analysis.winners)), _MAX_MARKERS)
+    note = style.thinning_note(len(drawn), len(analysis.scored), "configurations")
+    has_two = len(objectives) == 2  # with more, a front is no line
 
-    def points(results: list[Ranked], column: int, **more: Any) -> Trace:
-        names = [plain(each.configuration.reps[0].name) for each in results]
-        return {
-            "x": rounded(e.score.values[0] for e in results),
-            "y": rounded(e.score.values[column] for e in results),
-            "text": names,
-            **more,
-        }
+    def objective_layout(column: int) -> dict[str, Any]:
+        objective = objectives[column]
+        title = f"{objective.name} ({'higher' if objective.maximize else 'lower'} is better)"
+        return style.metric_layout(title, (each.score.values[column] for each in drawn))
 
     for column, other in enumerate(objectives[1:], 1):
-        data = [
-            points(
-                drawn, column, mode="markers", name="dominated", marker={"color": style.GREY, "size": 6}, opacity=0.5
-            )
-        ]
-        for index, (name, members) in enumerate(series_by_cell(study, front).items()):
+        grey = {"color": style.GREY, "size": 6}
+        data = [_scatter(drawn, column, mode="markers", name="dominated", marker=grey, opacity=0.5)]
+        for index, (name, members) in enumerate(series_by_cell(analysis, front).items()):
             ordered = sorted(members, key=lambda each: objectives[0].loss(each.score.values[0]))
-            line = {"shape": "hv", "color": style.marked(index)["color"], "width": 2 if len(objectives) == 2 else 0}
-            data.append(
-                points(
-                    ordered,
-                    column,
-                    mode="lines+markers",
-                    name=plain(name or "front"),
-                    marker=style.marked(index, 8),
-                    line=line,
-                )
-            )
-        scales = [
-            style.value_scale(
-                f"{each.name} ({'higher' if each.maximize else 'lower'} is better)", (e.score.values[at] for e in drawn)
-            )
-            for at, each in ((0, objectives[0]), (column, other))
-        ]
-        layout = {"xaxis": scales[0], "yaxis": scales[1], "height": 420}
-        yield Figure(f"pareto:{other.name}", "Pareto front", data, layout, note, wide=len(objectives) == 2)
+            marker = style.marker_style(index, 8)
+            line = {"shape": "hv", "color": marker["color"], "width": 2 if has_two else 0}
+            title = plain(name or "front")
+            data.append(_scatter(ordered, column, mode="lines+markers", name=title, marker=marker, line=line))
+        layout = {"xaxis": objective_layout(0), "yaxis": objective_layout(column), "height": 420}
+        yield Figure(
+            name=f"pareto:{other.name}", title="Pareto front", data=data, layout=layout, note=note, wide=has_two
+        )
+
+
+def _scatter(results: list[Ranked], column: int, **more: Any) -> Trace:
+    """Return a trace of the objective with the index `column` against the first."""
+    return {
+        "x": rounded(each.score.values[0] for each in results),
+        "y": rounded(each.score.values[column] for each in results),
+        "text": [plain(each.configuration.reps[0].name) for each in results],
+        **more,
+    }

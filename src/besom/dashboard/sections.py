@@ -11,7 +11,8 @@ from besom.dashboard.tables import HtmlTable, ranking_table
 from besom.state.scoring import objective_rule
 
 WINNERS_SHOWN = 15
-_FRONT_SHOWN, _BEST_SHOWN = 8, 5
+_FRONT_SHOWN = 8
+_BEST_SHOWN = 5
 _NO_OBJECTIVE = Html(
     "This sweep has no objective, so nothing is ranked. "
     "Set <code>minimize</code> or <code>maximize</code> and run it again; no trial repeats."
@@ -25,24 +26,30 @@ _TRIALS_TABLE = Html(
 
 
 def note(*parts: str) -> Html:
+    """Return a paragraph in small print."""
     return tag("p", *parts, class_="note")
 
 
 def table(ranking: HtmlTable) -> Html:
+    """Return a table, with a note of how many rows are left out."""
     head = tag("thead", tag("tr", *(tag("th", header) for header in ranking.header)))
     body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in ranking.rows))
     return joined(tag("table", head, body), note(f"And {ranking.more:,} more.") if ranking.more else "")
 
 
-def header(study: SweepAnalysis, running: bool) -> Html:
-    state, definition = study.state, study.definition
+def header(analysis: SweepAnalysis, running: bool) -> Html:
+    """Return the top of the page: the sweep's name, its size, its objective and its trials by state."""
+    state = analysis.state
+    definition = analysis.definition
     facts = [
         f"{counted(state.counts.total(), 'trial')} in {counted(definition.cells, 'cell')}",
         f"{show_seconds(sum(trial.seconds for trial in state.trials.values()))} of compute",
     ]
     if definition.objectives:
         facts.append(objective_rule(definition))
-    chips = [tag("span", f"{count:,} {name}", class_=f"chip {name}") for name, count in (+state.counts).items()]
+    chips = [
+        tag("span", f"{count:,} {name}", class_=f"chip {name}") for name, count in state.counts.items() if count > 0
+    ]
     if aside := len(state.trials) - state.counts.total():
         chips.append(tag("span", f"{aside:,} set aside", class_="chip"))
     return tag(
@@ -54,32 +61,33 @@ def header(study: SweepAnalysis, running: bool) -> Html:
     )
 
 
-def winners(study: SweepAnalysis) -> Html:
-    leaders = _leaders(study) if study.best else tag("p", _why_no_winner(study), class_="card empty")
-    sentences = [tag("li", sentence) for sentence in study.findings.summary]
+def winners(analysis: SweepAnalysis) -> Html:
+    """Return the section with the best configurations and the summary of the findings."""
+    leaders = _leaders(analysis) if analysis.best else tag("p", _why_no_winner(analysis), class_="card empty")
+    sentences = [tag("li", sentence) for sentence in analysis.findings.summary]
     return tag("section", leaders, tag("ul", *sentences, class_="summary") if sentences else "", id="winners")
 
 
-def _leaders(study: SweepAnalysis) -> Html:
+def _leaders(analysis: SweepAnalysis) -> Html:
     classes = "card scroll leaders ranked"
-    if len(study.definition.objectives) > 1:
-        title, ranking, classes = (
-            "Pareto front",
-            ranking_table(study, study.winners, _FRONT_SHOWN),
-            "card scroll leaders",
-        )
-    elif study.definition.cells > 1:
-        title, ranking = "Winner of each cell", ranking_table(study, study.winners, WINNERS_SHOWN)
+    if len(analysis.definition.objectives) > 1:
+        title = "Pareto front"
+        ranking = ranking_table(analysis, analysis.winners, _FRONT_SHOWN)
+        classes = "card scroll leaders"
+    elif analysis.definition.cells > 1:
+        title = "Winner of each cell"
+        ranking = ranking_table(analysis, analysis.winners, WINNERS_SHOWN)
     else:
-        title, ranking = "Best configurations", ranking_table(study, study.ranked[:_BEST_SHOWN], _BEST_SHOWN)
+        title = "Best configurations"
+        ranking = ranking_table(analysis, analysis.ranked[:_BEST_SHOWN], _BEST_SHOWN)
     return joined(tag("h2", title), tag("div", table(ranking), class_=classes))
 
 
-def _why_no_winner(study: SweepAnalysis) -> str:
-    counts = study.state.counts
+def _why_no_winner(analysis: SweepAnalysis) -> str:
+    counts = analysis.state.counts
     if not counts.total():
         return "No trial has run yet."
-    if not study.definition.objectives:
+    if not analysis.definition.objectives:
         return _NO_OBJECTIVE
     if counts["failed"] == counts.total():
         return "Every trial failed. Open one in the table below to see why."
@@ -87,6 +95,7 @@ def _why_no_winner(study: SweepAnalysis) -> str:
 
 
 def advice(given: list[Advice]) -> Html:
+    """Return the section with a card for each piece of advice, or nothing if there is none."""
     cards = [
         tag(
             "div",
@@ -101,6 +110,7 @@ def advice(given: list[Advice]) -> Html:
 
 
 def figures(heading: str, drawn: list[Figure], remark: str) -> Html:
+    """Return a section with a card for each figure, in which the page's script draws it."""
     cards = [
         tag(
             "figure",
@@ -116,7 +126,7 @@ def figures(heading: str, drawn: list[Figure], remark: str) -> Html:
 
 
 def trials(shown: int, total: int) -> Html:
-    """The page's script fills the table."""
+    """Return the section for `shown` of the `total` trials. The page's script fills its table."""
     if not shown:
         return Html()
     thinning = note(

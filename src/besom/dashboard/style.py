@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, TypeVar
 
-from besom.analysis.axes import HUGE, Axis
+from besom.analysis.axes import MAX_MAGNITUDE, Axis
 
 T = TypeVar("T")
 Trace = dict[str, Any]
@@ -24,6 +24,17 @@ STATE_COLOURS = {"done": COLOURS[0], "stopped": GREY, "failed": COLOURS[4], "div
 
 @dataclass
 class Figure:
+    """One figure of the page.
+
+    Attributes:
+        name: Its key in `Results.figures`.
+        title: Its heading.
+        data: Plotly's traces.
+        layout: Plotly's layout.
+        note: Its caption.
+        wide: Whether it takes the page's whole width.
+    """
+
     name: str
     title: str
     data: list[Trace]
@@ -33,79 +44,90 @@ class Figure:
 
     @property
     def height(self) -> int:
+        """Its height in pixels."""
         return int(self.layout.get("height", 350))
 
 
 def plain(text: str, width: int = 60) -> str:
-    """Plotly reads labels as HTML, and hover texts as templates."""
+    """Cut text to a width and escape it, since plotly reads labels as HTML and hover texts as templates."""
     short = text if len(text) <= width else text[: width - 1] + "…"
     return escape(short, quote=False).replace("%{", "%&#123;")
 
 
-def round_values(low: float, high: float, log: bool) -> list[float]:
-    """A few between these, for ticks."""
+def tick_values(low: float, high: float, log: bool) -> list[float]:
+    """Return a few round numbers between `low` and `high`, for ticks."""
     if log and high >= 8 * low:
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        leads = (1, 2, 5) if high < 200 * low else (1,)
-        values = [float(f"{lead}e{power}") for power in powers for lead in leads]
+        mantissas = (1, 2, 5) if high < 200 * low else (1,)
+        values = [float(f"{mantissa}e{power}") for power in powers for mantissa in mantissas]
         inside = [value for value in values if low <= value <= high]
         return inside[:: math.ceil(len(inside) / 7)]
     power = 10.0 ** math.floor(math.log10((high - low) / 6))
-    step = next(lead * power for lead in (1, 2, 5, 10) if (high - low) / (lead * power) <= 6)
+    step = next(mantissa * power for mantissa in (1, 2, 5, 10) if (high - low) / (mantissa * power) <= 6)
     return [index * step for index in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
 
 
-def tick(value: float) -> str:
+def tick_label(value: float) -> str:
+    """Return the label of a tick, with a short exponent."""
     return f"{value:.6g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
-def scale(title: str, log_span: tuple[float, float] | None = None) -> dict[str, Any]:
-    """Logarithmic if given its ends. Plotly's own ticks for that run into one another."""
+def axis_layout(title: str, log_span: tuple[float, float] | None = None) -> dict[str, Any]:
+    """Return the layout of a plot's axis, which is logarithmic if given its ends.
+
+    It then gets ticks of its own, since plotly's run into one another.
+    """
     axis = {"title": {"text": plain(title)}, "type": "log" if log_span else "linear"}
     if log_span and log_span[1] >= 8 * log_span[0]:
-        ticks = round_values(log_span[0] / 1.3, log_span[1] * 1.3, log=True)
-        return axis | {"tickvals": ticks, "ticktext": list(map(tick, ticks))}
+        ticks = tick_values(log_span[0] / 1.3, log_span[1] * 1.3, log=True)
+        return axis | {"tickvals": ticks, "ticktext": list(map(tick_label, ticks))}
     return axis
 
 
-def axis_scale(axis: Axis) -> dict[str, Any]:
+def parameter_layout(axis: Axis) -> dict[str, Any]:
+    """Return the layout of a plot's axis for a parameter."""
     if not axis.numeric:
-        return scale(axis.path) | {"type": "category"}
-    return scale(axis.path, (axis.low, axis.high) if axis.log else None)
+        return axis_layout(axis.path) | {"type": "category"}
+    return axis_layout(axis.path, (axis.low, axis.high) if axis.log else None)
 
 
-def value_scale(title: str, values: Iterable[float | None]) -> dict[str, Any]:
-    """Logarithmic if that is needed to tell the good values apart."""
-    finite = [value for value in values if value is not None and abs(value) < HUGE]
-    low, high = min(finite, default=0), max(finite, default=0)
-    return scale(title, (low, high) if low > 1 / HUGE and high > 20 * low else None)
+def metric_layout(title: str, values: Iterable[float | None]) -> dict[str, Any]:
+    """Return the layout of a plot's axis for a metric, which is logarithmic if the good values need that."""
+    finite = [value for value in values if value is not None and abs(value) < MAX_MAGNITUDE]
+    low = min(finite, default=0)
+    high = max(finite, default=0)
+    return axis_layout(title, (low, high) if low > 1 / MAX_MAGNITUDE and high > 20 * low else None)
 
 
 def rounded(values: Iterable[float]) -> list[float | None]:
+    """Round numbers to six digits, to keep the page small. NaN and infinity become gaps."""
     return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]
 
 
-def thinned(items: Sequence[T], most: int, head: int = 0) -> list[T]:
-    """The first `head`, and an even spread of the rest that keeps its ends."""
-    if len(items) <= most:
+def thinned(items: Sequence[T], limit: int, head: int = 0) -> list[T]:
+    """Return up to `limit` items: the first `head`, and an even spread of the rest that keeps its ends."""
+    if len(items) <= limit:
         return list(items)
-    span, count = len(items) - head - 1, most - head
+    span = len(items) - head - 1
+    count = limit - head
     return [*items[:head], *(items[head + index * span // (count - 1)] for index in range(count))]
 
 
-def shown(count: int, total: int, noun: str) -> str:
+def thinning_note(count: int, total: int, noun: str) -> str:
+    """Return a caption that says that only `count` of `total` are drawn, or "" if all are."""
     return f"Thinned to {count:,} of {total:,} {noun}, the best among them." if count < total else ""
 
 
-def marked(index: int, size: int = 7) -> dict[str, Any]:
+def marker_style(index: int, size: int = 7) -> dict[str, Any]:
+    """Return the marker of the series with this index."""
     return {"color": COLOURS[index % len(COLOURS)], "symbol": SYMBOLS[index % len(SYMBOLS)], "size": size}
 
 
 def segments(lines: Iterable[tuple[Sequence[Any], Sequence[Any]]], **more: Any) -> Trace:
-    """Many lines as one trace, which draws far faster."""
-    across: list[Any] = []
-    up: list[Any] = []
+    """Return many lines, each as (xs, ys), in one trace, which draws far faster. `more` is added to the trace."""
+    all_xs: list[Any] = []
+    all_ys: list[Any] = []
     for xs, ys in lines:
-        across += [*xs, None]
-        up += [*ys, None]
-    return {"x": across, "y": up, "mode": "lines", "hoverinfo": "skip", **more}
+        all_xs += [*xs, None]
+        all_ys += [*ys, None]
+    return {"x": all_xs, "y": all_ys, "mode": "lines", "hoverinfo": "skip", **more}

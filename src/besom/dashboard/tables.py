@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from besom.analysis.axes import HUGE, label, value_at, values_at
+from besom.analysis.axes import MAX_MAGNITUDE, format_value, value_at, values_at
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import STANDING_NOTES, Ranked, is_tied
 from besom.analysis.uncertainty import digits_for, interval, show_interval
@@ -21,66 +21,85 @@ from besom.state.scoring import error_of, scored_metrics, value_of
 from besom.state.trials import Configuration, Trial
 from besom.store.files import tail
 
-_MOST_TRIALS, _BEST_TRIALS = 2000, 1000
-_MOST_URGENT = 200
+_MAX_TRIALS = 2000
+_BEST_TRIALS = 1000
+_MAX_URGENT = 200
 _URGENT = ("failed", "running")  # the states whose logs a reader wants first
-_MOST_PARAMETERS, _MOST_METRICS = 30, 6
-_MOST_LOGS, _LOG_LINES, _LOG_BYTES = 600, 20, 2000
-_LONGEST_TEXT = 200
+_MAX_PARAMETERS = 30
+_MAX_METRICS = 6
+_MAX_LOGS = 600
+_LOG_LINES = 20
+_LOG_BYTES = 2000
+_MAX_TEXT_LENGTH = 200
 
 
 class HtmlTable(NamedTuple):
+    """The text of a table. `more` counts the rows that are left out."""
+
     header: list[str]
     rows: list[list[str]]
-    more: int  # rows that are left out
+    more: int
 
 
-def ranking_table(study: SweepAnalysis, ranked: list[Ranked], most: int) -> HtmlTable:
-    definition, ranked, more = study.definition, ranked[:most], max(len(ranked) - most, 0)
+def ranking_table(analysis: SweepAnalysis, ranked: list[Ranked], limit: int) -> HtmlTable:
+    """Return a table of the first `limit` of these configurations, without its empty columns."""
+    definition = analysis.definition
+    left_out = max(len(ranked) - limit, 0)
+    ranked = ranked[:limit]
     columns = [("#", [str(rank) for rank in range(1, len(ranked) + 1)])]
     for index, objective in enumerate(definition.objectives):
         scores = [(each.score.values[index], each.score.spreads[index], each.score.n) for each in ranked]
         bounds = [interval(*score, definition.aggregate) for score in scores]
         digits = max(map(digits_for, bounds), default=4)
         columns += [
-            (objective.name, ["" if math.isnan(value) else label(value, digits) for value, _, _ in scores]),
+            (objective.name, ["" if math.isnan(value) else format_value(value, digits) for value, _, _ in scores]),
             ("95% interval", list(map(show_interval, bounds))),
             ("sd", ["" if math.isnan(deviation) else f"{deviation:.2g}" for _, deviation, _ in scores]),
         ]
     columns.append(("n", [str(each.score.n) for each in ranked]))
-    for path in definition.varying[:_MOST_PARAMETERS]:
+    for path in definition.varying[:_MAX_PARAMETERS]:
         values = (value_at(each.configuration, path) for each in ranked)
-        columns.append((path, ["" if value is MISSING else label(value)[:_LONGEST_TEXT] for value in values]))
-    columns.append(("", [_remark(study, each) for each in ranked]))
+        columns.append((path, ["" if value is MISSING else format_value(value)[:_MAX_TEXT_LENGTH] for value in values]))
+    columns.append(("", [_remark(analysis, each) for each in ranked]))
     kept = [(header, cells) for header, cells in columns if any(cells)]
-    return HtmlTable(
-        [header for header, _ in kept], list(map(list, zip(*(cells for _, cells in kept), strict=True))), more
-    )
+    rows = [list(row) for row in zip(*(cells for _, cells in kept), strict=True)]
+    return HtmlTable(header=[header for header, _ in kept], rows=rows, more=left_out)
 
 
-def _remark(study: SweepAnalysis, ranked: Ranked) -> str:
+def _remark(analysis: SweepAnalysis, ranked: Ranked) -> str:
     standing = STANDING_NOTES[ranked.score.standing]
-    tied = study.best and ranked is not study.best and is_tied(ranked, study.best, study.definition)
+    tied = analysis.best and ranked is not analysis.best and is_tied(ranked, analysis.best, analysis.definition)
     return ", ".join(filter(None, (standing, "cannot be told from the best" if tied else "")))
 
 
-def _cell(value: Any) -> Any:
+def _cell_value(value: Any) -> Any:
     if isinstance(value, str):
-        return value[:_LONGEST_TEXT]
-    if isinstance(value, float) and abs(value) < HUGE:
+        return value[:_MAX_TEXT_LENGTH]
+    if isinstance(value, float) and abs(value) < MAX_MAGNITUDE:
         return float(f"{value:.6g}")
     if value is MISSING or value is None:
         return None
-    return value if type(value) is int and abs(value) < HUGE else label(value)[:_LONGEST_TEXT]
+    if type(value) is int and abs(value) < MAX_MAGNITUDE:
+        return value
+    return format_value(value)[:_MAX_TEXT_LENGTH]
 
 
-def trial_data(study: SweepAnalysis, root: Path | None) -> dict[str, Any]:
-    """Best first. Parameters that do not vary are given once."""
-    definition, trials = study.definition, _shown_trials(study)
+def trial_data(analysis: SweepAnalysis, root: Path | None) -> dict[str, Any]:
+    """Return the data from which the page's script builds the table of trials, best first.
+
+    Each row ends in the details that show when it is opened. Parameters that do not vary are given once.
+
+    Args:
+        analysis: The sweep.
+        root: Its folder, from which the ends of the logs are read, if it has one.
+    """
+    definition = analysis.definition
+    trials = _shown_trials(analysis)
     configurations = [trial.configuration for trial in trials]
-    objectives, paths = [each.name for each in definition.objectives], definition.varying[:_MOST_PARAMETERS]
+    objectives = [each.name for each in definition.objectives]
+    paths = definition.varying[:_MAX_PARAMETERS]
     reported = {name: None for trial in trials[:200] for name in trial.metrics}
-    metrics = [name for name in reported if name not in objectives][:_MOST_METRICS]
+    metrics = [name for name in reported if name not in objectives][:_MAX_METRICS]
     columns: list[tuple[str, list[Any]]] = [
         ("name", [trial.name for trial in trials]),
         ("state", [trial.state for trial in trials]),
@@ -92,19 +111,20 @@ def trial_data(study: SweepAnalysis, root: Path | None) -> dict[str, Any]:
         ("seconds", [round(trial.seconds, 2) for trial in trials]),
         ("id", [trial.id for trial in trials]),
     ]
-    constants = _unlisted(configurations[0], paths) if trials else {}
+    constants = _params_without_column(configurations[0], paths) if trials else {}
     details = [_details(trial, definition, paths, constants) for trial in trials]
     if root:
         urgent_first = sorted(range(len(trials)), key=lambda row: trials[row].state not in _URGENT)
-        for row in urgent_first[:_MOST_LOGS]:
-            details[row]["log"] = _log(root, trials[row]) or "(empty)"
-    first = 2 + len(objectives)
+        for row in urgent_first[:_MAX_LOGS]:
+            details[row]["log"] = _log_tail(root, trials[row]) or "(empty)"
+    first_parameter = 2 + len(objectives)  # after the name, the state and the objectives
+    cells = [map(_cell_value, values) for _, values in columns]
     return {
         "header": [header for header, _ in columns],
-        "rows": list(zip(*(map(_cell, values) for _, values in columns), details, strict=True)),
-        "total": len(study.trials),
-        "varying": [first, first + len(paths)],
-        "params": {path: _cell(value) for path, value in constants.items()},
+        "rows": list(zip(*cells, details, strict=True)),
+        "total": len(analysis.trials),
+        "varying": [first_parameter, first_parameter + len(paths)],
+        "params": {path: _cell_value(value) for path, value in constants.items()},
     }
 
 
@@ -118,19 +138,19 @@ def _metric_columns(trials: list[Trial], names: list[str], definition: Definitio
             yield name, [own.get(name) for own in scored]
 
 
-def _shown_trials(study: SweepAnalysis) -> list[Trial]:
+def _shown_trials(analysis: SweepAnalysis) -> list[Trial]:
     """All of a small sweep. Of a large one the best, an even sample of the rest, and some that fail or still run."""
-    sample = thinned(study.ranked, _MOST_TRIALS, head=_BEST_TRIALS)
+    sample = thinned(analysis.ranked, _MAX_TRIALS, head=_BEST_TRIALS)
     trials = [trial for each in sample for trial in each.configuration.reps]
-    if len(sample) == len(study.ranked):  # with those that no ranked configuration holds, as when it was confirmed
-        trials = list(dict.fromkeys([*trials, *study.trials]))
-    if len(study.trials) <= _MOST_TRIALS:
+    if len(sample) == len(analysis.ranked):  # with those that no ranked configuration holds, as when it was confirmed
+        trials = list(dict.fromkeys([*trials, *analysis.trials]))
+    if len(analysis.trials) <= _MAX_TRIALS:
         return trials
-    urgent = islice((trial for trial in study.trials if trial.state in _URGENT), _MOST_URGENT)
-    return list(dict.fromkeys([*thinned(trials, _MOST_TRIALS, head=_BEST_TRIALS), *urgent]))
+    urgent = islice((trial for trial in analysis.trials if trial.state in _URGENT), _MAX_URGENT)
+    return list(dict.fromkeys([*thinned(trials, _MAX_TRIALS, head=_BEST_TRIALS), *urgent]))
 
 
-def _unlisted(configuration: Configuration, paths: list[str]) -> dict[str, Any]:
+def _params_without_column(configuration: Configuration, paths: list[str]) -> dict[str, Any]:
     """Its parameters that have no column."""
     flat = flatten(configuration.params)
     for path in paths:
@@ -140,9 +160,10 @@ def _unlisted(configuration: Configuration, paths: list[str]) -> dict[str, Any]:
 
 def _details(trial: Trial, definition: Definition, paths: list[str], constants: dict[str, Any]) -> dict[str, Any]:
     details: dict[str, Any] = {"seed": trial.seed}
-    if (own := _unlisted(trial.configuration, paths)) != constants:
+    own = _params_without_column(trial.configuration, paths)
+    if own != constants:
         differing = (path for path in own | constants if own.get(path) != constants.get(path))
-        details["params"] = {path: _cell(own.get(path)) for path in differing}
+        details["params"] = {path: _cell_value(own.get(path)) for path in differing}
     if trial.state == "failed":
         details["why"] = error_of(trial, definition)
     elif trial.state == "stopped" and trial.configuration.stop:
@@ -150,8 +171,13 @@ def _details(trial: Trial, definition: Definition, paths: list[str], constants: 
     return details
 
 
-def _log(root: Path, trial: Trial) -> str:
-    """A folder from someone else may link to any file of the reader's, and the page may be mailed."""
+def _log_tail(root: Path, trial: Trial) -> str:
+    """Return the end of a trial's log, unless it is a link out of the sweep's folder.
+
+    A folder from someone else may link to any file of the reader's, and the page may be mailed.
+    """
     path = f"{root}/{trial.path}/{log_name(trial.launches)}"
     has_text = os.path.isfile(path) and os.path.getsize(path) > 0
-    return tail(path, _LOG_LINES, _LOG_BYTES) if has_text and os.path.realpath(path).startswith(f"{root}/") else ""
+    if has_text and os.path.realpath(path).startswith(f"{root}/"):
+        return tail(path, _LOG_LINES, _LOG_BYTES)
+    return ""

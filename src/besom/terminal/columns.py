@@ -12,40 +12,55 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
-_WIDEST = 24
+_MAX_WIDTH = 24
 _GAP = "  "
 
 
 class Column:
+    """One column of a table.
+
+    Args:
+        header: Its title.
+        cells: The text of each row.
+        essential: Whether it is narrowed, and never left out, if the table is too wide.
+        numeric: Whether it is aligned to the right.
+        spare: Whether it may be left out without a mention.
+    """
+
     def __init__(
         self, header: str, cells: list[str], *, essential: bool = False, numeric: bool = True, spare: bool = False
     ) -> None:
-        """A `spare` one is not worth a mention if it is left out."""
-        self.header, self.cells = header, cells
-        self.essential, self.numeric, self.spare = essential, numeric, spare
+        self.header = header
+        self.cells = cells
+        self.essential = essential
+        self.numeric = numeric
+        self.spare = spare
 
     @cached_property
     def width(self) -> int:
-        return min(max(map(_length, [self.header, *self.cells])), _WIDEST)
+        """The width that it would like."""
+        return min(max(map(_display_width, [self.header, *self.cells])), _MAX_WIDTH)
 
     def padded(self, width: int) -> list[str]:
-        """The header, and then the cells."""
+        """Return the header and then the cells, each padded or cut to a width."""
         pad = str.rjust if self.numeric else str.ljust
-        return [
-            pad(text, len(text) + room)
-            if (room := width - _length(text)) >= 0
-            else set_cell_size(text, width - 1) + "…"
-            for text in [self.header, *self.cells]
-        ]
+        texts = []
+        for text in [self.header, *self.cells]:
+            room = width - _display_width(text)
+            texts.append(pad(text, len(text) + room) if room >= 0 else set_cell_size(text, width - 1) + "…")
+        return texts
 
 
-def _length(text: str) -> int:
+def _display_width(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
 class _Lines:
+    """Lines of text that Rich prints as they are, each in its own style."""
+
     def __init__(self, lines: list[str], styles: Sequence[str]) -> None:
-        self._lines, self._styles = lines, styles
+        self._lines = lines
+        self._styles = styles
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         for name, run in groupby(zip(self._styles, self._lines, strict=True), key=itemgetter(0)):
@@ -55,22 +70,30 @@ class _Lines:
 
 
 def fitted(columns: Sequence[Column], width: int, styles: Sequence[str]) -> RenderableType:
-    """Columns that do not fit are left out, the last first, and named below. `styles` has one for each row."""
+    """Lay columns out as a table. Those that do not fit are left out, the last first, and named below it.
+
+    Args:
+        columns: The columns. Empty ones are dropped.
+        width: The terminal's width.
+        styles: The Rich style of each row.
+    """
     kept = [column for column in columns if any(column.cells)]
     left_out = []
     for column in [column for column in reversed(kept) if not column.essential]:
-        if _across([each.width for each in kept]) > width:
+        if _total_width([each.width for each in kept]) > width:
             kept.remove(column)
             left_out.append(column)
     widths = [column.width for column in kept]
-    while _across(widths) > width and max(widths) > 1:
+    while _total_width(widths) > width and max(widths) > 1:
         widths[widths.index(max(widths))] -= 1
-    lines = list(map(_GAP.join, zip(*map(Column.padded, kept, widths), strict=True)))
+    padded = [column.padded(own_width) for column, own_width in zip(kept, widths, strict=True)]
+    lines = [_GAP.join(row) for row in zip(*padded, strict=True)]
     table = _Lines(lines, ["bold", *styles] if lines else [])
-    if missed := [column.header for column in reversed(left_out) if not column.spare]:
+    missed = [column.header for column in reversed(left_out) if not column.spare]
+    if missed:
         return Group(table, Text(f"no room for {', '.join(missed)}; choose with `columns`", "dim"))
     return table
 
 
-def _across(widths: list[int]) -> int:
+def _total_width(widths: list[int]) -> int:
     return sum(widths) + len(_GAP) * (len(widths) - 1)

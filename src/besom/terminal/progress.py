@@ -1,4 +1,4 @@
-"""Showing a run as it goes: a live table in a terminal, and plain lines anywhere else."""
+"""How far a run is, and the plain lines that show it where there is no terminal."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from besom.common.units import show_seconds
 from besom.spec.sweep import Spec
@@ -17,45 +16,54 @@ from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED
 from besom.terminal.text import assignments, counts_text, say
 
+_LINE_WIDTH = 80
 _LINES_IN_FULL = 200
-_THEN_EVERY_SECONDS = 10.0
+_COUNTS_INTERVAL_SECONDS = 10.0
 
 
 def may_end_sooner(spec: Spec) -> bool:
     """Whether the planned number of trials is only a bound."""
     settings = spec.settings
-    if settings.stop_at is not None or settings.budget or spec.custom_searcher or spec.search.method == "ladder":
+    if settings.stop_at is not None or settings.budget or spec.search.plugin.ends_by_itself:
         return True
     searching = (cell for cell in spec.cells if cell.dimensions and cell.size is not None)
     return any(cell.scope.where or (cell.size or 0) < (spec.samples_in(cell) or 0) for cell in searching)
 
 
 def finished_count(state: SweepState) -> int:
+    """Return the number of trials that have ended for good."""
     return state.counts.total() - sum(state.counts[each] for each in UNFINISHED)
 
 
 def expected_count(state: SweepState) -> int | None:
-    return state.definition.planned and max(state.definition.planned, state.counts.total())
+    """Return the number of trials that the sweep will have, or None if it is open-ended."""
+    planned = state.definition.planned
+    return max(planned, state.counts.total()) if planned else planned
 
 
-class Pace:
-    """How long is left, going by this run so far."""
+class TimeEstimator:
+    """Estimates how long is left from the speed of this run so far, and from its time budget in seconds."""
 
     def __init__(self, time_budget: float | None) -> None:
-        self._began, self._budget = time.monotonic(), time_budget or math.inf
+        self._start = time.monotonic()
+        self._budget = time_budget or math.inf
         self._finished_before: int | None = None
 
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        """Return the seconds since the run started."""
+        return time.monotonic() - self._start
 
-    def begin(self, state: SweepState) -> int:
-        """How many trials had finished when this was first called."""
+    def finished_at_start(self, state: SweepState) -> int:
+        """Return how many trials had finished when this was first called."""
         if self._finished_before is None:
             self._finished_before = finished_count(state)
         return self._finished_before
 
     def time_left(self, state: SweepState) -> str:
-        finished, expected, before = finished_count(state), expected_count(state), self.begin(state)
+        """Return the estimate as text, or "" if there is none."""
+        finished = finished_count(state)
+        expected = expected_count(state)
+        before = self.finished_at_start(state)
         seconds = self._budget - self.elapsed()
         if expected and finished > before:
             seconds = min(seconds, (expected - finished) * self.elapsed() / (finished - before))
@@ -63,47 +71,70 @@ class Pace:
 
 
 class PlainProgress:
-    """A line for each trial that ends; past the first few hundred, a line every few seconds."""
+    """The listener that prints a line for each trial that ends; past the first few hundred, one every few seconds.
+
+    Args:
+        time_budget: The seconds that the run may take, if it has a limit.
+        at_most: Whether the planned number of trials is only a bound.
+    """
 
     def __init__(self, time_budget: float | None, at_most: bool = False) -> None:
-        self._pace = Pace(time_budget)
-        self._most = "at most " if at_most else ""
-        self._lines, self._said = 0, 0.0
+        self._estimator = TimeEstimator(time_budget)
+        self._bound = "at most " if at_most else ""
+        self._lines = 0
+        self._last_printed = 0.0
 
     def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
+        """Print the trials that these events ended, or the counts if it is time for them."""
         ended = [event for event in events if isinstance(event, e.Ended) and event.status != "paused"]
-        self._pace.begin(state)
-        if not ended or (self._lines >= _LINES_IN_FULL and time.monotonic() - self._said <= _THEN_EVERY_SECONDS):
+        self._estimator.finished_at_start(state)
+        if not ended:
             return
-        left, expected = self._pace.time_left(state), expected_count(state)
-        total = f"/{self._most}{expected}" if expected else ""
-        place = f"[{finished_count(state)}{total}{f', {left}' if left else ''}]"
-        for event in ended if self._lines < _LINES_IN_FULL else ():
-            trial, names = state.trials[event.trial], [objective.name for objective in state.definition.objectives]
-            if event.status == "queued":
-                if event.error:
-                    say(f"{place} {trial.id} will run again after: {event.error}")
-                continue
-            scores = {name: trial.metrics[name] for name in names or list(trial.metrics)[:2] if name in trial.metrics}
-            line = " ".join(filter(None, (place, trial.state, trial.id, assignments(scores, 4), trial.name)))
-            say(line if len(line) <= 80 else line[:77] + "...")
-            if error := error_of(trial, state.definition):
-                say(f"  {error}")
-            self._lines, self._said = self._lines + 1, time.monotonic()
-        if time.monotonic() - self._said > _THEN_EVERY_SECONDS and self._lines >= _LINES_IN_FULL:
-            say(f"{place} {counts_text(state.counts)}")
-            self._said = time.monotonic()
+        if self._lines < _LINES_IN_FULL:
+            position = self._position(state)
+            for event in ended:
+                self._print_end(event, state, position)
+        elif time.monotonic() - self._last_printed > _COUNTS_INTERVAL_SECONDS:
+            say(f"{self._position(state)} {counts_text(state.counts)}")
+            self._last_printed = time.monotonic()
 
     def note(self, text: str) -> None:
+        """Print a message."""
         say(text)
 
     def close(self) -> None:
-        pass
+        """Do nothing, since the lines stay."""
+
+    def _position(self, state: SweepState) -> str:
+        """Return the start of a line, such as "[3/10, 5s left]"."""
+        text = str(finished_count(state))
+        if expected := expected_count(state):
+            text += f"/{self._bound}{expected}"
+        if time_left := self._estimator.time_left(state):
+            text += f", {time_left}"
+        return f"[{text}]"
+
+    def _print_end(self, event: e.Ended, state: SweepState, position: str) -> None:
+        trial = state.trials[event.trial]
+        if event.status == "queued":
+            if event.error:
+                say(f"{position} {trial.id} will run again after: {event.error}")
+            return
+        names = [objective.name for objective in state.definition.objectives] or list(trial.metrics)[:2]
+        scores = {name: trial.metrics[name] for name in names if name in trial.metrics}
+        line = " ".join(filter(None, (position, trial.state, trial.id, assignments(scores, 4), trial.name)))
+        say(line if len(line) <= _LINE_WIDTH else line[: _LINE_WIDTH - 3] + "...")
+        if error := error_of(trial, state.definition):
+            say(f"  {error}")
+        self._lines += 1
+        self._last_printed = time.monotonic()
 
 
 def is_terminal() -> bool:
-    with suppress(AttributeError, ValueError):
-        return (
-            sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown") and "ipykernel" not in sys.modules
-        )
-    return False
+    """Whether standard error is a terminal that can show the live display."""
+    if os.environ.get("TERM") in ("dumb", "unknown") or "ipykernel" in sys.modules:
+        return False
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # it has been replaced, or closed
+        return False

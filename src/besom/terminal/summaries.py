@@ -31,83 +31,120 @@ _KINDS_OF_FAILURE_SHOWN = 5
 
 
 class Printer:
+    """Prints the parts of a sweep's summary to standard output.
+
+    Args:
+        state: The sweep.
+        folder: Its folder.
+        columns: The parameters and metrics to show, with their headers. By default the sweep's own choice holds.
+    """
+
     def __init__(self, state: SweepState, folder: SweepFolder, columns: Mapping[str, str] | None = None) -> None:
-        self._state, self._definition, self._folder = state, state.definition, folder
-        self.study = SweepAnalysis(state)
+        self._state = state
+        self._definition = state.definition
+        self._folder = folder
+        self.analysis = SweepAnalysis(state)
+        self.study = self.analysis
         self._columns = columns or state.definition.columns
         self._console = Console(force_jupyter=False, highlight=False)
 
     def line(self, text: str = "", style: str = "", wrap: bool = True) -> None:
+        """Print text in a Rich style. Without `wrap` it stays on one line, so that it can be copied."""
         self._console.print(Text(printable(text), style), soft_wrap=not wrap)
 
     def counts(self) -> None:
+        """Print how many trials are in each state."""
         aside = len(self._state.trials) - self._state.counts.total()
         remark = f"; {aside:,} set aside" if aside else ""
         self.line(f"{self._definition.name}: {counts_text(self._state.counts)}{remark}")
 
-    def ranking(self, most: int | None = None, ranked: list[Ranked] | None = None) -> None:
-        """Of all, or of a selection, which keep their places."""
-        title = f"Ranked by {objective_rule(self._definition)}" if self._definition.objectives else "Configurations"
-        if ranked is None or ranked == self.study.ranked:
-            self._table(title, self.study.ranked, most, "results")
-        else:
-            places = {each.configuration: place for place, each in enumerate(self.study.ranked, 1)}
-            self._table(title, ranked, most, "results", [places[each.configuration] for each in ranked])
+    def ranking(self, limit: int | None = None, ranked: list[Ranked] | None = None) -> None:
+        """Print a table of configurations, best first.
 
-    def winners(self, most: int | None = None) -> None:
-        definition, best = self._definition, self.study.best
+        Args:
+            limit: The most rows to show.
+            ranked: A selection to show in place of all. Its members keep their places in the whole ranking.
+        """
+        title = f"Ranked by {objective_rule(self._definition)}" if self._definition.objectives else "Configurations"
+        if ranked is None or ranked == self.analysis.ranked:
+            self._print_ranking(title, self.analysis.ranked, limit, command="results")
+        else:
+            places = {each.configuration: place for place, each in enumerate(self.analysis.ranked, 1)}
+            self._print_ranking(
+                title, ranked, limit, command="results", places=[places[each.configuration] for each in ranked]
+            )
+
+    def winners(self, limit: int | None = None) -> None:
+        """Print up to `limit` of the cells' winners, then the best one's values and checkpoint."""
+        definition = self._definition
+        best = self.analysis.best
         if best is None:
             return
         several = len(definition.objectives) > 1
-        title = ("Pareto front" if several else "Winner") + (" of each cell" if definition.cells > 1 else "")
-        self._table(f"{title}: {objective_rule(definition)}", self.study.winners, most, "best")
+        title = "Pareto front" if several else "Winner"
+        if definition.cells > 1:
+            title += " of each cell"
+        self._print_ranking(f"{title}: {objective_rule(definition)}", self.analysis.winners, limit, command="best")
         if several:
             return
         values = {path: value_at(best.configuration, path) for path in definition.varying}
-        if present := {path: value for path, value in values.items() if value is not MISSING}:
-            self._paragraph(f"Best: {assignments(present)}", indent=6)
+        present = {path: value for path, value in values.items() if value is not MISSING}
+        if present:
+            self._print_paragraph(f"Best: {assignments(present)}", indent=6)
         if checkpoint := scored_checkpoint(best_rep(best.configuration, definition), definition):
             path = self._folder.root / checkpoint.path
-            broken = f" is broken ({fault})" if (fault := damage(path, checkpoint)) else ""
+            fault = damage(path, checkpoint)
+            broken = f" is broken ({fault})" if fault else ""
             self.line(f"Checkpoint: {shown_path(path)}{broken}", wrap=False)
 
     def findings(self) -> None:
-        found = self.study.findings
+        """Print the summary and the advice."""
+        found = self.analysis.findings
         if found.summary:
             self.line()
         for sentence in found.summary:
-            self._paragraph(sentence)
+            self._print_paragraph(sentence)
         if found.advice:
             self.line("\nAdvice", "bold")
         for advice in found.advice:
-            self._paragraph(f"- {advice.text}: {advice.evidence}. → {advice.edit}", indent=2)
+            self._print_paragraph(f"- {advice.text}: {advice.evidence}. → {advice.edit}", indent=2)
 
-    def _paragraph(self, text: str, indent: int = 0) -> None:
+    def _print_paragraph(self, text: str, indent: int = 0) -> None:
         width = self._console.width
         self.line(textwrap.fill(printable(text), width, subsequent_indent=" " * indent, break_on_hyphens=False))
 
     def set_aside(self) -> None:
+        """Print the trials that edits have set aside, by reason."""
         reasons: dict[str, list[Trial]] = {}
         for trial in self._state.trials.values():
             if trial.aside:
                 reasons.setdefault(trial.aside, []).append(trial)
         for reason, trials in reasons.items():
             self.line(f"\nSet aside, and not ranked: {reason}", "bold")
-            self._trials(trials)
+            self._print_trials(trials)
 
     def failures(self) -> None:
+        """Print the commonest kinds of failure, each with the command that shows an example."""
+        if not self._state.counts["failed"]:
+            return
         kinds: dict[str, list[Trial]] = {}
-        for trial in self.study.trials if self._state.counts["failed"] else ():
+        for trial in self.analysis.trials:
             if trial.state == "failed":
                 kinds.setdefault(failure_signature(trial, self._state), []).append(trial)
         for trials in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE_SHOWN]:
-            self.line(
-                f"\n{counted(len(trials), 'trial')} failed: {error_of(trials[0], self._definition)}", "red", wrap=False
-            )
+            error = error_of(trials[0], self._definition)
+            self.line(f"\n{counted(len(trials), 'trial')} failed: {error}", "red", wrap=False)
             self.line(f"  besom logs {shown_path(self._folder.root)} {trials[0].id}", wrap=False)
 
-    def status(self, holder: Holder | None, jobs: Counter[str]) -> None:
-        state, running = self._state, [trial for trial in self._state.trials.values() if trial.state == "running"]
+    def status(self, holder: Holder | None, jobs: Mapping[str, Counter[str]]) -> None:
+        """Print how far the sweep is, what is running, and its winners and failures.
+
+        Args:
+            holder: The controller that is at work on it, if any.
+            jobs: For each backend that has jobs of the sweep, its title and the number of jobs in each state.
+        """
+        state = self._state
+        running = [trial for trial in state.trials.values() if trial.state == "running"]
         self.counts()
         if expected := expected_count(state):
             self.line(f"{finished_count(state):,} of {counted(expected, 'planned trial')} finished")
@@ -116,32 +153,40 @@ class Printer:
         elif not jobs:
             self.line("No controller is active" + ("; the next `besom run` collects these trials" if running else ""))
             log = self._folder.controller_log
-            if (last := tail(log, lines=1)).startswith("error: ") and log.stat().st_mtime > state.began:
-                self.line(f"The last one ended with an {last}", "red")
-        if jobs:
-            self.line("Slurm jobs: " + ", ".join(f"{count:,} {state.lower()}" for state, count in jobs.items()))
+            last_line = tail(log, lines=1)
+            if last_line.startswith("error: ") and log.stat().st_mtime > state.began:
+                self.line(f"The last one ended with an {last_line}", "red")
+        for title, counts in jobs.items():
+            self.line(f"{title} jobs: " + ", ".join(f"{count:,} {name.lower()}" for name, count in counts.items()))
         if running:
             self.line()
-            self._trials(running)
-        self.winners(most=10)
+            self._print_trials(running)
+        self.winners(limit=10)
         self.failures()
 
-    def _trials(self, trials: list[Trial]) -> None:
+    def _print_trials(self, trials: list[Trial]) -> None:
         self._console.print(trials_table(trials, self._definition, self._console.width, self._columns), crop=False)
 
-    def _table(
-        self, title: str, ranked: list[Ranked], most: int | None, command: str, places: Sequence[int] = ()
+    def _print_ranking(
+        self, title: str, ranked: list[Ranked], limit: int | None, command: str, places: Sequence[int] = ()
     ) -> None:
         if ranked:
             self.line(f"\n{title}", "bold")
-            width, best = self._console.width, self.study.best
-            table = ranking_table(ranked[:most], self._definition, width, self._columns, best, places)
+            table = ranking_table(
+                ranked[:limit],
+                self._definition,
+                self._console.width,
+                self._columns,
+                best=self.analysis.best,
+                places=places,
+            )
             self._console.print(table, crop=False)
-        if most and len(ranked) > most:
-            self.line(f"... and {len(ranked) - most:,} more, which `besom {command}` shows", "dim")
+        if limit and len(ranked) > limit:
+            self.line(f"... and {len(ranked) - limit:,} more, which `besom {command}` shows", "dim")
 
 
 def show_traceback(trial: Trial, state: SweepState, folder: SweepFolder) -> None:
+    """Print a failed trial's traceback, and where its log is, to standard error."""
     detail = trial.end.detail.rstrip() if trial.end else ""
     log = shown_path(folder.trial_dir(trial) / log_name(trial.launches))
     say(f"\n{trial.name} failed. Its log is {log}\n{detail or error_of(trial, state.definition)}\n")

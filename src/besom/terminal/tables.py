@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from itertools import count
 from typing import Any
 
@@ -21,9 +20,9 @@ from besom.state.events import Definition
 from besom.state.scoring import aggregate, scored_metrics
 from besom.state.trials import Configuration, Trial
 from besom.terminal.columns import Column, fitted
-from besom.terminal.text import short
+from besom.terminal.text import short_text
 
-STYLES = {
+STATE_STYLES = {
     "done": "green",
     "stopped": "dim",
     "diverged": "magenta",
@@ -31,19 +30,19 @@ STYLES = {
     "running": "cyan",
     "paused": "yellow",
 }
-TIED = "≈"
-_MOST_OTHER_METRICS = 4
+_TIED_MARK = "≈"
+_MAX_OTHER_METRICS = 4
 
 
 def _column(header: str, values: Sequence[Any], *, essential: bool = False) -> Column:
-    cells = ["" if value is MISSING else short(value) for value in values]
+    cells = ["" if value is MISSING else short_text(value) for value in values]
     one_of_each_type = {type(value): value for value in values}.values()
     numeric = all(is_number(value) or value is MISSING for value in one_of_each_type)
-    return Column(short(header), cells, essential=essential, numeric=numeric)
+    return Column(short_text(header), cells, essential=essential, numeric=numeric)
 
 
 def _headers(paths: Sequence[str]) -> dict[str, str]:
-    """The last part of each path, or as many parts as tell it from the others."""
+    """Return a header for each path: its last part, or as many parts as tell it from the others."""
     parts = {path: path.removesuffix("." + TYPE_KEY).split(".") for path in paths}
     headers: dict[str, str] = {}
     for length in range(1, max(map(len, parts.values()), default=0) + 1):
@@ -60,8 +59,12 @@ def _value_columns(
     metric: Callable[[int, str], Any],
     other_metrics: Sequence[str],
 ) -> list[Column]:
+    """Return the columns of the chosen names, or else of the varying parameters and `other_metrics`.
+
+    A name that is no parameter is a metric, whose value for a row comes from `metric(row, name)`.
+    """
     objectives = [objective.name for objective in definition.objectives]
-    wanted = chosen or _headers(definition.varying) | {name: name for name in other_metrics}
+    wanted = chosen or (_headers(definition.varying) | {name: name for name in other_metrics})
     columns = []
     for name, header in wanted.items():
         values = values_at(configurations, name)
@@ -71,8 +74,44 @@ def _value_columns(
     return columns
 
 
-def _number(value: float) -> Any:
+def _missing_if_nan(value: float) -> Any:
     return MISSING if math.isnan(value) else value
+
+
+class _AggregatedMetrics:
+    """The metrics of a table's configurations, from the step of each score and aggregated over the reps."""
+
+    def __init__(self, configurations: Sequence[Configuration], definition: Definition) -> None:
+        self._configurations = configurations
+        self._definition = definition
+        self._scored: dict[Trial, dict[str, Any]] = {}
+        self._shows_last: dict[str, bool] = {}
+
+    def shows_last(self, name: str) -> bool:
+        """Whether the whole column shows last values, since some trial has none from the step of its score."""
+        if name not in self._shows_last:
+            trials = (trial for each in self._configurations for trial in each.reps if trial.state != "failed")
+            is_missing = (name in trial.metrics and name not in self._scored_metrics(trial) for trial in trials)
+            self._shows_last[name] = self._definition.score == "best" and any(is_missing)
+        return self._shows_last[name]
+
+    def value(self, row: int, name: str) -> Any:
+        """Return one row's value of a metric, or MISSING."""
+        values = []
+        for trial in self._configurations[row].reps:
+            if trial.state == "failed":
+                continue
+            metrics = trial.metrics if self.shows_last(name) else self._scored_metrics(trial)
+            if name in metrics:
+                values.append(metrics[name])
+        if len(values) > 1 and all(is_number(value) and math.isfinite(value) for value in values):
+            return aggregate(values, self._definition.aggregate)
+        return values[0] if values else MISSING
+
+    def _scored_metrics(self, trial: Trial) -> dict[str, Any]:
+        if trial not in self._scored:
+            self._scored[trial] = scored_metrics(trial, self._definition)
+        return self._scored[trial]
 
 
 def ranking_table(
@@ -83,58 +122,52 @@ def ranking_table(
     best: Ranked | None = None,
     places: Sequence[int] = (),
 ) -> RenderableType:
-    """Given the best, it shows intervals, and marks those that cannot be told from it."""
-    configurations, scores = [each.configuration for each in ranked], [each.score for each in ranked]
+    """Return a table with a row for each configuration.
 
-    @cache
-    def scored(trial: Trial) -> dict[str, Any]:
-        return scored_metrics(trial, definition)
-
-    @cache
-    def is_late(name: str) -> bool:
-        """Whether a trial has no value of it from the step of its score. Then the whole column shows the last."""
-        trials = (trial for each in configurations for trial in each.reps if trial.state != "failed")
-        return definition.score == "best" and any(name in t.metrics and name not in scored(t) for t in trials)
-
-    def metric(row: int, name: str) -> Any:
-        reps = (t.metrics if is_late(name) else scored(t) for t in configurations[row].reps if t.state != "failed")
-        values = [metrics[name] for metrics in reps if name in metrics]
-        if len(values) > 1 and all(is_number(value) and math.isfinite(value) for value in values):
-            return aggregate(values, definition.aggregate)
-        return values[0] if values else MISSING
-
+    Args:
+        ranked: The configurations, in the order to show.
+        definition: The sweep.
+        width: The terminal's width.
+        chosen: The parameters and metrics to show, with their headers. If it is empty, those that vary are shown.
+        best: The sweep's best. With it, the table shows intervals, and marks the rows that cannot be told from it.
+        places: The rank of each row. By default they count from 1.
+    """
+    configurations = [each.configuration for each in ranked]
+    scores = [each.score for each in ranked]
+    metrics = _AggregatedMetrics(configurations, definition)
     reported = {name: None for each in configurations[:50] for trial in each.reps for name in trial.metrics}
-    others = [] if definition.objectives else list(reported)[:_MOST_OTHER_METRICS]
-    marks = [TIED if best and each is not best and is_tied(each, best, definition) else "" for each in ranked]
-    columns = [
-        Column("#", [f"{mark}{rank}" for rank, mark in zip(places or count(1), marks, strict=False)], essential=True)
-    ]
+    others = [] if definition.objectives else list(reported)[:_MAX_OTHER_METRICS]
+    marks = [_TIED_MARK if best and each is not best and is_tied(each, best, definition) else "" for each in ranked]
+    ranks = [f"{mark}{rank}" for rank, mark in zip(places or count(1), marks, strict=False)]
+    columns = [Column("#", ranks, essential=True)]
     for index, objective in enumerate(definition.objectives):
         header = chosen.get(objective.name, objective.name)
-        columns.append(_column(header, [_number(score.values[index]) for score in scores], essential=True))
+        columns.append(_column(header, [_missing_if_nan(score.values[index]) for score in scores], essential=True))
         spreads = [score.spreads[index] for score in scores]
         columns.append(Column("± sd", ["" if math.isnan(each) else f"{each:.2g}" for each in spreads], essential=True))
     if any(len(each.reps) > 1 for each in configurations):
         columns.append(_column("n", [score.n for score in scores], essential=True))
-    marked = {name: f"{header} (last)" if is_late(name) else header for name, header in chosen.items()}
-    columns += _value_columns(configurations, definition, marked, metric, others)
+    headers = {name: f"{header} (last)" if metrics.shows_last(name) else header for name, header in chosen.items()}
+    columns += _value_columns(configurations, definition, headers, metrics.value, others)
     if best and len(definition.objectives) == 1:
         bounds = [interval(score.values[0], score.spreads[0], score.n, definition.aggregate) for score in scores]
         columns.append(Column("95% interval", list(map(show_interval, bounds)), spare=True))
     notes = [STANDING_NOTES[score.standing] for score in scores]
     columns.append(Column("state", notes, essential=True, numeric=False))
-    table = fitted(columns, width, [STYLES.get(note, "") for note in notes])
-    return Group(table, Text(f"{TIED} cannot be told from the best", "dim")) if any(marks) else table
+    table = fitted(columns, width, [STATE_STYLES.get(note, "") for note in notes])
+    return Group(table, Text(f"{_TIED_MARK} cannot be told from the best", "dim")) if any(marks) else table
 
 
 def trials_table(
     trials: Sequence[Trial], definition: Definition, width: int, chosen: Mapping[str, str]
 ) -> RenderableType:
+    """Return a table with a row for each trial and its latest metrics. The arguments are as for `ranking_table`."""
+
     def metric(row: int, name: str) -> Any:
         return trials[row].metrics.get(name, MISSING)
 
     reported = {name: None for trial in trials for name in trial.metrics}
-    others = [] if definition.objectives else list(reported)[:_MOST_OTHER_METRICS]
+    others = [] if definition.objectives else list(reported)[:_MAX_OTHER_METRICS]
     columns = [
         Column("trial", [trial.id for trial in trials], essential=True, numeric=False),
         Column("state", [trial.state for trial in trials], essential=True, numeric=False),
@@ -146,4 +179,4 @@ def trials_table(
     if any(len(trial.configuration.trials) > 1 for trial in trials):
         columns.append(_column("rep", [trial.rep for trial in trials]))
     columns += _value_columns([trial.configuration for trial in trials], definition, chosen, metric, others)
-    return fitted(columns, width, [STYLES.get(trial.state, "") for trial in trials])
+    return fitted(columns, width, [STATE_STYLES.get(trial.state, "") for trial in trials])

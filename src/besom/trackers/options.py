@@ -85,7 +85,8 @@ def track_model() -> type[Track]:
     """Return the model of the whole [track] table, in which each tracker is true, false or a table of its keys."""
     fields: dict[str, Any] = {}
     for name, plugin in TRACKERS.items():
-        annotation = Annotated[plugin.options_model() | None, BeforeValidator(_switch_as_table), _OrBoolean()]
+        table = plugin.options_model() | None
+        annotation: Any = Annotated[table, BeforeValidator(_switch_as_table), _OrBoolean()]
         fields[name] = (annotation, Field(default=None, description=plugin.summary))
     return create_model("Track", __base__=Track, **fields)
 
