@@ -89,7 +89,7 @@ class Axis:
     def from_unit(self, unit: float) -> float:
         """Return the number at a place on a numeric scale. The place may lie outside 0 to 1."""
         if self.log:
-            return self.low * (self.high / self.low) ** unit
+            return float(self.low * (self.high / self.low) ** unit)
         return self.low + unit * (self.high - self.low)
 
 

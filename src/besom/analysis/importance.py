@@ -99,7 +99,8 @@ def _clip_outliers(losses: Floats) -> Floats:
     low, high = np.quantile(losses, [0, 0.9], method="lower")
     if high > low:
         is_inlier = losses / _OUTLIER_SPANS - high / _OUTLIER_SPANS <= high - low
-        return np.minimum(losses, losses[is_inlier].max())
+        clipped: Floats = np.minimum(losses, losses[is_inlier].max())
+        return clipped
     return losses
 
 

@@ -130,9 +130,8 @@ def _prepare(
     problems = Problems()
     warnings: list[str] = []
     settings, dropped = read_settings(source.table, problems)
-    if "name" in dropped:
-        folder = SweepFolder(".")
-    else:
+    folder = SweepFolder(".")
+    if "name" not in dropped:
         folder = SweepFolder(source.folder() if dir is None else dir)
     settings = source.format.complete(settings, source.default_name)
 

@@ -40,7 +40,7 @@ def one_of(name: str, value: object, *options: object) -> None:
 
 
 def numbers(name: str, value: object) -> Array:
-    """Return the argument as an array: float32 if it is that or narrower, else float64. It is copied only if need be."""
+    """Return it as an array: float32 if it is that or narrower, else float64. It is copied only if needed."""
     try:
         array = to_numpy(value)
     except ValueError:

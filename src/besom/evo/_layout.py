@@ -19,7 +19,7 @@ class Layout:
     """A layout converts between a nested tree of weights and one vector.
 
     A tree is made of dicts, lists, tuples, dataclasses and JAX pytrees, with arrays of numpy, torch or JAX. Its
-    floating-point leaves are the weights, in the sorted order of their keys. Other leaves are carried along as they are.
+    floating-point leaves are the weights, in the sorted order of their keys. Other leaves are carried along.
 
     Args:
         tree: The tree whose structure is recorded. For a torch module, pass its `state_dict()`.

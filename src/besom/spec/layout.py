@@ -122,7 +122,7 @@ def read_cells(
 def _blanked(layout: Layout, paths: set[str], seed_path: str | None) -> Layout:
     """The layout, with blanks in place of the parameters at these paths."""
 
-    def blank(member: Member) -> dict[str, Parameter]:
+    def blank(member: Member) -> Member:
         return {
             path: Parameter((Setting(parameter.settings[0].key),)) if path in paths else parameter
             for path, parameter in member.items()
