@@ -122,12 +122,12 @@ def read_cells(
 def _blanked(layout: Layout, paths: set[str], seed_path: str | None) -> Layout:
     """The layout, with blanks in place of the parameters at these paths."""
 
-    def blank(member: Member) -> Member:
+    def blank(member: Member) -> dict[str, Parameter]:
         return {
             path: Parameter((Setting(parameter.settings[0].key),)) if path in paths else parameter
             for path, parameter in member.items()
             if not (path == seed_path and path in paths)
         }
 
-    axes = {axis: [blank(member) for member in members] for axis, members in layout.axes.items()}
+    axes: dict[str, list[Member]] = {axis: [blank(member) for member in members] for axis, members in layout.axes.items()}
     return Layout(blank(layout.params), axes, layout.overrides) if paths else layout
