@@ -98,9 +98,9 @@ class SimulatedExecutor:
         self._watched[trial] = self._by_file[file]
         self._watched[trial].seen = records_seen
 
-    def order(self, trial: str, order: ControlMessage) -> None:
+    def send_control(self, trial: str, message: ControlMessage) -> None:
         attempt = self._watched[trial]
-        attempt.order = order
+        attempt.order = message
         if attempt.wakes == math.inf and not attempt.outcome:
             self._wake_at(attempt, self.now())
 

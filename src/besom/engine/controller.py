@@ -321,7 +321,7 @@ class Controller:
                 order = self._order_for(trial)
                 if order != self._running[trial]:
                     self._running[trial] = order
-                    self._executor.order(trial.id, replace(order, epoch=self._writer.epoch))
+                    self._executor.send_control(trial.id, replace(order, epoch=self._writer.epoch))
         for path in dropped:
             remove_checkpoint(self._folder.root, path)
         events, self._events = self._events, []

@@ -52,7 +52,7 @@ class Executor(Protocol):
     def forgo(self, trial: str) -> None:
         """Keep a trial whose last result said `again` from going on."""
 
-    def order(self, trial: str, message: ControlMessage) -> None:
+    def send_control(self, trial: str, message: ControlMessage) -> None:
         """Tell an attempt to run on, pause or stop."""
 
     def poll(self, seconds: float) -> list[PollResult]:

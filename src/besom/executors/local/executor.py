@@ -95,11 +95,11 @@ class LocalExecutor(FileExecutor):
         if slot := next(iter(sharing or free), None):
             _place(attempt, slot)
 
-    def order(self, trial: str, order: ControlMessage) -> None:
+    def send_control(self, trial: str, message: ControlMessage) -> None:
         attempt = self._attempts[trial]
-        if order.action != "run" and _call_off(attempt):
+        if message.action != "run" and _call_off(attempt):
             return
-        send_control(attempt.reader.path, order)
+        send_control(attempt.reader.path, message)
         if attempt.job and attempt.slot and attempt.slot.supervisor:
             attempt.slot.supervisor.send(Wakeup())
 

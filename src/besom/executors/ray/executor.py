@@ -65,11 +65,11 @@ class RayExecutor(FileExecutor):
         forbid(file)
         self._attempts[trial] = _Attempt(AttemptReader(file, records_seen))
 
-    def order(self, trial: str, order: ControlMessage) -> None:
+    def send_control(self, trial: str, message: ControlMessage) -> None:
         attempt = self._attempts[trial]
-        send_control(attempt.reader.path, order)
+        send_control(attempt.reader.path, message)
         with self._changed:
-            if order.action != "run" and attempt in self._waiting:
+            if message.action != "run" and attempt in self._waiting:
                 self._waiting.remove(attempt)
                 forbid(attempt.reader.path)
                 attempt.job = None

@@ -110,10 +110,10 @@ class SlurmExecutor(FileExecutor):
         else:
             send_control(file, ControlMessage("pause", within=0))
 
-    def order(self, trial: str, order: ControlMessage) -> None:
+    def send_control(self, trial: str, message: ControlMessage) -> None:
         attempt = self._attempts[trial]
-        if order.action == "run" or not self._take_back(attempt):
-            send_control(attempt.reader.path, order)
+        if message.action == "run" or not self._take_back(attempt):
+            send_control(attempt.reader.path, message)
         self._stirred = time.monotonic()
 
     def withdraw(self) -> None:

@@ -1,1 +1,0 @@
-/tmp/besom-queued-00000000/sweeps/grid/slurm/20261226-123443-e4e1a2/000/0/2_submission.sh

@@ -1,1 +1,0 @@
-/tmp/besom-queued-00000000/sweeps/search/slurm/20261226-123444-7783f8/000/controller/5_submission.sh

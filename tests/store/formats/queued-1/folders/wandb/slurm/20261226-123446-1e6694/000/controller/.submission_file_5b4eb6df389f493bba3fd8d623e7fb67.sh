@@ -1,1 +1,0 @@
-/tmp/besom-queued-00000000/sweeps/wandb/slurm/20261226-123446-1e6694/000/controller/8_submission.sh
