@@ -1,32 +1,44 @@
-"""Which checkpoints are no longer needed."""
+"""Applying the rule for keeping checkpoints to a sweep, whose clones may still need those of their parents."""
 
 from __future__ import annotations
 
 from besom.state.events import Checkpoint
+from besom.state.retention import surplus_checkpoints
 from besom.state.scoring import scored_checkpoint
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 
+_ENDED_FOR_GOOD = ("done", "stopped")
+
 
 class Retention:
+    """Finds the checkpoints that the controller may delete.
+
+    Args:
+        state: The sweep.
+        keep: How many checkpoints each trial keeps.
+    """
+
     def __init__(self, state: SweepState, keep: int) -> None:
-        self._state, self._keep = state, keep
-        self._heirs = {trial: None for trial in state.trials.values() if trial.origin}
+        self._state = state
+        self._keep = keep
+        self._clones = [trial for trial in state.trials.values() if trial.origin]
 
     def add(self, trial: Trial) -> None:
+        """Take note of a new trial, which may start from another's checkpoint."""
         if trial.origin:
-            self._heirs[trial] = None
+            self._clones.append(trial)
 
     def surplus(self, trial: Trial) -> list[Checkpoint]:
-        """All but `keep`: the one that earned the score, then the newest. One to resume from is kept besides."""
+        """Return the checkpoints of a trial that neither it nor a clone needs."""
         if len(trial.checkpoints) <= self._keep:
             return []
-        over = trial.status in ("done", "stopped")
-        scored = scored_checkpoint(trial, self._state.definition)
-        kept = set(list(dict.fromkeys([*filter(None, [scored]), *reversed(trial.checkpoints)]))[: self._keep])
-        kept.update(() if over else trial.checkpoints[-1:])
-        self._heirs = {
-            heir: None for heir in self._heirs if not heir.checkpoints and heir.state not in ("done", "stopped")
-        }
-        kept.update(heir.origin for heir in self._heirs if heir.origin)
-        return [checkpoint for checkpoint in trial.checkpoints if checkpoint not in kept]
+        surplus = surplus_checkpoints(
+            trial.checkpoints,
+            keep=self._keep,
+            scored=scored_checkpoint(trial, self._state.definition),
+            may_resume=trial.status not in _ENDED_FOR_GOOD,
+        )
+        self._clones = [clone for clone in self._clones if not clone.checkpoints and clone.state not in _ENDED_FOR_GOOD]
+        origins = {clone.origin for clone in self._clones}
+        return [checkpoint for checkpoint in surplus if checkpoint not in origins]

@@ -8,8 +8,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from besom.common.errors import brief, nearest
-from besom.state.attempts import Objective, reached
+from besom.state.attempts import Objective
 from besom.state.events import Checkpoint, Definition
+from besom.state.retention import checkpoint_at
 from besom.state.trials import UNFINISHED, Configuration, State, Trial
 
 
@@ -84,10 +85,7 @@ def scored_checkpoint(trial: Trial, definition: Definition) -> Checkpoint | None
     if curve is None:
         return trial.checkpoints[-1]
     step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
-    matching = (
-        saved for saved in reversed(trial.checkpoints) if reached(saved.step, step) and reached(step, saved.step)
-    )
-    return next(matching, None)
+    return checkpoint_at(trial.checkpoints, step)
 
 
 class Standing(IntEnum):

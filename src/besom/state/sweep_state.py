@@ -8,6 +8,7 @@ from typing import assert_never
 
 from besom.state import events as e
 from besom.state.attempts import passed, reached
+from besom.state.endings import is_failure
 from besom.state.scoring import state_of
 from besom.state.trials import Configuration, Curve, Trial
 
@@ -174,7 +175,7 @@ class SweepState:
         if event.cause != "finished":
             trial.attempts -= event.cause == "unstarted" and not trial.waiting
             trial.preemptions += event.cause == "preempted"
-            trial.errors += event.cause in ("error", "timeout", "memory", "killed")
+            trial.errors += is_failure(event.cause)
             trial.kills += event.cause == "killed"
             trial.losses += event.cause == "lost"
         if event.cause not in ("unstarted", "lost") and not trial.waiting:

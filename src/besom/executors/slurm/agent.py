@@ -19,7 +19,8 @@ from msgspec.structs import replace
 from besom.executors.machine import trial_environment
 from besom.executors.node_runner import NodeRunner
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.requeue import WARNED, CheckpointCleaner, conclude, due_attempt
+from besom.executors.slurm.checkpoint_cleaner import CheckpointCleaner
+from besom.executors.slurm.requeue import JOB_WARNED, close_attempt, due_attempt
 from besom.executors.snapshot import SOURCE_SUFFIXES
 from besom.runner.descendants import kill_orphans
 from besom.runner.loading import in_copy
@@ -147,8 +148,9 @@ class Agent:
         cause = reader.outcome.cause if reader.outcome else "lost"
         patience = 0.0 if cause == "finished" and not job.command else _LATE_SIGNAL_SECONDS.get(cause, 1.0)
         if cleaner:
-            cleaner.prune()
-        return conclude(job, self._setting, WARNED if self._is_warned(patience) else "", self._node_runner.log_tail())
+            cleaner.clean()
+        eviction = JOB_WARNED if self._is_warned(patience) else ""
+        return close_attempt(job, self._setting, eviction, self._node_runner.log_tail())
 
     def _copied(self, copy: tuple[str, str], name: str) -> str:
         path = os.path.normpath(os.path.join(self._setting.cwd, name))
@@ -168,7 +170,7 @@ class Agent:
             if self._sleep(0):
                 self._node_runner.nudge()
             if cleaner:
-                cleaner.prune()
+                cleaner.clean()
 
     def _is_warned(self, patience: float = 0.0) -> bool:
         return self._sleep(0) or self._notice.exists() or self._sleep(patience)

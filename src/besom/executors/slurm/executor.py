@@ -15,7 +15,7 @@ from besom.common.errors import BesomError
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.protocol import PollResult
 from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.requeue import STRUCK, job_id
+from besom.executors.slurm.requeue import JOB_KILLED, job_id
 from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.submitter import Submitter
 from besom.state.attempts import ControlMessage, Job, Outcome
@@ -273,7 +273,7 @@ class SlurmExecutor(FileExecutor):
         news = final_result(trial, reader, records)
         if reader.outcome is None:
             requeued = attempt.holder in self._queue and self._queue[attempt.holder].state == "PENDING"
-            outcome = Outcome(time.time(), "preempted", STRUCK) if requeued else self._why_vanished(attempt)
+            outcome = Outcome(time.time(), "preempted", JOB_KILLED) if requeued else self._why_vanished(attempt)
             news = news._replace(outcome=outcome, again=requeued)
         if news.again or reader.again:
             self._going_on[trial] = attempt

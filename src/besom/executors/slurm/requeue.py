@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
-import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -14,79 +12,102 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from besom.executors.slurm.checkpoint_cleaner import best_report
 from besom.executors.slurm.job_files import RunSettings
 from besom.state.attempts import SOME_CHECKPOINT, Closed, CorrectedOutcome, Job, Outcome, Report, Saved, reached
+from besom.state.endings import evicted_outcome, goes_on
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter, next_file, read_notice
 from besom.store.checkpoints import FOLDER, damage
 
 Records = Sequence[Report | Saved]
 
-WARNED = "its job was preempted, or reached its time limit"
-STRUCK = "its job was killed, or its node failed"
+# Why an allocation ended, with a warning and without one.
+JOB_WARNED = "its job was preempted, or reached its time limit"
+JOB_KILLED = "its job was killed, or its node failed"
+
 _OPTION = re.compile(r"--?[A-Za-z][\w.\-]*")
 _ASSIGNED_CHECKPOINT = re.compile(r"[\w.+~\-/@]+=" + SOME_CHECKPOINT)
 
 
-def conclude(job: Job, setting: RunSettings, eviction: str = "", detail: str = "") -> bool:
-    """Write the last word on an attempt of which no process is left. Returns whether the trial goes on unasked."""
+def close_attempt(job: Job, settings: RunSettings, eviction: str = "", detail: str = "") -> bool:
+    """Write the last records of an attempt of which no process is left.
+
+    Args:
+        job: The attempt.
+        settings: Those of its run.
+        eviction: Why its allocation is ending, if it is.
+        detail: What to record if the attempt has no outcome.
+
+    Returns:
+        Whether the trial's next attempt is to begin without a controller.
+    """
     reader = AttemptReader(job.file)
     records = reader.read()
     outcome = reader.outcome or Outcome(time.time(), "lost", detail=detail)
-    wanted = ControlReader(job).given().action == "run"
+    is_wanted = ControlReader(job).given().action == "run"
     if eviction and not _has_finished(job, outcome, records):
-        if not wanted:
-            outcome = Outcome(outcome.time, "obeyed")
-        elif job.preemptions < setting.max_requeues:
-            outcome = Outcome(outcome.time, "preempted", eviction)
-        else:
-            remedy = "raise slurm.time or slurm.max_requeues, and save checkpoints"
-            outcome = Outcome(outcome.time, "timeout", f"{eviction}, after {job.preemptions} requeues; {remedy}")
-    retry = not eviction and job.retries > 0 and outcome.cause in ("error", "timeout", "memory", "killed")
-    again = outcome.cause == "preempted" or (retry and wanted)
+        outcome = evicted_outcome(
+            time=outcome.time,
+            reason=eviction,
+            is_wanted=is_wanted,
+            requeues=job.preemptions,
+            max_requeues=settings.max_requeues,
+        )
+    again = is_wanted and goes_on(outcome.cause, retries_left=0 if eviction else job.retries)
+    corrections = [CorrectedOutcome(outcome)] if outcome != reader.outcome else []
     with closing(RecordWriter(job.file)) as writer:
-        writer.write(*([CorrectedOutcome(outcome)] if outcome != reader.outcome else []), Closed(again))
+        writer.write(*corrections, Closed(again))
     return again
 
 
 def _has_finished(job: Job, outcome: Outcome, records: Records) -> bool:
     """A program that catches SIGTERM may exit with 0 in the middle of its work."""
     notice = read_notice(job.notice)
-    doubtful = bool(job.command) and notice is not None and notice.terminated
-    at_the_end = any(reached(record.step, job.max_step) for record in records)
-    return outcome.cause == "finished" and (at_the_end or not doubtful)
+    is_doubtful = bool(job.command) and notice is not None and notice.terminated
+    is_at_the_end = any(reached(record.step, job.max_step) for record in records)
+    return outcome.cause == "finished" and (is_at_the_end or not is_doubtful)
 
 
-def due_attempt(job: Job, setting: RunSettings, own_id: str) -> Job | None:
-    """The ticket's attempt or, if that was cut short, the first after it that has not begun."""
+def due_attempt(job: Job, settings: RunSettings, own_id: str) -> Job | None:
+    """Return the attempt that a Slurm job is to run now, if any.
+
+    Args:
+        job: The attempt that was submitted. If it was cut short, the first after it that has not begun is due.
+        settings: Those of its run.
+        own_id: The id of the Slurm job that asks.
+    """
     while os.path.exists(job.file):
         reader = AttemptReader(job.file)
         records = reader.read()
         if not reader.closed and reader.claim and job_id(reader.claim.job.allocation) == own_id:
-            conclude(reader.claim.job, setting, STRUCK)  # it was this job's, in an earlier life
+            close_attempt(reader.claim.job, settings, JOB_KILLED)  # it was this job's, before it was requeued
             reader.read()
         if not (reader.again and reader.outcome):
             return None
-        job = _successor(job, reader.outcome, records)
+        job = _next_attempt(job, reader.outcome, records)
     return _from_whole_checkpoint(job)
 
 
 def job_id(allocation: str) -> str:
+    """Return the id of the Slurm job in the name of an allocation, which also counts its restarts."""
     return allocation.partition(".")[0]
 
 
-def _successor(job: Job, outcome: Outcome, records: Records) -> Job:
-    job = replace(job, attempt=job.attempt + 1, file=next_file(job.file), until=ControlReader(job).given().until)
+def _next_attempt(job: Job, outcome: Outcome, records: Records) -> Job:
+    until = ControlReader(job).given().until
+    job = replace(job, attempt=job.attempt + 1, file=next_file(job.file), until=until)
     if outcome.cause == "preempted":
         job.preemptions += 1
     else:
         job.retries -= 1
-    if saved := [record for record in records if isinstance(record, Saved)]:
-        _resume(job, saved[-1])
-        job.best_loss = _best(job, records[: records.index(saved[-1])])[0]
+    saved = [record for record in records if isinstance(record, Saved)]
+    if saved:
+        _resume_from(job, saved[-1])
+        job.best_loss, _ = best_report(job, records[: records.index(saved[-1])])
     return job
 
 
-def _resume(job: Job, saved: Saved) -> None:
+def _resume_from(job: Job, saved: Saved) -> None:
     job.checkpoint = f"{job.dir}/{FOLDER}/{saved.name}"
     job.step = saved.step
     if job.resume_command:
@@ -98,15 +119,16 @@ def _from_whole_checkpoint(job: Job) -> Job:
     if job.checkpoint is None:
         return job
     chosen = Path(job.checkpoint)
-    history = _saved_before(job)  # searched on from the broken one
+    history = _saved_before(job)  # the loop below goes on from the broken one
     record = next((saved for saved in history if Path(job.dir, FOLDER, saved.name) == chosen), None)
-    if record is None or not (fault := damage(chosen, record)):  # a parent's is the controller's to check
+    fault = damage(chosen, record) if record else ""  # a parent's is the controller's to check
+    if record is None or not fault:
         return job
     print(f"besom warning: the broken checkpoint {chosen} is passed over ({fault})", file=sys.stderr)
     job = replace(job, best_loss=None)
     for saved in history:
         if saved.step <= record.step and not damage(Path(job.dir, FOLDER, saved.name), saved):
-            _resume(job, saved)
+            _resume_from(job, saved)
             return job
     command = _without_checkpoint(job.resume_command) if job.resume_command else job.command
     return replace(job, checkpoint=None, step=None, command=command)
@@ -130,35 +152,3 @@ def _without_checkpoint(command: list[str]) -> list[str]:
         elif not _ASSIGNED_CHECKPOINT.fullmatch(word):
             words.append(word.replace(SOME_CHECKPOINT, "null"))
     return words
-
-
-def _best(job: Job, records: Records) -> tuple[float | None, float | None]:
-    """The best loss so far, if that is what counts; and its step, if it is among these records."""
-    best, step = job.best_loss, None
-    for record in records if job.save_best else ():
-        value = record.metrics.get(job.objectives[0].name) if isinstance(record, Report) else None
-        if isinstance(value, int | float) and math.isfinite(value):
-            loss = job.objectives[0].loss(value)
-            if best is None or loss < best:
-                best, step = loss, record.step
-    return best, step
-
-
-class CheckpointCleaner:
-    """Bounds an attempt's checkpoints. It keeps all that a controller would, and leaves the rest of that to one."""
-
-    def __init__(self, job: Job, keep: int) -> None:
-        self._job, self._keep, self._reader = replace(job), keep, AttemptReader(job.file)
-        self._best_step: float | None = None
-        inherited = job.checkpoint and not job.save_best
-        self._saved = [Saved(job.step or 0, os.path.basename(job.checkpoint or ""))] if inherited else []
-
-    def prune(self) -> None:
-        records = self._reader.read()
-        self._job.best_loss, step = _best(self._job, records)
-        self._best_step = self._best_step if step is None else step
-        self._saved += [record for record in records if isinstance(record, Saved)]
-        for saved in self._saved[: -self._keep]:
-            if saved.step != self._best_step:
-                self._saved.remove(saved)
-                shutil.rmtree(Path(self._job.dir, FOLDER, saved.name), ignore_errors=True)
