@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
 
-.PHONY: demo test test-frameworks test-clusters test-wheel faults fuzz lint bench
+.PHONY: demo docs generate test test-frameworks test-clusters test-wheel faults fuzz lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
@@ -37,6 +37,12 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict --quiet
+
+generate: $(VENV)/.test
+	$(BIN)/python scripts/generate.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py

@@ -89,16 +89,15 @@ def command(project):
 
 
 def key(project):
-    """By the schema, which another test holds to the models."""
+    """By the schema, which is generated from the models."""
     definitions = json.loads(schema_text())["definitions"]
 
     def keys(schema, prefix):
         for name, own in schema.get("properties", {}).items():
-            inner = definitions[own["allOf"][0]["$ref"].rpartition("/")[2]] if "allOf" in own else own
             yield prefix + name + (f" = {json.dumps(own['default'])}" if "default" in own else "")
-            words = [word for part in inner.get("anyOf", [inner]) for word in part.get("enum", [])]
+            words = [word for part in own.get("anyOf", [own]) for word in part.get("enum", [])]
             yield from (f"{prefix}{name} may be {word}" for word in words)
-            yield from keys(inner, f"{prefix}{name}.")
+            yield from keys(own, f"{prefix}{name}.")
 
     return [*keys(definitions["sweep"], ""), *keys(definitions["parameter"], "params.NAME.")]
 

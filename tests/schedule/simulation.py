@@ -14,11 +14,11 @@ from besom.binding.shapes import Shape
 from besom.common.errors import Problems
 from besom.engine.controller import Controller, RunOutcome
 from besom.executors.protocol import PollResult
+from besom.spec.program import Program
 from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
-from besom.spec.targets import Program
 from besom.state import events as e
 from besom.state.attempts import Cause, ControlMessage, Job, Outcome, Report, Saved, reached
 from besom.state.sweep_state import SweepState

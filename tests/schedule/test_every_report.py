@@ -167,6 +167,6 @@ def train(config):
 
 
 def test_a_real_trial_that_counts_from_zero_leaves_the_checkpoint_of_its_last_step(tmp_path):
-    results = besom.Sweep(train, params={"x": [0, 4]}, minimize="loss", schedule=ENOUGH, dir=tmp_path / "sweep").run()
+    results = besom.Sweep(train, params={"x": [0, 4]}, minimize="loss", schedule=ENOUGH).run(dir=tmp_path / "sweep")
     assert [(trial.state, trial.step) for trial in results.trials] == [("done", 0), ("done", 4)]
     assert [Path(trial.checkpoint, "at").read_text() for trial in results.trials] == ["0", "4"]

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from besom.api.keys import OptimizerKeys
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, suggest
 from besom.common.garbage import uncollected
@@ -20,11 +21,12 @@ from besom.engine.planner import Planner
 from besom.engine.preflight import check_configurations
 from besom.runner.metrics import checked_step, plain_metrics
 from besom.spec.foreign_keys import remedy_for_key
+from besom.spec.program import Program
 from besom.spec.resolve import resolve
-from besom.spec.settings import read_settings
+from besom.spec.settings import OPTIMIZER_KEYS, read_settings
 from besom.spec.source import Source
-from besom.spec.targets import Program
-from besom.state import events as e
+from besom.spec.sweep import Spec
+from besom.state import events
 from besom.state.attempts import Cause, Outcome, reached
 from besom.state.endings import ended_event
 from besom.state.sweep_state import SweepState
@@ -34,15 +36,20 @@ from besom.store.folder import SweepFolder
 if TYPE_CHECKING:
     from besom.api.results import Results
 
-_KEYS = (
-    *("minimize", "maximize", "search", "schedule", "seed", "samples", "budget", "stop_at", "axes", "where", "base"),
-    *("reps", "aggregate", "score", "seed_param", "paired_seeds", "confirm"),
-)
-
 
 @dataclass(frozen=True)
 class Job:
-    """Train `params` from step `start` to step `until`. A job with a `start` above 0 continues earlier work."""
+    """A stretch of training that an Optimizer asks for.
+
+    Attributes:
+        trial: The trial's id. Keep its state under this, since a later job may continue it.
+        params: The values to train with, by dotted path.
+        start: The step to go on from. Above 0, the job continues earlier work.
+        until: The step to train to. Without a schedule it is None, which means to the end.
+        rep: Which of the configuration's reps this is, counted from 0.
+        seed: The seed to train with.
+        parent: The trial whose state to begin from, if this one has none of its own yet.
+    """
 
     trial: str
     params: dict[str, Any]
@@ -50,97 +57,157 @@ class Job:
     until: float | None
     rep: int
     seed: int
-    parent: str | None  # whose state to begin from, if this trial has none of its own yet
-
-
-def _replayed(events: list[e.Event], count: int) -> SweepState:
-    state = SweepState()
-    with uncollected():
-        for event in events[:count]:
-            state.apply(event)
-    return state
+    parent: str | None
 
 
 class Optimizer:
-    """Takes `params` and the keys of a sweep file that say what to search. Nothing is written to disk."""
+    """besom's searchers and schedules, for those who run their trials themselves. Nothing is written to disk.
 
-    def __init__(self, params: Mapping[str, Any], **keys: Any) -> None:
-        problems = Problems()
-        for key in keys.keys() - set(_KEYS):
-            problems.add(key, f"an Optimizer has no such key; {remedy_for_key(key) or suggest(key, _KEYS)}")
-        problems.raise_any()
-        source = Source.from_python(None, {"params": params, **keys}, {})
-        settings, dropped = read_settings(source.table, problems)
-        spec = resolve(source, settings, dropped, Program(), Shape(), problems)
-        load_custom_searcher(spec, problems)
-        if settings.time_budget:
-            problems.add("budget.time", "an Optimizer keeps no time; stop asking when yours is up")
-        check_configurations(spec, SweepFolder("."), None, problems)
-        problems.raise_any()
-        for warning in spec.warnings:
+    Args:
+        params: The parameters, as in a sweep.
+        **keys: The keys of a sweep file that say what to search, such as `minimize`, `search` and `schedule`.
+
+    Raises:
+        InputError: A key is unknown, or has a value that cannot be used.
+
+    Example:
+        ```python
+        optimizer = besom.Optimizer({"x": besom.uniform(-1, 1)}, minimize="loss", samples=20)
+        while job := optimizer.ask():
+            optimizer.tell(job, loss=job.params["x"] ** 2)
+        print(optimizer.results.best.params)
+        ```
+    """
+
+    def __init__(self, params: Mapping[str, Any], **keys: Unpack[OptimizerKeys]) -> None:
+        self._spec = _read_spec(params, keys)
+        for warning in self._spec.warnings:
             warnings.warn(warning, stacklevel=2)
-        self._spec, self._state = spec, SweepState()
-        self._events: list[e.Event] = []
-        self._planner = Planner(spec, self._state, self._events.append)
+        self._state = SweepState()
+        self._events: list[events.Event] = []
+        self._open_jobs: dict[str, Job] = {}
+        self._planner = Planner(self._spec, self._state, self._events.append)
         self._planner.begin(time.time())
-        self._out: dict[str, Job] = {}
 
     def ask(self) -> Job | None:
-        """The next job. None if there is none: for good, once every job has been told."""
-        planner = self._planner
-        run_coroutine(planner.deliberate(work_wanted=True))
-        if (trial := planner.pop_ready()) is None:
+        """Ask for work. Several jobs may be out at once.
+
+        Returns:
+            The next job, or None if there is none now. That is final once every job has been told.
+        """
+        run_coroutine(self._planner.deliberate(work_wanted=True))
+        trial = self._planner.pop_ready()
+        if trial is None:
             return None
-        checkpoint, schedule = trial.resume_from, self._spec.settings.schedule
-        planner.record(e.Launched(trial.id, time.time(), checkpoint))
-        until = tidy(trial.configuration.until or schedule.max_step or 0) if schedule else None
-        params = self._spec.flat_values(planner.params_for(trial))
+        checkpoint = trial.resume_from
+        self._planner.record(events.Launched(trial.id, time.time(), checkpoint))
         start = checkpoint.step if checkpoint else 0
-        job = self._out[trial.id] = Job(trial.id, params, start, until, trial.rep, trial.seed, trial.parent)
+        schedule = self._spec.settings.schedule
+        job = Job(
+            trial=trial.id,
+            params=self._spec.flat_values(self._planner.params_for(trial)),
+            start=start,
+            until=schedule.end_of_job(start, trial.configuration.until) if schedule else None,
+            rep=trial.rep,
+            seed=trial.seed,
+            parent=trial.parent,
+        )
+        self._open_jobs[trial.id] = job
         return job
 
     def tell(
         self, job: Job, metrics: Mapping[str, Any] | None = None, /, *, step: float | None = None, **more: Any
     ) -> None:
-        """The job's result. None or NaN says that it failed. With a `step` before `job.until`, the job stays out."""
-        if not isinstance(job, Job) or self._out.get(job.trial) != job:
+        """Give a job's result.
+
+        Args:
+            job: What `ask` returned.
+            metrics: The metrics by name, among them every objective. None or NaN as an objective says that it failed.
+            step: The step that they were measured at, by default `job.until`. After an earlier step the job stays out.
+            **more: Further metrics, as keywords.
+
+        Raises:
+            InputError: The job has been told already, or an objective is missing.
+        """
+        if not isinstance(job, Job) or self._open_jobs.get(job.trial) != job:
             raise InputError("this job has been told already, or is not from this optimizer; tell each job once")
-        if metrics is not None and not isinstance(metrics, Mapping):
-            raise InputError(f"metrics need names, as in tell(job, loss={metrics!r})")
-        told = {**(metrics or {}), **more}
-        if (inner := told.pop("step", None)) is not None:
-            if step is not None and step != inner:
-                raise InputError(f"the step is given twice, as {inner!r} and as {step!r}; give it once")
-            step = inner
-        values = plain_metrics(told, lambda message: warnings.warn(message, stacklevel=5))
-        step = job.until if step is None else checked_step(step)
-        for objective in self._spec.objectives:
-            if not isinstance(values.get(objective.name, ""), int | float | None):
-                remedy = f"it has {', '.join(map(repr, values))}" if values else "give None if the job failed"
-                raise InputError(f"tell needs a number for the objective {objective.name!r}; {remedy}")
+        step, values = self._read_report(metrics, step, more)
+        if step is None:
+            step = job.until
         trial = self._state.trials[job.trial]
-        self._planner.record(e.Reported(trial.id, time.time(), step, values, saves=True))
+        self._planner.record(events.Reported(trial.id, time.time(), step, values, saves=True))
         if job.until is None or reached(step, self._spec.settings.max_step):
             self._end(trial, "finished")
-        elif reached(step, job.until):
-            assert step is not None
-            for old in trial.checkpoints:
-                self._planner.record(e.CheckpointDropped(trial.id, old.path))
-            self._planner.record(e.CheckpointSaved(trial.id, e.Checkpoint("", tidy(step))))
-            self._end(trial, "obeyed")
-        elif not all(
-            abs(trial.curves[objective.name].values[-1]) <= sys.float_info.max for objective in self._spec.objectives
-        ):
-            self._end(trial, "finished")  # it has diverged, and so need not be taken further
+        elif step is not None and reached(step, trial.configuration.until):
+            self._pause(trial, step)
+        elif self._has_diverged(trial):
+            self._end(trial, "finished")
 
     @property
     def results(self) -> Results:
         """What has been told so far, as a sweep's results. Later calls of `tell` do not change them."""
         from besom.api.results import Results
 
-        return Results(partial(_replayed, self._events, len(self._events)), None)
+        return Results(partial(_replay, self._events, len(self._events)), None)
+
+    def _read_report(
+        self, metrics: Mapping[str, Any] | None, step: float | None, more: Mapping[str, Any]
+    ) -> tuple[float | None, dict[str, Any]]:
+        """Check the arguments of `tell`, and return the step and the metrics."""
+        if metrics is not None and not isinstance(metrics, Mapping):
+            raise InputError(f"metrics need names, as in tell(job, loss={metrics!r})")
+        told = {**(metrics or {}), **more}
+        step_among_metrics = told.pop("step", None)
+        if step_among_metrics is not None:
+            if step is not None and step != step_among_metrics:
+                raise InputError(f"the step is given twice, as {step_among_metrics!r} and as {step!r}; give it once")
+            step = step_among_metrics
+        values = plain_metrics(told, lambda message: warnings.warn(message, stacklevel=6))
+        if step is not None:
+            step = checked_step(step)
+        for objective in self._spec.objectives:
+            if not isinstance(values.get(objective.name, ""), int | float | None):
+                remedy = f"it has {', '.join(map(repr, values))}" if values else "give None if the job failed"
+                raise InputError(f"tell needs a number for the objective {objective.name!r}; {remedy}")
+        return step, values
+
+    def _has_diverged(self, trial: Trial) -> bool:
+        latest = [trial.curves[objective.name].values[-1] for objective in self._spec.objectives]
+        return not all(abs(value) <= sys.float_info.max for value in latest)
+
+    def _pause(self, trial: Trial, step: float) -> None:
+        """The user keeps the trial's state, so a checkpoint without files stands for it."""
+        for old in trial.checkpoints:
+            self._planner.record(events.CheckpointDropped(trial.id, old.path))
+        self._planner.record(events.CheckpointSaved(trial.id, events.Checkpoint("", tidy(step))))
+        self._end(trial, "obeyed")
 
     def _end(self, trial: Trial, cause: Cause) -> None:
-        del self._out[trial.id]
-        self._planner.record(ended_event(trial, Outcome(time.time(), cause), self._state.definition, 0, watched=True))
+        del self._open_jobs[trial.id]
+        outcome = Outcome(time.time(), cause)
+        self._planner.record(ended_event(trial, outcome, self._state.definition, retries=0, watched=True))
         self._planner.decide_without_model()
+
+
+def _read_spec(params: Mapping[str, Any], keys: Mapping[str, Any]) -> Spec:
+    problems = Problems()
+    for key in keys.keys() - set(OPTIMIZER_KEYS):
+        problems.add(key, f"an Optimizer has no such key; {remedy_for_key(key) or suggest(key, OPTIMIZER_KEYS)}")
+    problems.raise_any()
+    source = Source.from_python(None, {"params": params, **keys}, {})
+    settings, dropped = read_settings(source.table, problems)
+    spec = resolve(source, settings, dropped, Program(), Shape(), problems)
+    load_custom_searcher(spec, problems)
+    if settings.time_budget:
+        problems.add("budget.time", "an Optimizer keeps no time; stop asking when yours is up")
+    check_configurations(spec, SweepFolder("."), None, problems)
+    problems.raise_any()
+    return spec
+
+
+def _replay(history: list[events.Event], count: int) -> SweepState:
+    state = SweepState()
+    with uncollected():
+        for event in history[:count]:
+            state.apply(event)
+    return state

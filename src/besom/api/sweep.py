@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from besom.api.keys import FileKeys, Flags, SweepKeys
 from besom.common.errors import Problems, suggest
 from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.source import Source
@@ -14,77 +15,147 @@ from besom.spec.source import Source
 if TYPE_CHECKING:
     from besom.api.results import Results
 
-Place = str | os.PathLike[str]
-_FLAGS = ("function", "command", "samples", "reps", "minimize", "maximize", "confirm")
-
 
 class Sweep:
-    """Takes a function, or a command, and the keys of a sweep file. Paths are relative to the working directory."""
+    """A sweep, as a sweep file would describe it. Paths are relative to the working directory.
 
-    def __init__(self, function: Callable[..., Any] | str | Sequence[str] | None = None, **keys: Any) -> None:
+    Args:
+        function: What each trial runs: a function that takes a config, a reference such as "train.py:train", or a
+            command, as text or as a list of arguments.
+        **keys: The keys of a sweep file, such as `params`, `minimize` and `samples`. None leaves a key unset.
+
+    Raises:
+        InputError: The target is given twice, or a value cannot be recorded. The rest is checked by `plan` and `run`.
+
+    Example:
+        ```python
+        def train(config):
+            return {"loss": (config["lr"] - 0.01) ** 2}
+
+        sweep = besom.Sweep(train, params={"lr": besom.loguniform(1e-4, 1e-1)}, minimize="loss", samples=20)
+        print(sweep.run(workers=2).best.params)
+        ```
+    """
+
+    def __init__(
+        self, function: Callable[..., Any] | str | Sequence[str] | None = None, **keys: Unpack[SweepKeys]
+    ) -> None:
         # Under `from __future__ import annotations`, a config class defined beside the call is known only there.
-        self._source = Source.from_python(function, keys, sys._getframe(1).f_locals)
+        namespace = sys._getframe(1).f_locals
+        self._source = Source.from_python(function, keys, namespace)
 
     @classmethod
-    def from_file(cls, path: Place, **keys: Any) -> Self:
-        """The sweep in a TOML, YAML or JSON file. Keys given here replace the file's."""
+    def from_file(cls, path: str | os.PathLike[str], **keys: Unpack[FileKeys]) -> Self:
+        """Read a sweep file.
+
+        Args:
+            path: A TOML, YAML or JSON file: a sweep file, a file of parameters alone, or a W&B sweep file.
+            **keys: Keys that replace the file's.
+
+        Returns:
+            The sweep. Its paths are relative to the file.
+
+        Raises:
+            InputError: The file is missing or cannot be parsed.
+        """
+        namespace = sys._getframe(1).f_locals
         sweep = cls.__new__(cls)
-        sweep._source = Source.from_file(path).with_keys(keys, sys._getframe(1).f_locals)
+        sweep._source = Source.from_file(path).with_keys(keys, namespace)
         return sweep
 
     def plan(
         self,
         *,
-        dir: Place | None = None,
+        dir: str | os.PathLike[str] | None = None,
         on: str = "local",
         workers: int | None = None,
         overrides: Mapping[str, Any] | None = None,
-        **flags: Any,
+        **flags: Unpack[Flags],
     ) -> dict[str, Any]:
-        """Check everything and run nothing. Returns what `besom plan --json` prints."""
+        """Check everything, and run nothing.
+
+        Args:
+            dir: The sweep's folder. By default it is sweeps/NAME.
+            on: Where trials would run: "local", "slurm" or "ray".
+            workers: How many trials would run at once.
+            overrides: Values, lists or ranges that replace those of parameters, by dotted path.
+            **flags: The keys that `besom plan` takes as flags, such as `samples` and `reps`.
+
+        Returns:
+            What `besom plan --json` prints.
+
+        Raises:
+            InputError: The sweep cannot run as it is written. The message lists every problem.
+        """
         from besom.driver.plan import plan
 
-        return plan(self._with(flags, overrides), dir, on, workers)[0]
+        facts, _ = plan(self._source_with(flags, overrides), dir, on, workers)
+        return facts
 
     def run(
         self,
         *,
         workers: int | None = None,
-        dir: Place | None = None,
+        dir: str | os.PathLike[str] | None = None,
         on: str = "local",
         overrides: Mapping[str, Any] | None = None,
         retry_failed: bool = False,
         keep_results: bool = False,
         detach: bool = False,
         debug: bool = False,
-        **flags: Any,
+        **flags: Unpack[Flags],
     ) -> Results:
-        """Run what is missing. Failed trials are in the results; bad input raises InputError before anything runs."""
-        from besom.api.results import Results, load
-        from besom.driver import run as running
+        """Run the trials that are missing. After a crash or an edit, call it again.
 
-        source, options = (
-            self._with(flags, overrides),
-            running.RunOptions(dir, workers, on, retry_failed, keep_results, bool(flags.get("confirm"))),
+        Args:
+            workers: How many trials run at once. By default, as many as the resources allow.
+            dir: The sweep's folder. By default it is sweeps/NAME.
+            on: Where trials run: "local", "slurm" or "ray".
+            overrides: Values, lists or ranges that replace those of parameters, by dotted path.
+            retry_failed: Whether to run failed trials again.
+            keep_results: Whether to keep earlier results although the target or its code has changed.
+            detach: Whether to start the sweep in the background and return at once.
+            debug: Whether to run only one trial, unrecorded and in the foreground, where a debugger works.
+            **flags: The keys that `besom run` takes as flags, such as `samples` and `reps`.
+
+        Returns:
+            The results so far. Failed trials are among them, and raise nothing.
+
+        Raises:
+            InputError: The sweep cannot run as it is written. Nothing has run.
+            BesomError: The run cannot go on, as when another run holds the folder.
+            KeyboardInterrupt: The run was interrupted. Its finished work is kept.
+        """
+        from besom.api.results import Results, load
+        from besom.driver.run import RunOptions, run
+
+        source = self._source_with(flags, overrides)
+        options = RunOptions(
+            dir=dir,
+            workers=workers,
+            on=on,
+            retry_failed=retry_failed,
+            keep_results=keep_results,
+            confirm=bool(flags.get("confirm")),
         )
         if debug:
-            from besom.driver.debug import debug as run_one
+            from besom.driver.debug import debug as run_one_trial
 
-            run_one(source, options)
+            run_one_trial(source, options)
             return load(source.folder() if dir is None else dir)
         if detach:
-            from besom.driver.detach import detach as start
+            from besom.driver.detach import detach as start_detached
 
-            return load(start(source, options).root)
-        finished = running.run(source, options)
+            return load(start_detached(source, options).root)
+        finished = run(source, options)
         if finished.ending.kind == "interrupted":
             raise KeyboardInterrupt
         return Results(finished.state, finished.folder.root)
 
-    def _with(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Source:
+    def _source_with(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Source:
         problems = Problems()
-        for flag in flags.keys() - set(_FLAGS):
-            known = [*_FLAGS, *(Sweep.run.__kwdefaults__ or {})]
+        for flag in flags.keys() - Flags.__annotations__.keys():
+            known = [*Flags.__annotations__, *(Sweep.run.__kwdefaults__ or {})]
             problems.add(flag, f"unknown argument; {remedy_for_key(flag) or suggest(flag, known)}")
         problems.raise_any()
         # Text is parsed only when it comes from a command line.

@@ -21,6 +21,10 @@ _NAMES = {
     ("besom.binding.plain", "Sealed"): ("besom.binding.encoder", "LiteralList"),
     ("besom.common.trees", "Whole"): ("besom.common.trees", "LiteralTable"),
     ("besom.space.distributions", "Law"): ("besom.space.distributions", "Transform"),
+    ("besom.spec.settings", "Budget"): ("besom.spec.tables", "Budget"),
+    ("besom.spec.settings", "Checkpoints"): ("besom.spec.tables", "Checkpoints"),
+    ("besom.spec.settings", "Confirm"): ("besom.spec.tables", "Confirm"),
+    ("besom.spec.settings", "Resources"): ("besom.spec.tables", "Resources"),
     ("besom.spec.targets", "Program"): ("besom.spec.program", "Program"),
 }
 

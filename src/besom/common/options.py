@@ -5,9 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from besom.common.errors import MOST_PROBLEMS_SHOWN, InputError, Problems, brief, suggest
 from besom.common.trees import Tree
@@ -53,6 +61,19 @@ Names = Annotated[list[str], BeforeValidator(_as_list), WithJsonSchema(_NAMES_SC
 Variables = Annotated[dict[str, str], BeforeValidator(_variables_as_text), WithJsonSchema(_VARIABLES_SCHEMA)]
 
 
+def _switch_as_table(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
+
+
+class _OrBoolean:
+    """Annotation that adds true and false to the JSON schema of a table."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [{"type": "boolean"}, handler(schema)]}
+
+
 class Table(BaseModel):
     """A table of a sweep file. Each field has a description, from which the JSON schema and the manual are made."""
 
@@ -64,24 +85,10 @@ class Table(BaseModel):
         return list(cls.model_fields)
 
 
-class MethodTable(Table):
-    """A table that picks a method, and may be written as just its name. KEYS says which keys each method takes."""
-
-    KEYS: ClassVar[dict[str, tuple[str, ...]]]
-    method: str = "auto"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"method": value} if isinstance(value, str) else value
-
-    def refuse_keys_beyond(self, allowed: tuple[str, ...]) -> None:
-        for key in sorted(self.model_fields_set - {"method", *allowed}):
-            takers = " or ".join(method for method, keys in self.KEYS.items() if key in keys)
-            raise InputError(f"{key} is an option of {takers or 'a custom method'}, not of {self.method}; remove it")
-
-
 T = TypeVar("T", bound=Table)
+
+#: A table that may also be written as true, for its defaults, or as false.
+Switch = Annotated[T | None, BeforeValidator(_switch_as_table), _OrBoolean()]
 
 #: Given the path of an unknown key, a message that is better than the nearest known key, if there is one.
 KeyHint = Callable[[list[str]], str | None]

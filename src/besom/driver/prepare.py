@@ -179,7 +179,7 @@ def _prepare(
 def _make_backend(name: str, settings: Settings, problems: Problems) -> Backend:
     """Only this backend's table is read, so that one sweep file serves everywhere."""
     entry = BACKENDS[name]
-    options = entry.options_model().read(getattr(settings, name, {}), name, problems, misplaced_key)
+    options = entry.options_model().read(settings.backend_table(name), name, problems, misplaced_key)
     backend: Backend = entry.load()(options)
     return backend
 

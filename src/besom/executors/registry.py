@@ -17,15 +17,17 @@ DEFAULT_BACKEND = "local"
 class BackendPlugin(Plugin):
     """A place where trials run. Its class is a `Backend`, and its model of keys a `BackendOptions`.
 
-    A model with fields is read from the sweep's table of the backend's name, and only for a run on that backend.
+    Its table is read only for a run on that backend.
 
     Args:
         title: Its name in a sentence.
+        has_table: Whether a sweep file may have a table of its name, which holds the keys of its model.
         has_queue: Whether its jobs wait in a batch queue and outlive the process that submitted them. Its class is
             then a `QueueBackend`, which keeps its files under its own name in the sweep's folder.
     """
 
     title: str
+    has_table: bool = True
     has_queue: bool = False
 
 
@@ -35,6 +37,7 @@ BACKENDS: dict[str, BackendPlugin] = {
         summary="Trials run as processes on this machine.",
         implementation="besom.executors.local.backend:LocalBackend",
         options="besom.executors.options:BackendOptions",
+        has_table=False,
     ),
     "slurm": BackendPlugin(
         title="Slurm",

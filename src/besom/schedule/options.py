@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from besom.common.errors import InputError, brief, suggest
-from besom.common.options import MethodTable, Names, Positive
+from besom.common.options import Names, Positive, Table
 from besom.common.units import tidy
 from besom.schedule.builtin_options import DEFAULT_ETA, Eta
 from besom.schedule.method_options import MaxStep, MethodOptions
@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from besom.schedule.protocol import Schedule, ScheduleContext
 
 
-class _StoredKeys(MethodTable):
+class _StoredKeys(Table):
     """The keys that pickles and dumped options hold for every method. Add none, or every sweep's dump would change."""
 
+    method: str = Field(default="auto", description="The rule that stops, pauses or clones trials.")
     max_step: MaxStep | None = None
     min_step: Positive | None = None
     eta: Eta = DEFAULT_ETA
@@ -48,7 +49,8 @@ class ScheduleOptions(_StoredKeys):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, table: Any) -> Any:
+    def _read_table(cls, value: Any) -> Any:
+        table = {"method": value} if isinstance(value, str) else value
         if isinstance(table, dict) and not table.keys() <= _StoredKeys.model_fields.keys():
             extras = set(cls.known_keys()).difference(_StoredKeys.model_fields)
             _StoredKeys.model_validate({key: value for key, value in table.items() if key not in extras})

@@ -97,21 +97,6 @@ class SearchOptions(Table):
     def _keys(self) -> dict[str, Any]:
         return self.__pydantic_extra__ or {}
 
-    @property
-    def param(self) -> Any:
-        """The ladder's key, until its rules leave `spec`."""
-        return dict(self.method_options).get("param")
-
-    @property
-    def factor(self) -> Any:
-        """The ladder's key, until its rules leave `spec`."""
-        return dict(self.method_options).get("factor")
-
-    @property
-    def cap(self) -> Any:
-        """The ladder's key, until its rules leave `spec`."""
-        return dict(self.method_options).get("cap")
-
     def limit_samples(self, samples: int | None) -> int | None:
         """Return the most configurations in a cell, given the sweep's `samples`. None means no limit."""
         limit = self.method_options.max_samples() if self.plugin.ends_by_itself else None

@@ -129,5 +129,7 @@ def _blanked(layout: Layout, paths: set[str], seed_path: str | None) -> Layout:
             if not (path == seed_path and path in paths)
         }
 
-    axes: dict[str, list[Member]] = {axis: [blank(member) for member in members] for axis, members in layout.axes.items()}
+    axes: dict[str, list[Member]] = {
+        axis: [blank(member) for member in members] for axis, members in layout.axes.items()
+    }
     return Layout(blank(layout.params), axes, layout.overrides) if paths else layout

@@ -1,41 +1,42 @@
-"""The keys of a sweep file, with their types and defaults."""
+"""The top-level keys of a sweep file, with their types, defaults and descriptions."""
 
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, create_model
 
 from besom.common.errors import InputError, Problems, brief
-from besom.common.options import Bytes, Count, Names, Natural, Positive, Seconds, Table, Variables, keys_of, read_keys
+from besom.common.options import Count, Names, Natural, Switch, Table, Variables, keys_of, read_keys
 from besom.common.trees import Tree, flatten, is_number
-from besom.common.units import parse_seconds
+from besom.executors.registry import BACKENDS
 from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
 from besom.spec.foreign_keys import remedy_for_key
+from besom.spec.tables import MOST_REPS, Budget, Checkpoints, Confirm, Resources
 
-MOST_REPS = 100_000
-MOST_RANKS = 4096
+BACKEND_TABLES = tuple(name for name, backend in BACKENDS.items() if backend.has_table)
+#: The keys that an Optimizer takes beside `params`.
+OPTIMIZER_KEYS = (
+    *("minimize", "maximize", "search", "schedule", "seed", "samples", "budget", "stop_at", "axes", "where", "base"),
+    *("reps", "aggregate", "score", "seed_param", "paired_seeds", "confirm"),
+)
+#: The keys that `plan` and `run` also take as flags.
+FLAG_KEYS = ("function", "command", "samples", "reps", "minimize", "maximize", "confirm")
 
 
 def _number_as_text(value: Any) -> Any:
     return str(value) if is_number(value) else value
 
 
-def _folder_name(name: str) -> str:
+def _check_folder_name(name: str) -> str:
     if not name.strip(". ") or re.search(r"[/\0]", name) or len(name.encode(errors="replace")) > 200:
         raise InputError(f"{brief(name)} cannot name a folder; keep it short and without /, or use --dir")
     return name
 
 
-def _gpus(count: float) -> float:
-    if count > 1 and count != int(count):
-        raise InputError(f"{count} is neither a whole number of GPUs nor a share of one; use 0.5, 1, 2, ...")
-    return count
-
-
-def _pattern(pattern: str) -> str:
+def _check_pattern(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
@@ -45,136 +46,169 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
-def _switch(value: Any) -> Any:
-    return ({} if value else None) if isinstance(value, bool) else value
-
-
-def _flat(table: Any) -> Any:
+def _flattened(table: Any) -> Any:
     return flatten(table) if isinstance(table, dict) else table
 
 
-def _columns(columns: Any) -> Any:
+def _columns_as_table(columns: Any) -> Any:
     if isinstance(columns, list) and all(isinstance(name, str) for name in columns):
         return {name: name for name in columns}
-    return _flat(columns)
+    return _flattened(columns)
 
 
-def _interval(value: Any) -> Any:
-    if is_number(value) and not 0 < value < 1e300:
-        raise InputError(f'{value} is no interval; give a number of steps above 0, or a time such as "10m"')
-    if not is_number(value):
-        parse_seconds(value)
-    return value
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+_NESTED_TEXT = {"additionalProperties": {"type": ["string", "object"]}}
+
+_Reference = Annotated[str, WithJsonSchema({"type": "string", "pattern": ".:."})]
+_Command = Annotated[Any, WithJsonSchema({"type": ["string", "array"]})]
+_Base = Annotated[Any, WithJsonSchema({"type": ["string", "object"]})]
+_Name = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_check_folder_name), _TEXT_OR_NUMBER]
+_Version = Annotated[str, BeforeValidator(_number_as_text), _TEXT_OR_NUMBER]
+_Patterns = Annotated[
+    dict[str, Annotated[str, AfterValidator(_check_pattern)]],
+    BeforeValidator(_flattened),
+    WithJsonSchema({"type": "object", **_NESTED_TEXT}),
+]
+_Columns = Annotated[
+    dict[str, str],
+    BeforeValidator(_columns_as_table),
+    WithJsonSchema({"type": ["array", "object"], "items": {"type": "string"}, **_NESTED_TEXT}),
+]
 
 
-class Resources(Table):
-    cpus: Positive | None = None
-    gpus: Annotated[float, Field(ge=0, allow_inf_nan=False), AfterValidator(_gpus)] | None = None
-    nodes: Annotated[Count, Field(le=MOST_RANKS)] = 1
-    tasks_per_node: Annotated[Count, Field(le=MOST_RANKS)] | None = None
-    memory: Bytes | None = None
-    timeout: Seconds | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.nodes > 1 and self.gpus and self.gpus % self.nodes:
-            raise InputError(
-                f"gpus = {self.gpus:g} counts the whole trial's, and does not divide among {self.nodes} nodes; "
-                f"use a multiple of {self.nodes}"
-            )
-        return self
-
-    @property
-    def ranks(self) -> int:
-        """On several nodes, one for each GPU unless the sweep says."""
-        if self.tasks_per_node is None and self.nodes > 1 and self.gpus:
-            return int(self.gpus)
-        return self.nodes * (self.tasks_per_node or 1)
+def _backend_tables_model() -> type[Table]:
+    """Return a model with a table for each backend. Only a run on that backend reads it, so one file serves all."""
+    fields: dict[str, Any] = {
+        name: (dict[str, Any], Field(default={}, description=f"{BACKENDS[name].summary} Only `--on {name}` reads it."))
+        for name in BACKEND_TABLES
+    }
+    return create_model("BackendTables", __base__=Table, **fields)
 
 
-class Budget(Table):
-    time: Seconds | None = None
-    steps: Positive | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.time is None and self.steps is None:
-            raise InputError('it sets no limit; write { time = "8h" } or { steps = 540 }')
-        return self
+if TYPE_CHECKING:
+    _BackendTables = Table
+else:
+    _BackendTables = _backend_tables_model()
 
 
-class Confirm(Table):
-    top: Count = 3
-    reps: Annotated[Count, Field(le=MOST_REPS)] = 5
+class Settings(_BackendTables):
+    """The top-level keys. A new key is a field with a description, after which `make generate` is run."""
 
+    function: _Reference | None = Field(
+        default=None, description='The function to run, as "train.py:train" or "package.module:name".'
+    )
+    command: _Command = Field(
+        default=None, description='A program to run instead, such as "python train.py {args}". No shell runs.'
+    )
+    params: dict[str, Any] = Field(
+        default={}, description="The parameters. A list makes a cell of each value, and a range or choice is searched."
+    )
+    axes: dict[str, list[dict[str, Any]]] = Field(
+        default={}, description="Settings that go together. Each member of an axis is one cell's worth of them."
+    )
+    where: str | None = Field(
+        default=None, description="An expression. Only the cells and searched points for which it is true are kept."
+    )
+    base: _Base = Field(
+        default=None, description="A TOML, YAML or JSON config file, or a table, that the parameters override."
+    )
 
-class Checkpoints(Table):
-    keep: Count = 1
-    every: Annotated[Any, AfterValidator(_interval)] = "10m"
+    minimize: Names = Field(default=[], description="The metric to minimize. Several objectives make a Pareto search.")
+    maximize: Names = Field(default=[], description="The metric to maximize. Several objectives make a Pareto search.")
+    score: Literal["last", "best"] = Field(default="last", description="Which of a trial's reports is its score.")
+    samples: Count | None = Field(
+        default=None,
+        description="The number of configurations to search in each cell. Ranges and choices need it, or a budget.",
+    )
+    search: SearchOptions = Field(
+        default_factory=SearchOptions, description="The searcher: its name, or a table with its options."
+    )
+    schedule: ScheduleOptions | None = Field(
+        default=None, description="Early stopping or PBT. Without it, every trial runs to its end."
+    )
 
+    reps: Annotated[Count, Field(le=MOST_REPS)] = Field(
+        default=1, description="The number of seeds under which each configuration runs."
+    )
+    aggregate: Literal["mean", "median"] = Field(default="mean", description="How the scores of the reps are combined.")
+    seed: Natural = Field(default=0, description="The seed of the search, from which the trials' seeds derive too.")
+    seed_param: str | None = Field(
+        default=None,
+        description='The parameter that receives the trial\'s seed, or "" for none. '
+        'By default it is "seed", if the target declares that.',
+    )
+    paired_seeds: bool = Field(default=True, description="Whether rep k has the same seed in every configuration.")
 
-class Settings(Table):
-    function: str | None = None
-    command: Any = None
-    name: Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_folder_name)] | None = None
-    tags: Names = []
-    minimize: Names = []
-    maximize: Names = []
-    score: Literal["last", "best"] = "last"
-    aggregate: Literal["mean", "median"] = "mean"
+    budget: Budget | None = Field(default=None, description="Ends a search after so much time or training.")
+    stop_at: Annotated[float, Field(allow_inf_nan=False)] | None = Field(
+        default=None, description="Nothing new starts once a complete configuration's objective reaches this value."
+    )
+    confirm: Switch[Confirm] = Field(
+        default=None,
+        description="Runs each cell's leaders again, on fresh seeds.",
+        json_schema_extra={"default": False},
+    )
 
-    params: dict[str, Any] = {}
-    axes: dict[str, list[dict[str, Any]]] = {}
-    where: str | None = None
-    base: Any = None
-    samples: Count | None = None
-    reps: Annotated[Count, Field(le=MOST_REPS)] = 1
-    seed: Natural = 0
-    seed_param: str | None = None
-    paired_seeds: bool = True
-    version: Annotated[str, BeforeValidator(_number_as_text)] = ""
-    ignore: Names = []
-    search: SearchOptions = Field(default_factory=SearchOptions)
-    schedule: ScheduleOptions | None = None
+    retries: Natural = Field(default=0, description="The number of further attempts after an error.")
+    fail_fast: bool = Field(
+        default=False, description="Whether to halt at the first failure, and interrupt the running trials."
+    )
+    reuse_workers: bool = Field(
+        default=False,
+        description="Whether one process serves many trials of a function, which suits very short ones. "
+        "The state of modules then carries over.",
+    )
+    resources: Resources = Field(default_factory=Resources, description="What one trial takes.")
+    checkpoints: Checkpoints = Field(default_factory=Checkpoints, description="When trials save, and what is kept.")
+    env: Variables = Field(default={}, description="Environment variables for trials. They are not recorded.")
+    metrics: _Patterns = Field(
+        default={}, description="For each metric, a regular expression that finds it in a command's output."
+    )
 
-    budget: Budget | None = None
-    stop_at: Annotated[float, Field(allow_inf_nan=False)] | None = None
-    confirm: Annotated[Confirm | None, BeforeValidator(_switch)] = None
-    retries: Natural = 0
-    fail_fast: bool = False
-    reuse_workers: bool = False
-    resources: Resources = Field(default_factory=Resources)
-    checkpoints: Checkpoints = Field(default_factory=Checkpoints)
-    env: Variables = {}
-    metrics: Annotated[dict[str, Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_flat)] = {}
-    trial_name: str | None = None
-    columns: Annotated[dict[str, str], BeforeValidator(_columns)] = {}
-    track: dict[str, Any] = {}  # read by spec.tracking, so that only a sweep that has it pays for that
-    # For clusters. A local run passes over them, so that one file serves everywhere.
-    slurm: dict[str, Any] = {}
-    ray: dict[str, Any] = {}
+    name: _Name | None = Field(
+        default=None,
+        description="The sweep's folder is sweeps/NAME, beside the file. By default the name is the file's stem.",
+    )
+    tags: Names = Field(default=[], description="Labels that are recorded with each trial.")
+    trial_name: str | None = Field(
+        default=None,
+        description='A template such as "w{model.width}-lr{lr:.0e}". By default names are made from what varies.',
+    )
+    columns: _Columns = Field(
+        default={}, description="The parameters and metrics that tables show. A table gives each a short header."
+    )
+    version: _Version = Field(default="", description="Change it to set all earlier results aside.")
+    ignore: Names = Field(default=[], description="The parameters that do not affect results, such as n_workers.")
+    # `trackers.options` reads it, so that only a sweep that has it pays for that.
+    track: dict[str, Any] = Field(default={}, description="The trackers to mirror the trials to.")
+
+    def backend_table(self, name: str) -> dict[str, Any]:
+        """Return the keys that the sweep gives for a backend, as they were written."""
+        return getattr(self, name, {})
 
     @property
     def has_setup_lines(self) -> bool:
         """Whether jobs on a cluster first run lines that may put a program on the PATH."""
-        return "setup" in self.slurm
+        return any("setup" in self.backend_table(name) for name in BACKEND_TABLES)
 
     @property
     def time_budget(self) -> float | None:
+        """The seconds that one run may take, if they are limited."""
         return self.budget.time if self.budget else None
 
     @property
     def max_step(self) -> float | None:
+        """The step at which a full training ends, if the schedule names one."""
         return self.schedule.max_step if self.schedule else None
 
 
 def read_settings(table: Tree, problems: Problems) -> tuple[Settings, set[str]]:
-    """The settings, and the keys that have problems. Those are dropped, so that the rest can be checked."""
+    """Return the settings, and the keys that have problems. Those are dropped, so that the rest can be checked."""
     return read_keys(Settings, table, problems, hint=misplaced_key)
 
 
 def misplaced_key(path: list[str]) -> str | None:
-    """What to say of an unknown key that belongs in another table, or to another tool."""
+    """Return what to say of an unknown key that belongs in another table, or to another tool."""
     *tables, key = path
     if tables and key in Settings.model_fields:
         return f"unknown key here; {key} is a top-level key, so move it above the first [table]"

@@ -12,16 +12,14 @@ from pathlib import Path
 from besom.binding.commands import Command
 from besom.common.errors import InputError, Problems, brief
 from besom.common.paths import typed_path, with_own_python
-from besom.spec.program import INTERPRETER as INTERPRETER
-from besom.spec.program import Program as Program
-from besom.spec.program import require_file, require_program
+from besom.spec.program import INTERPRETER, Program, require_file, require_program
 from besom.spec.settings import Settings
 from besom.spec.source import Source, function_name
 
 _WORDS_THAT_MAY_BE_CODE = 8  # at the start of a command
 
 
-def read_program(source: Source, settings: Settings, to_run: bool = True, warnings: list[str] = []) -> Program:  # noqa: B006
+def read_program(source: Source, settings: Settings, to_run: bool, warnings: list[str]) -> Program:
     """Return what the sweep runs.
 
     Args:

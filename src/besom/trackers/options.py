@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, create_model
+from pydantic import Field, create_model
 
 from besom.common.errors import Problems
-from besom.common.options import KeyHint, Seconds, Table, read_keys
+from besom.common.options import KeyHint, Seconds, Switch, Table, read_keys
 from besom.trackers.registry import TRACKERS
 
 Text = Annotated[str, Field(min_length=1)]
@@ -68,25 +68,11 @@ class Track(Table):
         return {name: table for name, table in tables.items() if table is not None}
 
 
-def _switch_as_table(value: Any) -> Any:
-    if isinstance(value, bool):
-        return {} if value else None
-    return value
-
-
-class _OrBoolean:
-    """Annotation that adds true and false to the JSON schema of an optional table."""
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [{"type": "boolean"}, *handler(schema)["anyOf"]]}
-
-
 def track_model() -> type[Track]:
     """Return the model of the whole [track] table, in which each tracker is true, false or a table of its keys."""
     fields: dict[str, Any] = {}
     for name, plugin in TRACKERS.items():
-        table = plugin.options_model() | None
-        annotation: Any = Annotated[table, BeforeValidator(_switch_as_table), _OrBoolean()]
+        annotation: Any = Switch[plugin.options_model()]  # type: ignore[misc]
         fields[name] = (annotation, Field(default=None, description=plugin.summary))
     return create_model("Track", __base__=Track, **fields)
 

@@ -25,8 +25,8 @@ from besom.engine.sources.places import (
     words_of_values,
 )
 from besom.engine.sources.python import ANY, read_python
+from besom.spec.program import INTERPRETER
 from besom.spec.sweep import Spec
-from besom.spec.targets import INTERPRETER
 
 LARGEST_HASHED = 10 << 20
 # Bytecode differs between releases of Python, so only hashes made by the same one are compared.
