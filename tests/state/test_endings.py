@@ -92,12 +92,12 @@ def test_the_code_after_max_step_runs_unless_it_reports_a_later_step(project, ta
 @pytest.mark.parametrize("action", ["pause", "stop"])
 def test_a_verdict_that_comes_after_max_step_leaves_the_next_fold_alone(project, action):
     project.code(f"""
-        from besom.state.attempts import PAUSE_SECONDS, Order
-        from besom.store.attempt_files import send_order
+        from besom.state.attempts import PAUSE_SECONDS, ControlMessage
+        from besom.store.attempt_files import send_control
 
         def train(config):
             besom.report(step=3, loss=2)
-            send_order(os.environ["BESOM_ATTEMPT"], Order({action!r}, within=PAUSE_SECONDS))
+            send_control(os.environ["BESOM_ATTEMPT"], ControlMessage({action!r}, within=PAUSE_SECONDS))
             for step in (1, 2, 3):
                 besom.report(step=step, loss=1, save=lambda folder: None)
     """)

@@ -52,6 +52,13 @@ def _complete_backend(context: click.Context, option: click.Parameter, start: st
 _SWEEP_PARAMETERS = (
     click.argument("file", type=_PATH),
     click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]..."),
+    click.option(
+        "--set",
+        "changes",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Replace any key of the file; repeat it for several.",
+    ),
     click.option("--function", type=_PATH, metavar="FILE.py:NAME", help="The function to run."),
     click.option("--command", help="The command to run."),
     click.option("--samples", type=int, metavar="N", help="Configurations to search in each cell."),
@@ -84,7 +91,8 @@ def _sweep_parameters(command: _CommandFunction) -> _CommandFunction:
     return command
 
 
-def _read_source(file: str, overrides: tuple[str, ...], **flags: Any) -> Source:
+def _read_source(file: str, overrides: tuple[str, ...], changes: tuple[str, ...], **flags: Any) -> Source:
+    from besom.spec.key_changes import split_changes
     from besom.spec.overrides import split_overrides
     from besom.spec.source import Source
 
@@ -92,7 +100,11 @@ def _read_source(file: str, overrides: tuple[str, ...], **flags: Any) -> Source:
     for name, value in flags.items():
         if isinstance(value, tuple):  # from a flag that may be repeated
             given[name] = list(value) if value else None
-    return Source.from_file(file).with_flags(given, split_overrides(overrides))
+    changed_keys = split_changes(changes)
+    for name, value in given.items():
+        if name in changed_keys and value is not None and value is not False:
+            raise click.UsageError(f"--{name} and --set {name} give the same key; keep one")
+    return Source.from_file(file, changed_keys).with_flags(given, split_overrides(overrides))
 
 
 def _parse_columns(text: str | None) -> dict[str, str]:

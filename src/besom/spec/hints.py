@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from besom.binding.coercion import kinds_at
 from besom.binding.spelling import EXPANSIONS
 from besom.common.errors import Problems, brief, nearest
 from besom.common.trees import MISSING, Tree, flatten, is_number, is_within, join, lookup
@@ -14,6 +15,7 @@ from besom.space.distributions import Numeric
 from besom.space.expansion import Layout
 from besom.space.parameters import misspelt_marker
 from besom.spec.foreign_keys import COUNT_KEYS, DIRECTION_KEYS, REPEAT_KEYS, remedy_for_key
+from besom.spec.settings import BACKEND_TABLES
 from besom.spec.sweep import Spec
 
 _OWN_KEYS = ("samples", "reps", "minimize", "maximize", "where", "search", "function")
@@ -75,6 +77,11 @@ def _keys_among_parameters(spec: Spec, layout: Layout) -> Iterator[str]:
     else:
         place = "it stands in [params]"
         move = "move it above [params]"
+    for name in (*BACKEND_TABLES, "resources"):
+        inside = [path for path in layout.params if path.startswith(f"{name}.")]
+        if inside and inside[0] not in spec.source.format.parameters and not kinds_at(spec.shape, inside[0]):
+            remedy = f"pass --set {inside[0]}=... instead" if spec.source.bare else f"write [{name}]"
+            yield f"[{name}] is taken for parameters, because {place}; if it is meant for besom, {remedy}"
     for path, parameter in layout.params.items():
         if path in spec.source.format.parameters:
             continue

@@ -18,10 +18,10 @@ from besom.common.paths import typed_path
 from besom.common.trees import Tree
 from besom.spec.file_format import NATIVE, FileFormat, is_wandb, read_wandb
 from besom.spec.files import read_table
+from besom.spec.key_changes import EXCLUSIVE_KEYS, change_keys
 
 _KEYS_OF_A_WHOLE_FILE = ("function", "command", "params")  # a file with none of them holds only parameters
 _KEYS_WITH_VALUES = ("params", "axes", "base")
-_EXCLUSIVE_KEYS = (("function", "command"), ("minimize", "maximize"))  # giving one anew drops both
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,14 @@ class Source:
         return self.wandb or NATIVE
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a sweep file, a file of parameters alone, or a W&B sweep file."""
+    def from_file(cls, path: str | os.PathLike[str], changes: Mapping[str, str] | None = None) -> Self:
+        """Read a sweep file, a file of parameters alone, or a W&B sweep file.
+
+        Args:
+            path: The file.
+            changes: What `--set` replaces in it, as text by dotted key.
+        """
+        changes = changes or {}
         file = typed_path(path)
         with reading(str(file)):
             written = read_table(file)
@@ -79,10 +85,10 @@ class Source:
                 raise InputError("it is empty; write a `function` or `command`, and [params]")
             empty = cls(table={}, root=file.absolute().parent, label=str(file), default_name=file.stem)
             if is_wandb(written):
-                return empty.with_wandb(read_table(file, yaml_1_1=True))
+                return empty.with_wandb(change_keys(read_table(file, yaml_1_1=True), changes, is_wandb=True))
             if written.keys().isdisjoint(_KEYS_OF_A_WHOLE_FILE):
-                return replace(empty, bare=True).with_keys({"params": written})
-            return empty.with_keys(written)
+                return replace(empty, bare=True).with_keys(change_keys({"params": written}, changes))
+            return empty.with_keys(change_keys(written, changes))
 
     @classmethod
     def from_python(cls, target: Any, keys: Mapping[str, Any], namespace: Mapping[str, Any]) -> Self:
@@ -110,7 +116,7 @@ class Source:
         """Return a copy with these keys in place of its own. None leaves a key as it is."""
         given = {str(key): value for key, value in keys.items() if value is not None}
         table = dict(self.table)
-        for group in _EXCLUSIVE_KEYS:
+        for group in EXCLUSIVE_KEYS:
             if not given.keys().isdisjoint(group):
                 table = {key: value for key, value in table.items() if key not in group}
         source = self
