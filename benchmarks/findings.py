@@ -22,7 +22,7 @@ from throughput import timed
 import besom
 from besom.driver.run import Finished, conclude
 from besom.engine.controller import RunOutcome
-from besom.state import events as e
+from besom.state import events
 from besom.state.attempts import Objective
 from besom.state.sweep_state import SweepState
 from besom.store.folder import SweepFolder
@@ -162,15 +162,17 @@ def page() -> bool:
 def finished_search(trials: int, parameters: int) -> SweepState:
     """A random search whose trials have each returned one number."""
     rng, state, names = random.Random(0), SweepState(), [f"x{index}" for index in range(parameters)]
-    ranges = dict.fromkeys(names, e.Range(0.0, 1.0))
-    state.apply(e.Defined(0.0, e.Definition("large", objectives=[Objective("loss")], varying=names, ranges=ranges)))
+    ranges = dict.fromkeys(names, events.Range(0.0, 1.0))
+    state.apply(
+        events.Defined(0.0, events.Definition("large", objectives=[Objective("loss")], varying=names, ranges=ranges))
+    )
     for number in range(trials):
         trial, params = f"{number:08x}", {name: rng.random() for name in names}
-        state.apply(e.Configured(number, {}, params, params))
-        state.apply(e.TrialAdded(trial, number, 0, 0, trial))
-        state.apply(e.Launched(trial, number))
-        state.apply(e.Reported(trial, number, None, {"loss": sum((x - 0.3) ** 2 for x in params.values())}))
-        state.apply(e.Ended(trial, number + 1, "finished", "done"))
+        state.apply(events.Configured(number, {}, params, params))
+        state.apply(events.TrialAdded(trial, number, 0, 0, trial))
+        state.apply(events.Launched(trial, number))
+        state.apply(events.Reported(trial, number, None, {"loss": sum((x - 0.3) ** 2 for x in params.values())}))
+        state.apply(events.Ended(trial, number + 1, "finished", "done"))
     return state
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from besom.analysis.findings import SweepAnalysis
 from besom.dashboard.markup import tag
 from besom.dashboard.page import content
-from besom.state import events as e
+from besom.state import events
 from besom.state.attempts import Objective
 from besom.state.scoring import rank_key
 from besom.state.sweep_state import SweepState
@@ -21,17 +21,17 @@ LOSS = [Objective("loss")]
 def studied(values, train, objectives=LOSS):
     """A trial for each value of x. It fails if `train` gives no metrics."""
     state = SweepState()
-    state.apply(e.Defined(0.0, e.Definition("large", objectives=objectives, varying=["x"])))
+    state.apply(events.Defined(0.0, events.Definition("large", objectives=objectives, varying=["x"])))
     for number, x in enumerate(values):
         trial, now = f"{number:08x}", float(number)
-        state.apply(e.Configured(number, {}, {"x": x}, {"x": x}))
-        state.apply(e.TrialAdded(trial, number, 0, 0, f"x={x}"))
-        state.apply(e.Launched(trial, now))
+        state.apply(events.Configured(number, {}, {"x": x}, {"x": x}))
+        state.apply(events.TrialAdded(trial, number, 0, 0, f"x={x}"))
+        state.apply(events.Launched(trial, now))
         if metrics := train(x):
-            state.apply(e.Reported(trial, now, None, metrics))
-            state.apply(e.Ended(trial, now + 1, "finished", "done"))
+            state.apply(events.Reported(trial, now, None, metrics))
+            state.apply(events.Ended(trial, now + 1, "finished", "done"))
         else:
-            state.apply(e.Ended(trial, now + 1, "error", "failed", "too high"))
+            state.apply(events.Ended(trial, now + 1, "error", "failed", "too high"))
     return SweepAnalysis(state)
 
 

@@ -19,14 +19,14 @@ from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
-from besom.state import events as e
+from besom.state import events
 from besom.state.attempts import Cause, ControlMessage, Job, Outcome, Report, Saved, reached
 from besom.state.sweep_state import SweepState
 from besom.store import codec
 from besom.store.folder import SweepFolder
 
 _FOLDER = SweepFolder("/simulated")
-_decode = codec.Decoder(e.Event).decode
+_decode = codec.Decoder(events.Event).decode
 
 
 def bowl(job: Job, step: float) -> float:
@@ -134,7 +134,7 @@ class SimulatedExecutor:
         self._thought = (self._now + self._thinking_seconds, work, Future())
         return self._thought[2]
 
-    def has_checkpoint(self, path: Path, checkpoint: e.Checkpoint) -> bool:
+    def has_checkpoint(self, path: Path, checkpoint: events.Checkpoint) -> bool:
         return path in self.checkpoints
 
     def close(self) -> None:
@@ -205,9 +205,9 @@ class Simulation:
 
     def __init__(self, training: Training | None = None, workers: int = 1, thinking_seconds: float = 0.0) -> None:
         self.executor = SimulatedExecutor(training or Training(), workers, thinking_seconds)
-        self.events: list[e.Event] = []
+        self.events: list[events.Event] = []
         self.state, self.ending = SweepState(), RunOutcome()
-        self._unwritten: list[e.Event] = []
+        self._unwritten: list[events.Event] = []
         self._crash_at = (math.inf, object)
 
     def run(self, crash_at: float = math.inf, crash_in: type = object, **keys: Any) -> Simulation:
@@ -215,7 +215,7 @@ class Simulation:
         self.state, self._unwritten, self._crash_at = SweepState(), [], (crash_at, crash_in)
         for event in self.events:
             self.state.apply(event)
-        controller = Controller(spec_of(**keys), self, self.executor, lambda: e.CodeSeen("", {}))
+        controller = Controller(spec_of(**keys), self, self.executor, lambda: events.CodeSeen("", {}))
         try:
             self.ending = controller.run()
         except Crash:
@@ -229,7 +229,7 @@ class Simulation:
     def trials(self, *states: str) -> list[Any]:
         return [trial for trial in self.state.active_trials() if not states or trial.state in states]
 
-    def append(self, event: e.Event) -> None:
+    def append(self, event: events.Event) -> None:
         self._unwritten.append(event)
 
     def flush(self, durable: bool = False) -> None:
@@ -238,7 +238,7 @@ class Simulation:
             if len(self.events) >= self._crash_at[0] and isinstance(event, self._crash_at[1]):
                 raise Crash
             self.events.append(_decode(codec.encode(event)))
-            if isinstance(event, e.CheckpointDropped):
+            if isinstance(event, events.CheckpointDropped):
                 self.executor.checkpoints.remove(_FOLDER.root / event.path)
 
     def cancel_requested(self) -> bool:

@@ -12,7 +12,7 @@ from besom.schedule.curve_table import MOST_SIGHTINGS, CurveTable
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 from besom.search.features import Features
-from besom.state import events as e
+from besom.state import events
 
 AUTO = {"method": "auto", "max_step": 27}
 SQUARE = {"x": besom.uniform(0, 1), "y": besom.uniform(0, 1)}
@@ -72,7 +72,7 @@ def test_it_finishes_the_best_before_time_is_up(workers):
 
 def test_it_only_stops_trials_that_save_nothing():
     sweep = simulate(Training(saves=False), 3, schedule=AUTO, samples=30)
-    assert not sweep.of(e.Held)
+    assert not sweep.of(events.Held)
     assert {trial.attempts for trial in sweep.trials()} == {1}
     assert len(sweep.trials("stopped")) >= 15
 

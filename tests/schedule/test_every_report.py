@@ -12,7 +12,7 @@ from besom.common.options import Count
 from besom.schedule.every_report import EveryReportSchedule
 from besom.schedule.method_options import MethodOptions
 from besom.schedule.registry import SCHEDULES, SchedulePlugin
-from besom.state import events as e
+from besom.state import events
 from besom.state.attempts import mark_after, reached
 from besom.state.scoring import Standing, score_of, scored_checkpoint
 
@@ -94,7 +94,7 @@ def test_a_run_is_done_exactly_where_the_schedule_says(stride, score):
     sweep = simulate(training, maximize="acc", score=score, **KEYS)
     assert ends(sweep) == [(3, "done", 3 * stride), (20, "done", 20 * stride)]
     assert not sweep.ending.notes
-    assert [event.status for event in sweep.of(e.Ended)] == ["done", "done"]
+    assert [event.status for event in sweep.of(events.Ended)] == ["done", "done"]
     for trial in sweep.trials():
         assert trial.stop_event.reason == "it is good enough"
         assert scored_checkpoint(trial, sweep.state.definition).step == trial.step
@@ -124,7 +124,7 @@ def test_a_crash_at_any_event_loses_neither_the_decision_nor_the_checkpoint(powe
             sweep.executor.cut_power()
         sweep.run(**keys).run(**keys)
         assert ends(sweep) == [(3, "done", 3)]
-        assert len(sweep.of(e.Stopped)) == 1
+        assert len(sweep.of(events.Stopped)) == 1
         assert {trial.checkpoints[-1].step for trial in sweep.trials()} == {3}
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from schedule.simulation import Simulation, Training, bowl, simulate
 
-from besom.state import events as e
+from besom.state import events
 
 METHODS = ["auto", "asha", "hyperband", "bohb", "median", "pbt"]
 STOPPING = METHODS[:-1]
@@ -26,7 +26,7 @@ def keys_for(method, samples=12, **more):
 
 
 def decisions(sweep):
-    return sweep.of(e.Configured | e.Allowed | e.Held | e.Stopped)
+    return sweep.of(events.Configured | events.Allowed | events.Held | events.Stopped)
 
 
 @st.composite
@@ -62,7 +62,7 @@ def test_it_ends_with_nothing_paused_and_a_full_training(method, data, workers, 
     assert {trial.state for trial in sweep.trials()} <= {"done", "stopped"}
     assert max(trial.step for trial in sweep.trials("done")) >= keys["schedule"]["max_step"]
     assert all(len({trial.state for trial in each.reps}) == 1 for each in sweep.state.configurations)
-    assert max(Counter(stop.configuration for stop in sweep.of(e.Stopped)).values(), default=1) == 1
+    assert max(Counter(stop.configuration for stop in sweep.of(events.Stopped)).values(), default=1) == 1
     before = decisions(sweep)
     assert decisions(sweep.run(**keys)) == before
 
@@ -72,14 +72,14 @@ def test_it_ends_with_nothing_paused_and_a_full_training(method, data, workers, 
 def test_a_sweep_that_crashes_makes_the_same_decisions_once_each(method, cut):
     keys = keys_for(method, samples=18 if method == "auto" else 8)
     whole, broken = simulate(Training(wavy), **keys), Simulation(Training(wavy))
-    reports = [index for index, event in enumerate(whole.events) if isinstance(event, e.Reported)]
+    reports = [index for index, event in enumerate(whole.events) if isinstance(event, events.Reported)]
     for event in reports[1 :: 11 if cut else 3]:
-        assert broken.run(crash_at=event, crash_in=e.Reported, **keys).ending.kind == "interrupted"
+        assert broken.run(crash_at=event, crash_in=events.Reported, **keys).ending.kind == "interrupted"
         if cut:
             broken.executor.cut_power()
     broken.run(**keys)
-    assert broken.of(e.Configured | e.Stopped) == whole.of(e.Configured | e.Stopped)
-    assert Counter(map(repr, broken.of(e.Allowed))) == Counter(map(repr, whole.of(e.Allowed)))
+    assert broken.of(events.Configured | events.Stopped) == whole.of(events.Configured | events.Stopped)
+    assert Counter(map(repr, broken.of(events.Allowed))) == Counter(map(repr, whole.of(events.Allowed)))
     assert [list(trial.curves["loss"].steps) for trial in broken.trials()] == [
         list(trial.curves["loss"].steps) for trial in whole.trials()
     ]
@@ -88,8 +88,8 @@ def test_a_sweep_that_crashes_makes_the_same_decisions_once_each(method, cut):
 @every_method
 def test_each_stop_records_its_rung_value_and_cutoff(method):
     sweep = simulate(Training(lambda job, step: -bowl(job, step)), 2, **keys_for(method, 20, maximize="acc"))
-    assert len(sweep.of(e.Stopped)) >= 5
-    for stop in sweep.of(e.Stopped):
+    assert len(sweep.of(events.Stopped)) >= 5
+    for stop in sweep.of(events.Stopped):
         x = sweep.state.configurations[stop.configuration].params["x"]
         assert stop.value == pytest.approx(-((x - 0.3) ** 2) - 1 / (1 + stop.step))
         value, rung, cutoff = map(
@@ -120,8 +120,8 @@ def test_reps_are_judged_on_their_mean_and_stop_together(method, saves, workers)
     schedule = {"method": method, "max_step": 9}
     sweep = simulate(Training(loss, saves), workers, params={"x": grid}, reps=2, schedule=schedule)
     assert [trial.configuration.params["x"] for trial in sweep.trials("done")].count(0.3) == 2
-    assert sweep.of(e.Stopped)
-    for stop in sweep.of(e.Stopped):
+    assert sweep.of(events.Stopped)
+    for stop in sweep.of(events.Stopped):
         configuration = sweep.state.configurations[stop.configuration]
         assert [(trial.state, trial.step) for trial in configuration.reps] == [("stopped", stop.step)] * 2
         assert stop.value == pytest.approx((configuration.params["x"] - 0.3) ** 2 + 1 / (1 + stop.step))
@@ -133,10 +133,10 @@ def test_a_value_that_is_no_number_never_goes_on_and_spoils_no_cutoff(method, po
     training = Training(lambda job, step: poison if job.params["x"] > 0.6 else bowl(job, step))
     sweep = simulate(training, 2, **keys_for(method, 16, search="quasirandom"))
     assert {trial.state for trial in sweep.trials() if trial.configuration.params["x"] > 0.6} == {"diverged"}
-    continued = {sweep.state.configurations[event.configuration].params["x"] for event in sweep.of(e.Allowed)}
+    continued = {sweep.state.configurations[event.configuration].params["x"] for event in sweep.of(events.Allowed)}
     assert max(continued) <= 0.6
     assert min(abs(trial.configuration.params["x"] - 0.3) for trial in sweep.trials("done")) < 0.1
-    assert not [stop.reason for stop in sweep.of(e.Stopped) if re.search(r"\b(nan|inf)\b", stop.reason)]
+    assert not [stop.reason for stop in sweep.of(events.Stopped) if re.search(r"\b(nan|inf)\b", stop.reason)]
 
 
 @every_method

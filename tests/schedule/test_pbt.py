@@ -6,7 +6,7 @@ import pytest
 from schedule.simulation import Simulation, Training, bowl, simulate, spec_of
 
 from besom.schedule.mutation import mutate
-from besom.state import events as e
+from besom.state.events import Stopped
 
 KEYS = {"schedule": {"method": "pbt", "interval": 2, "max_step": 10}, "samples": 8}
 
@@ -18,7 +18,7 @@ def clones(sweep):
 @pytest.mark.parametrize("workers", [1, 3, 8])
 def test_the_worst_quarter_give_way_to_clones_of_the_best(workers):
     sweep = simulate(workers=workers, **KEYS)
-    assert Counter(stop.step for stop in sweep.of(e.Stopped)) == {2: 2, 4: 2, 6: 2, 8: 2}
+    assert Counter(stop.step for stop in sweep.of(Stopped)) == {2: 2, 4: 2, 6: 2, 8: 2}
     assert len(sweep.trials("done")) == 8
     assert sweep.executor.steps_trained == 8 * 10
     founders = sorted(sweep.trials()[:8], key=lambda trial: abs(trial.configuration.params["x"] - 0.3))
@@ -77,16 +77,16 @@ def test_mutations_obey_where():
 def test_reports_that_fall_short_of_the_interval_still_give_a_generation_in_each():
     schedule = {"method": "pbt", "interval": 0.25, "max_step": 2}
     sweep = simulate(Training(stride=0.238), schedule=schedule, samples=4)
-    assert [round(stop.step / 0.238) for stop in sweep.of(e.Stopped)] == [2, 3, 4, 5, 6, 7, 8]
+    assert [round(stop.step / 0.238) for stop in sweep.of(Stopped)] == [2, 3, 4, 5, 6, 7, 8]
 
 
 @pytest.mark.parametrize("rung", [2, 8])
 def test_a_generation_that_a_crash_cuts_in_two_is_not_judged_again(rung):
     events = simulate(**KEYS).events
-    first = next(index for index, event in enumerate(events) if isinstance(event, e.Stopped) and event.step == rung)
+    first = next(index for index, event in enumerate(events) if isinstance(event, Stopped) and event.step == rung)
     for event in range(first, first + 12):
         sweep = Simulation().run(crash_at=event, **KEYS).run(**KEYS)
-        assert Counter(stop.step for stop in sweep.of(e.Stopped))[rung] == 2
+        assert Counter(stop.step for stop in sweep.of(Stopped))[rung] == 2
         assert len(sweep.trials("done")) == 8
 
 

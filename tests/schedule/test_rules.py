@@ -9,7 +9,7 @@ from schedule.simulation import Training, simulate
 
 from besom.schedule.options import ScheduleOptions
 from besom.schedule.rungs import brackets
-from besom.state import events as e
+from besom.state import events
 
 FLAT = Training(lambda job, step: job.params["x"])
 
@@ -68,7 +68,7 @@ def test_asha_that_stops_judges_by_those_seen_so_far():
     schedule = {"method": "asha", "max_step": 3, "promote": False}
     sweep = simulate(FLAT, params={"x": [5, 6, 4, 4.5, 7, 4.7, 1]}, schedule=schedule)
     assert last_steps(sweep) == {5: 3, 6: 1, 4: 3, 4.5: 3, 7: 1, 4.7: 1, 1: 3}
-    assert not sweep.of(e.Held)
+    assert not sweep.of(events.Held)
 
 
 def test_asha_that_promotes_resumes_a_trial_once_enough_worse_ones_have_come():

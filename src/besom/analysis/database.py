@@ -12,7 +12,7 @@ from typing import Any
 
 from besom.analysis.rows import flat_params, trial_score
 from besom.analysis.tabular import LEADING, TRAILING, column_names
-from besom.state import events as e
+from besom.state.events import Allowed, Defined, Definition, Event, Stopped
 from besom.state.scoring import error_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
@@ -43,7 +43,7 @@ def _sql_value(value: Any) -> Any:
     return float(value) if isinstance(value, int) and abs(value) >= 2**63 else value
 
 
-def _trial_row(trial: Trial, definition: e.Definition, tags: str) -> tuple[Any, ...]:
+def _trial_row(trial: Trial, definition: Definition, tags: str) -> tuple[Any, ...]:
     """Return a trial's values, in the order of the columns of `trials`."""
     configuration = trial.configuration
     score = trial_score(trial, definition)
@@ -114,14 +114,14 @@ class Database:
         self._due = clock() + _MIN_PAUSE_SECONDS / 2
         self._warned = False
 
-    def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
+    def update(self, state: SweepState, events: Sequence[Event]) -> None:
         """Mark the trials that the events changed, and publish them if that is due."""
         for event in events:
             if trial := getattr(event, "trial", None):
                 self._stale[state.trials[trial]] = None
-            elif isinstance(event, (e.Allowed, e.Stopped)):
+            elif isinstance(event, (Allowed, Stopped)):
                 self._stale.update(dict.fromkeys(state.configurations[event.configuration].trials))
-            elif isinstance(event, e.Defined):
+            elif isinstance(event, Defined):
                 self._stale = dict.fromkeys(state.trials.values())
         if not self._stale:
             return
@@ -162,7 +162,7 @@ class Database:
         """Delete the private database."""
         self._private.close()
 
-    def _store(self, trials: list[Trial], definition: e.Definition) -> None:
+    def _store(self, trials: list[Trial], definition: Definition) -> None:
         write = self._private.executemany
         tags = _as_json(definition.tags)
         rows = [_trial_row(trial, definition, tags) for trial in trials]
@@ -176,7 +176,7 @@ class Database:
         self._params.update({name: None for trial in active for name in params[trial]})
         self._metrics.update({name: None for trial in active for name in trial.metrics})
 
-    def _define_view(self, definition: e.Definition) -> None:
+    def _define_view(self, definition: Definition) -> None:
         params = [name for name in self._params if not name == definition.seed_param == "seed"]
         names = column_names(params, self._metrics)
         columns = [_view_column(table, name, column) for (table, name), column in names.items()]

@@ -95,7 +95,7 @@ class Optimizer:
         Returns:
             The next job, or None if there is none now. That is final once every job has been told.
         """
-        run_coroutine(self._planner.deliberate(work_wanted=True))
+        run_coroutine(self._planner.plan(work_wanted=True))
         trial = self._planner.pop_ready()
         if trial is None:
             return None
@@ -186,7 +186,7 @@ class Optimizer:
         del self._open_jobs[trial.id]
         outcome = Outcome(time.time(), cause)
         self._planner.record(ended_event(trial, outcome, self._state.definition, retries=0, watched=True))
-        self._planner.decide_without_model()
+        self._planner.judge_without_model()
 
 
 def _read_spec(params: Mapping[str, Any], keys: Mapping[str, Any]) -> Spec:

@@ -63,8 +63,8 @@ def _choose_job(prepared: PreparedSweep) -> Job:
         planner = Planner(spec, state, lambda event: None)
         planner.begin(0.0)
         failed = next((trial for trial in state.active_trials() if trial.state == "failed"), None)
-        planner.trust()
-        run_coroutine(planner.deliberate(work_wanted=failed is None))
+        planner.release_deferred()
+        run_coroutine(planner.plan(work_wanted=failed is None))
         trial = failed or planner.pop_ready()
         if trial:
             break

@@ -1,29 +1,40 @@
-"""When workers would wait too long for points that are chosen one at a time."""
+"""Choosing how many points to ask a searcher for at once, so that workers do not wait for it."""
 
 from __future__ import annotations
 
 from besom.state.trials import Trial
 
 _SUGGESTION_SECONDS = 0.015  # about what `bayes` takes
-_BEARABLE_WAIT = 0.01  # as a share of a trial's time
-_SMALLEST_BATCH, _LARGEST_BATCH = 12, 512
-_MEMORY = 100  # attempts
+_ACCEPTABLE_WAIT = 0.01  # as a share of a trial's time
+_SMALLEST_BATCH = 12
+_LARGEST_BATCH = 512
+_AVERAGED_ATTEMPTS = 100
 
 
 class BatchSizer:
-    """Points of a batch are chosen with less care, so there is none while the searcher keeps up or trials are long."""
+    """Sizes the batches of suggestions from the number of idle workers and the length of a trial.
+
+    The points of a batch are chosen with less care, so the size is 1 while the searcher keeps up or trials are long.
+
+    Args:
+        cells: The number of cells, among which the workers are shared.
+    """
 
     def __init__(self, cells: int) -> None:
         self._cells = cells
-        self._seen, self._usual_seconds = 0, 0.0
+        self._attempts = 0
+        self._mean_seconds = 0.0
 
-    def see(self, trial: Trial) -> None:
-        """After an attempt of the trial has ended."""
-        self._seen += 1
-        self._usual_seconds += (trial.seconds - self._usual_seconds) / min(self._seen, _MEMORY)
+    def observe(self, trial: Trial) -> None:
+        """Update the moving average of a trial's time, after one of its attempts has ended."""
+        self._attempts += 1
+        self._mean_seconds += (trial.seconds - self._mean_seconds) / min(self._attempts, _AVERAGED_ATTEMPTS)
 
-    def batch(self, idle_workers: int) -> int:
-        if idle_workers < _SMALLEST_BATCH or idle_workers * _SUGGESTION_SECONDS < _BEARABLE_WAIT * self._usual_seconds:
+    def batch_size(self, idle_workers: int) -> int:
+        """Return how many points a cell's searcher should be asked for."""
+        if not self._attempts:  # there is usually no model yet, and suggestions are quick
             return 1
-        # Before any attempt has ended there is usually no model, and suggestions are quick.
-        return min(max(idle_workers // self._cells, _SMALLEST_BATCH), _LARGEST_BATCH) if self._seen else 1
+        wait_seconds = idle_workers * _SUGGESTION_SECONDS
+        if idle_workers < _SMALLEST_BATCH or wait_seconds < _ACCEPTABLE_WAIT * self._mean_seconds:
+            return 1
+        return min(max(idle_workers // self._cells, _SMALLEST_BATCH), _LARGEST_BATCH)

@@ -17,7 +17,7 @@ from besom.engine.candidate_sampler import Candidate, CandidateSampler, region_o
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
 from besom.state.sweep_state import SweepState
-from besom.state.trials import UNFINISHED, Configuration
+from besom.state.trials import Configuration
 
 if TYPE_CHECKING:
     from besom.engine.history import HistoryTable
@@ -28,14 +28,16 @@ T = TypeVar("T")
 #: A generator that yields slow work, such as fitting a model, and is sent its result. Its driver chooses the thread.
 Coroutine = Generator[Callable[[], Any], Any, T]
 
-_MOST_CANDIDATES = 1000
+_MAX_CANDIDATES = 1000
 
 
-def run_coroutine(thinking: Coroutine[T]) -> T:
+def run_coroutine(coroutine: Coroutine[T]) -> T:
+    """Run a coroutine to its end, doing its slow work in this thread, and return its result."""
     result = None
     try:
         while True:
-            result = thinking.send(result)()
+            work = coroutine.send(result)
+            result = work()
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
 
@@ -49,59 +51,85 @@ def _as_replayed(memo: Any) -> Any:
 
 
 class CellSearch:
+    """The configurations of one cell, and the searcher that proposes more.
+
+    Args:
+        spec: The sweep.
+        state: The sweep's state, which is only read.
+        cell: The cell. One without searched parameters has a single configuration.
+        sampler: Checks the searcher's candidates, and draws points where no searcher does.
+
+    Attributes:
+        exhausted: Whether no new configuration can be found.
+        finished: Whether the searcher has said that it has no more to propose.
+    """
+
     def __init__(self, spec: Spec, state: SweepState, cell: Cell, sampler: CandidateSampler) -> None:
-        self.cell, self.sampler = cell, sampler
+        self.cell = cell
+        self.sampler = sampler
         self.members: dict[Configuration, Tree] = {}  # with their searched values
         self.sampled = 0  # members that are not clones
-        self.exhausted = self.finished = False
+        self.exhausted = False
+        self.finished = False
         self.neighbours: Sequence[CellSearch] = ()  # other cells that search the same parameters
-        self._spec, self._state = spec, state
-        self._stale: dict[Configuration, None] = {}  # rows of the history
-        self._open: dict[Configuration, None] = {}  # whose steps may still grow
+        self._spec = spec
+        self._state = state
+        self._changed: dict[Configuration, None] = {}  # whose rows of the history are out of date
+        self._active: dict[Configuration, None] = {}  # whose steps may still grow
         self._batch: Iterator[Any] = iter(())  # what is left of the searcher's latest
         self._spent: dict[Configuration, float] = {}
-        self._spent_total = self._longest = 0.0
+        self._spent_total = 0.0
+        self._longest_trial = 0.0
 
     def add(self, configuration: Configuration, searched: Tree) -> None:
+        """Make a configuration, with these searched values, a member of the cell."""
         self.members[configuration] = searched
-        self.sampled += configuration.parent is None
-        self.touch(configuration)
+        if configuration.parent is None:
+            self.sampled += 1
+        self.mark_changed(configuration)
 
-    def touch(self, configuration: Configuration) -> None:
+    def mark_changed(self, configuration: Configuration) -> None:
+        """Note that a member's trials have changed, so that the history and the count of steps are updated."""
         if self.cell.dimensions:
-            self._stale[configuration] = self._open[configuration] = None
+            self._changed[configuration] = None
+            self._active[configuration] = None
 
     def point(self, configuration: Configuration) -> tuple[float, ...]:
+        """Return a member's position in the unit cube."""
         return self.cell.encode(self.members[configuration])
 
     def starts_left(self) -> int | None:
+        """Return how many more configurations `samples` allows, or None if there is no limit."""
         if self.exhausted or self.finished:
             return 0
         samples = self._spec.samples_in(self.cell)
         return None if samples is None else max(samples - self.sampled, 0)
 
     def may_start(self) -> bool:
+        """Return whether `samples` and the budget of steps allow another configuration."""
         steps = self.steps_left()
         return self.starts_left() != 0 and (steps is None or steps > 1e-9)
 
     def steps_left(self) -> float | None:
-        """Of the budget, for one rep, once the trials under way have gone as far as they may."""
+        """Return the budget's steps for one rep that neither are spent nor promised, or None without a budget."""
         budget = self._spec.settings.budget
         if not (budget and budget.steps and self.cell.dimensions):
             return None
         return (budget.steps - sum(self.steps_spent_and_promised())) / self._spec.reps_in(self.cell)
 
     def steps_spent_and_promised(self) -> tuple[float, float]:
+        """Return the steps that the cell has trained, and those that its trials under way may still train."""
         unfinished = []
-        for configuration in list(self._open):
+        for configuration in list(self._active):
             spent = [trial.steps_spent for trial in configuration.trials]
             self._spent_total += sum(spent) - self._spent.get(configuration, 0.0)
-            self._spent[configuration], self._longest = sum(spent), max([self._longest, *spent])
-            going = [trial for trial in configuration.reps if trial.status in UNFINISHED and trial.status != "paused"]
-            unfinished += going
-            if not going:
-                del self._open[configuration]
-        end = self._spec.settings.max_step or max(self._longest, 1.0)
+            self._spent[configuration] = sum(spent)
+            self._longest_trial = max([self._longest_trial, *spent])
+            under_way = [trial for trial in configuration.reps if trial.status in ("queued", "running")]
+            unfinished += under_way
+            if not under_way:
+                del self._active[configuration]
+        end = self._spec.settings.max_step or max(self._longest_trial, 1.0)
         limits = (end if trial.configuration.until is None else trial.configuration.until for trial in unfinished)
         promised = sum(max(limit - (trial.step or 0), 0) for trial, limit in zip(unfinished, limits, strict=True))
         return self._spent_total, promised
@@ -109,22 +137,33 @@ class CellSearch:
     def propose(
         self, candidates: Iterable[Any] = (), history: History | None = None, batch: int = 1
     ) -> Coroutine[tuple[Candidate, Any] | None]:
-        """The next configuration, and the searcher's memo. `candidates` come before the searcher's.
+        """Choose the cell's next configuration.
 
-        With a `batch` above 1, the searcher may be asked for that many at once, and the rest serve the next calls.
+        Args:
+            candidates: A schedule's own candidates. They come after `search.start`, and before the searcher's.
+            history: What the searcher is to learn from, in place of the cell's results.
+            batch: How many points the searcher may be asked for at once. The rest serve the next calls.
+
+        Returns:
+            The configuration and the searcher's memo, or None if there is none for now.
         """
-        memo, chosen = None, self.sampler.next_guess() or self._first_admitted(candidates)
-        chosen = chosen or self._first_admitted(self._batch)
+        memo = None
+        chosen = (
+            self.sampler.next_start_point() or self._first_admitted(candidates) or self._first_admitted(self._batch)
+        )
         if chosen is None and self._spec.search.learns and self.cell.dimensions:
-            if (proposal := (yield from self._ask_searcher(history, batch))) is None:
+            proposal = yield from self._ask_searcher(history, batch)
+            if proposal is None:
                 return None
-            memo, chosen = _as_replayed(proposal.memo), self._first_admitted(proposal.candidates)
+            memo = _as_replayed(proposal.memo)
+            chosen = self._first_admitted(proposal.candidates)
             if chosen is None and proposal.exhaustive:
                 self.finished = True
                 return None
-        chosen = chosen or self.sampler.next()
+        if chosen is None:
+            chosen = self.sampler.next()
         self.exhausted = chosen is None
-        return chosen and (chosen, memo)
+        return None if chosen is None else (chosen, memo)
 
     def _ask_searcher(self, history: History | None, count: int) -> Coroutine[Proposal | None]:
         import numpy as np
@@ -132,8 +171,8 @@ class CellSearch:
         from besom.search.protocol import BatchSearcher, NoProposal, Proposal
 
         # Under a schedule, cells take turns in an order that a restart does not restore, so each keeps to itself.
-        lenders = () if self._spec.settings.schedule else self.neighbours
-        known = history or replace(self._history(), neighbours=[cell._history() for cell in lenders])
+        neighbours = () if self._spec.settings.schedule else self.neighbours
+        known = history or replace(self._history(), neighbours=[cell._history() for cell in neighbours])
         rng = np.random.default_rng(digest("search", self._spec.settings.seed, self.cell.label, len(self.members)))
         if count > 1 and not self._spec.custom_searcher and isinstance(self._searcher, BatchSearcher):
             batch = yield partial(self._searcher.propose_batch, known, rng, count)
@@ -149,6 +188,7 @@ class CellSearch:
 
     @cached_property
     def cube(self) -> Cube:
+        """The searched parameters, scaled to [0, 1]."""
         from besom.space.cube import Cube
 
         return Cube(self.cell, region_of(self.cell, self._spec.settings.seed))
@@ -167,26 +207,30 @@ class CellSearch:
         return HistoryTable(self.point, len(self.cell.dimensions), len(spec.objectives), spec.settings.max_step)
 
     def _history(self) -> History:
-        for configuration in self._stale:
+        for configuration in self._changed:
             self._table.update(configuration, self._state.definition)
-        self._stale.clear()
-        memos, configurations = self._state.memos, self._state.configurations
+        self._changed.clear()
+        memos = self._state.memos
+        configurations = self._state.configurations
         latest = next((number for number in reversed(memos) if configurations[number] in self.members), None)
         return self._table.history(None if latest is None else memos[latest])
 
     def _first_admitted(self, candidates: Iterable[Any]) -> Candidate | None:
-        for candidate in islice(candidates, _MOST_CANDIDATES):
-            if admitted := self.sampler.admit(self._values(candidate)):
+        for candidate in islice(candidates, _MAX_CANDIDATES):
+            if admitted := self.sampler.admit(self._searched_values_of(candidate)):
                 return admitted
         return None
 
-    def _values(self, candidate: Any) -> Tree:
+    def _searched_values_of(self, candidate: Any) -> Tree:
+        """Return the values of a searcher's candidate, which is a mapping of values or a point of the cube."""
         dimensions = self.cell.dimensions
         if isinstance(candidate, Mapping):
             given = dict(candidate)
             known = all(any(is_within(path, own) for own in dimensions) for path in flatten(given))
-            values = ((lookup(given, path), law) for path, law in dimensions.items())
-            if known and all(value is MISSING or law.unit(value) is not None for value, law in values):
+            values = ((lookup(given, path), distribution) for path, distribution in dimensions.items())
+            if known and all(
+                value is MISSING or distribution.unit(value) is not None for value, distribution in values
+            ):
                 return searched_values(self.cell, given)
         else:
             with suppress(TypeError, ValueError):

@@ -9,16 +9,28 @@ from besom.state.scoring import Standing, rank_key, score_of
 
 
 def confirm_leaders(recorder: EventRecorder, searches: list[CellSearch]) -> None:
-    """Leaders are picked by the search's scores alone, so a second call picks the same, and adds nothing."""
-    wanted, state = recorder.spec.settings.confirm, recorder.state
-    assert wanted
-    repeats = {each.confirms: each for each in state.configurations if each.confirms}
+    """Add the trials that `confirm` asks for, for the best configurations of each cell.
+
+    Leaders are picked by the search's scores alone, so a second call picks the same, and adds nothing.
+    """
+    options = recorder.spec.settings.confirm
+    assert options
+    state = recorder.state
+    confirmations = {each.confirms: each for each in state.configurations if each.confirms}
     for search in searches:
-        scores = {each: score for each in search.members if (score := score_of(each, state.definition)).n}
-        hopeful = [each for each, score in scores.items() if score.standing <= Standing.STOPPED]
-        for leader in sorted(hopeful, key=lambda each: rank_key(scores[each], state.definition))[: wanted.top]:
-            if leader not in repeats:
+        scores = {member: score_of(member, state.definition) for member in search.members}
+        eligible = [member for member, score in scores.items() if score.n and score.standing <= Standing.STOPPED]
+        eligible.sort(key=lambda member: rank_key(scores[member], state.definition))
+        for leader in eligible[: options.top]:
+            if leader not in confirmations:
                 number = len(state.configurations)
-                recorder.record(Configured(number, leader.cell, leader.params, leader.searched, confirms=leader.number))
-                repeats[leader] = state.configurations[number]
-            recorder.add_fresh_reps(repeats[leader], search.cell, wanted.reps)
+                event = Configured(
+                    configuration=number,
+                    cell=leader.cell,
+                    params=leader.params,
+                    searched=leader.searched,
+                    confirms=leader.number,
+                )
+                recorder.record(event)
+                confirmations[leader] = state.configurations[number]
+            recorder.add_confirmation_reps(confirmations[leader], search.cell, options.reps)

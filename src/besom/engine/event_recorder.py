@@ -20,26 +20,38 @@ _PAIRS = [first + second for first in _BASE_32 for second in _BASE_32]
 
 
 class EventRecorder:
+    """Applies events to the state, and holds what the planner's parts share.
+
+    Args:
+        spec: The sweep.
+        state: The state that the events change.
+        observe: Called with each event, once it has been applied.
+    """
+
     def __init__(self, spec: Spec, state: SweepState, observe: Callable[[Event], None]) -> None:
-        self.spec, self.state = spec, state
-        self.keys: set[str] = set()
+        self.spec = spec
+        self.state = state
+        self.keys: set[str] = set()  # the identities of the configurations
         self.search_of: dict[Configuration, CellSearch] = {}  # of the configurations that are not set aside
-        self.target_reached = self.search_ended = False
+        self.target_reached = False
+        self.search_ended = False
         self.time_left_ratio: float | None = None  # of a time budget: what is left over what has been used
-        self.batch = 1  # how many points a cell's searcher is asked for at once
+        self.batch_size = 1  # how many points a cell's searcher is asked for at once
         self._observe = observe
 
     def record(self, event: Event) -> None:
+        """Apply an event to the state, and pass it on."""
         self.state.apply(event)
         self._observe(event)
 
-    def enrol(self, configuration: Configuration, search: CellSearch, candidate: Candidate) -> None:
+    def register(self, configuration: Configuration, search: CellSearch, candidate: Candidate) -> None:
+        """Make a configuration that the state already has a member of a cell's search."""
         self.keys.add(candidate.key)
         self.search_of[configuration] = search
         same = candidate.searched == configuration.searched
         search.add(configuration, configuration.searched if same else candidate.searched)
 
-    def configure(
+    def add_configuration(
         self,
         search: CellSearch,
         candidate: Candidate,
@@ -49,37 +61,64 @@ class EventRecorder:
         parent: Configuration | None = None,
         schedule_memo: Any = None,
     ) -> None:
-        number, label = len(self.state.configurations), search.cell.label
-        parent_number = parent.number if parent else None
-        params, searched = candidate.params, candidate.searched
-        self.record(Configured(number, label, params, searched, memo, until, group, parent_number, schedule_memo))
+        """Record a new configuration, and a trial for each of its reps.
+
+        Args:
+            search: The search of its cell.
+            candidate: Its parameters.
+            memo: The searcher's memo.
+            until: The step at which its schedule first judges it; None if it trains to its end.
+            group: Its group in the schedule, such as a bracket.
+            parent: The configuration that it is a clone of.
+            schedule_memo: The schedule's memo.
+        """
+        number = len(self.state.configurations)
+        event = Configured(
+            configuration=number,
+            cell=search.cell.label,
+            params=candidate.params,
+            searched=candidate.searched,
+            memo=memo,
+            until=until,
+            group=group,
+            parent=parent.number if parent else None,
+            schedule_memo=schedule_memo,
+        )
+        self.record(event)
         configuration = self.state.configurations[number]
-        self.enrol(configuration, search, candidate)
+        self.register(configuration, search, candidate)
         self.add_missing_reps(configuration, candidate.key)
 
     def add_missing_reps(self, configuration: Configuration, key: str) -> None:
-        spec, cell = self.spec, self.search_of[configuration].cell
-        have = {trial.rep for trial in configuration.reps}
-        for rep in (rep for rep in range(spec.reps_in(cell)) if rep not in have):
+        """Record a trial for each rep that the configuration, whose identity is `key`, does not have yet."""
+        spec = self.spec
+        cell = self.search_of[configuration].cell
+        existing = {trial.rep for trial in configuration.reps}
+        for rep in range(spec.reps_in(cell)):
+            if rep in existing:
+                continue
             listed = spec.listed_seed(cell, rep)
             seed = spec.derived_seed(key, rep) if listed is None else listed
-            event = self._trial(configuration, cell, key, rep, seed)
+            event = self._trial_event(configuration, cell, key, rep, seed)
             event.listed_seed = listed is not None
             if configuration.parent and configuration.parent.reps:
                 parent = configuration.parent.reps[rep % len(configuration.parent.reps)]
-                event.parent, event.origin = parent.id, parent.resume_from
+                event.parent = parent.id
+                event.origin = parent.resume_from
             self.record(event)
 
-    def add_fresh_reps(self, configuration: Configuration, cell: Cell, count: int) -> None:
-        """On seeds that no search uses, and that every confirmation shares."""
-        spec, key = self.spec, self.spec.identity(configuration.params)
+    def add_confirmation_reps(self, configuration: Configuration, cell: Cell, count: int) -> None:
+        """Record trials until there are `count`, on seeds that no search uses and that every confirmation shares."""
+        spec = self.spec
+        key = self.spec.identity(configuration.params)
         first = configuration.trials[0].rep if configuration.trials else spec.reps_in(cell)
         for index in range(len(configuration.trials), count):
-            event = self._trial(configuration, cell, key, first + index, spec.derived_seed(key, -1 - index))
+            seed = spec.derived_seed(key, -1 - index)
+            event = self._trial_event(configuration, cell, key, rep=first + index, seed=seed)
             event.name = f"{event.name.removesuffix(f'_r{event.rep}')}_confirm{index}"
             self.record(event)
 
-    def _trial(self, configuration: Configuration, cell: Cell, key: str, rep: int, seed: int) -> TrialAdded:
+    def _trial_event(self, configuration: Configuration, cell: Cell, key: str, rep: int, seed: int) -> TrialAdded:
         trial = self._new_id(key, seed)
         try:
             name = self.spec.trial_name(cell, configuration.params, trial, rep, seed)

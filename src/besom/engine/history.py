@@ -16,22 +16,35 @@ from besom.state.trials import Configuration
 
 
 class HistoryTable:
+    """One row for each configuration: its point, its losses, their variances and its progress.
+
+    Args:
+        point_of: Returns a configuration's position in the unit cube.
+        parameters: The number of searched parameters.
+        objectives: The number of objectives.
+        max_step: The length of a full training, if a schedule gives one.
+    """
+
     def __init__(
         self, point_of: Callable[[Configuration], Point], parameters: int, objectives: int, max_step: float | None
     ) -> None:
         self._point_of = point_of
-        self._cuts = np.cumsum([parameters, objectives, objectives])
-        self._table = np.empty((16, self._cuts[-1] + 1))
+        self._column_splits = np.cumsum([parameters, objectives, objectives])
+        self._table = np.empty((16, self._column_splits[-1] + 1))
         self._rows: dict[Configuration, int] = {}
         self._max_step = max_step
 
     def update(self, configuration: Configuration, definition: Definition) -> None:
-        if (row := self._rows.get(configuration)) is None:
-            row = self._rows[configuration] = len(self._rows)
+        """Write a configuration's row from its present score. A pending loss is NaN, and a failure's is infinite."""
+        row = self._rows.get(configuration)
+        if row is None:
+            row = len(self._rows)
+            self._rows[configuration] = row
             if row == len(self._table):
                 self._table = np.concatenate([self._table, self._table])
-            self._table[row, : self._cuts[0]] = self._point_of(configuration)
-        score, progress = score_of(configuration, definition), 1.0
+            self._table[row, : self._column_splits[0]] = self._point_of(configuration)
+        score = score_of(configuration, definition)
+        progress = 1.0
         losses = [objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True)]
         if score.standing is Standing.DIVERGED:
             losses = [math.inf] * len(losses)
@@ -43,8 +56,9 @@ class HistoryTable:
                 steps = [trial.step for trial in configuration.reps if trial.step is not None]
                 progress = min(max(min(steps, default=0.0) / self._max_step, 1e-9), 1.0)
         variances = [min(spread, 1e150) ** 2 / max(score.n, 1) for spread in score.spreads]
-        self._table[row, self._cuts[0] :] = [*losses, *variances, progress]
+        self._table[row, self._column_splits[0] :] = [*losses, *variances, progress]
 
     def history(self, memo: Any = None) -> History:
-        points, losses, variances, progress = np.hsplit(self._table[: len(self._rows)].copy(), self._cuts)
+        """Return a copy of the rows, with the searcher's latest memo."""
+        points, losses, variances, progress = np.hsplit(self._table[: len(self._rows)].copy(), self._column_splits)
         return History(points, losses, variances, progress[:, 0], memo)

@@ -19,8 +19,21 @@ from besom.store.folder import SweepFolder
 def make_job(
     spec: Spec, folder: SweepFolder, trial: Trial, params: Tree, checkpoint: Checkpoint | None, dir: str = ""
 ) -> Job:
-    """For the trial's latest launch. Raises InputError if the command cannot be written."""
-    settings, every = spec.settings, spec.settings.checkpoints.every
+    """Describe the trial's latest launch to an executor.
+
+    Args:
+        spec: The sweep.
+        folder: The sweep's folder.
+        trial: The trial.
+        params: Its parameters, with its seed.
+        checkpoint: What it resumes from, if anything.
+        dir: Its folder, if that is not the usual one.
+
+    Raises:
+        InputError: The command cannot be written with these parameters.
+    """
+    settings = spec.settings
+    every = spec.settings.checkpoints.every
     job = Job(
         trial=trial.id,
         name=trial.name,
@@ -41,16 +54,22 @@ def make_job(
         retries=max(settings.retries - trial.errors, 0),
         preemptions=trial.preemptions,
     )
-    if (tagged := spec.tagged(params)) is not params and has_tags(tagged):
+    tagged = spec.tagged(params)
+    if tagged is not params and has_tags(tagged):
         job.tagged = tagged
-    if (ranks := settings.resources.ranks) > 1:
-        job.process_group = ProcessGroup(ranks, ranks // settings.resources.nodes)
+    ranks = settings.resources.ranks
+    if ranks > 1:
+        job.process_group = ProcessGroup(size=ranks, per_node=ranks // settings.resources.nodes)
     if checkpoint:
-        job.checkpoint, job.step = f"{folder.root}/{checkpoint.path}", checkpoint.step
+        job.checkpoint = f"{folder.root}/{checkpoint.path}"
+        job.step = checkpoint.step
     if settings.schedule:
-        job.max_step, job.save_before_asking = settings.schedule.max_step, settings.schedule.clones
-    if job.save_best and (best := value_of(trial, spec.objectives[0], "best")) is not None and math.isfinite(best):
-        job.best_loss = spec.objectives[0].loss(best)
+        job.max_step = settings.schedule.max_step
+        job.save_before_asking = settings.schedule.clones
+    if job.save_best:
+        best = value_of(trial, spec.objectives[0], "best")
+        if best is not None and math.isfinite(best):
+            job.best_loss = spec.objectives[0].loss(best)
     if spec.program.command:
         _add_command(spec, job)
     if not spec.source.format.is_native:

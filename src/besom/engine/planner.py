@@ -17,7 +17,7 @@ from besom.engine.reconciliation import reconcile, target_changed
 from besom.engine.respelling import respelling_warnings
 from besom.engine.rung_control import is_due, schedule_notes
 from besom.spec.sweep import Spec
-from besom.state import events as e
+from besom.state import events
 from besom.state.endings import was_killed
 from besom.state.scoring import Standing, score_of
 from besom.state.sweep_state import SweepState
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from besom.engine.schedule_runner import ScheduleRunner
 
 _NEIGHBOURS = 8
-_ELSEWHERE = (1.0, 0.5, 0.75, 0.25, 0.875, 0.625, 0.375)  # places in the work that is left, as shares of it
+_DISTANT_POSITIONS = (1.0, 0.5, 0.75, 0.25, 0.875, 0.625, 0.375)  # places in the work that is left, as shares of it
 
 
-def _introduce(searches: list[CellSearch]) -> None:
+def _assign_neighbours(searches: list[CellSearch]) -> None:
     """Give each cell the nearest others that have the same distributions."""
     groups: dict[tuple[object, ...], list[CellSearch]] = {}
     for search in searches:
@@ -43,131 +43,183 @@ def _introduce(searches: list[CellSearch]) -> None:
 
 
 class Planner:
-    def __init__(self, spec: Spec, state: SweepState, sink: Callable[[e.Event], object]) -> None:
-        self.spec, self.state, self._sink = spec, state, sink
+    """Decides which configurations and trials exist, and which trial runs next.
+
+    Call `begin` once. Then `record` what happens to the trials, `plan` while `has_decisions`, and take the trials to
+    run from `pop_ready`.
+
+    Args:
+        spec: The sweep.
+        state: The state so far, which the planner's events change.
+        sink: Called with every event, to store it.
+    """
+
+    def __init__(self, spec: Spec, state: SweepState, sink: Callable[[events.Event], object]) -> None:
+        self.spec = spec
+        self.state = state
+        self._sink = sink
         self.recorder = EventRecorder(spec, state, self._observe)
         self.record = self.recorder.record
         points = spec.search.points(spec.searched_paths, spec.settings.seed)
         self._searches = [
-            CellSearch(spec, state, c, CandidateSampler(spec, c, points, self.recorder.keys)) for c in spec.cells
+            CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, self.recorder.keys))
+            for cell in spec.cells
         ]
         if spec.search.learns:
-            _introduce(self._searches)
-        self._schedule_runners = self._appoint_schedule_runners()
+            _assign_neighbours(self._searches)
+        self._schedule_runners = self._make_schedule_runners()
         self._ready: OrderedDict[Trial, None] = OrderedDict()
-        self._last_resort: list[Trial] = []
+        self._deferred: list[Trial] = []
         self._confirmation_due = spec.settings.confirm is not None
         self._due: OrderedDict[Configuration, None] = OrderedDict()
         # Those that may have work, in the order of their turns. One that has none returns when its trials change.
-        self._open: OrderedDict[CellSearch | ScheduleRunner, None] = OrderedDict.fromkeys(
+        self._round_robin: OrderedDict[CellSearch | ScheduleRunner, None] = OrderedDict.fromkeys(
             self._schedule_runners.get(search, search) for search in self._searches
         )
 
     def begin(self, now: float, retry_failed: bool = False) -> list[str]:
-        """Take up what earlier runs left. Returns what there is to say of the sweep's edits."""
-        state, found = self.state, reconcile(self.spec, self.state)
+        """Fit the work of earlier runs to the sweep as it is now written, and queue what is unfinished.
+
+        Args:
+            now: The time at which this run begins.
+            retry_failed: Whether to queue the failed trials again.
+
+        Returns:
+            Notes for the user on what the sweep's edits did.
+        """
+        state = self.state
+        reconciled = reconcile(self.spec, self.state)
         notes = [
             f"{counted(count, 'trial')} set aside: {reason}. `besom results --all` shows them"
-            for reason, count in found.aside.items()
+            for reason, count in reconciled.aside.items()
         ]
-        notes += [f"warning: {warning}" for warning in respelling_warnings(self.spec, found)]
-        halted, retry_failed = set(state.halted), retry_failed or self._only_failures_of_another_target()
-        self.record(e.Defined(now, self.spec.definition(), found.placements, found.trial_placements))
-        for configuration, index, candidate in found.members:
-            self.recorder.enrol(configuration, self._searches[index], candidate)
-        for configuration, _, candidate in found.members:
+        notes += [f"warning: {warning}" for warning in respelling_warnings(self.spec, reconciled)]
+        halted = set(state.halted)
+        retry_failed = retry_failed or self._only_failures_of_another_target()
+        self.record(
+            events.Defined(
+                time=now,
+                definition=self.spec.definition(),
+                placements=reconciled.placements,
+                trial_placements=reconciled.trial_placements,
+            )
+        )
+        for configuration, index, candidate in reconciled.members:
+            self.recorder.register(configuration, self._searches[index], candidate)
+        for configuration, _, candidate in reconciled.members:
             if configuration.stop is None:
                 self.recorder.add_missing_reps(configuration, candidate.key)
                 self._resume(configuration, halted, retry_failed)
-            self._touch(configuration)
-        for repeat in state.configurations:
-            if repeat.confirms and not repeat.aside:
-                self._resume(repeat, halted, retry_failed)
+            self._mark_changed(configuration)
+        for confirmation in state.configurations:
+            if confirmation.confirms and not confirmation.aside:
+                self._resume(confirmation, halted, retry_failed)
         if self.spec.search.learns and not self._schedule_runners:
             # Cells learn from one another, so a round of turns has to go on where it broke off.
-            self._open = OrderedDict.fromkeys(sorted(self._searches, key=lambda search: search.sampled))
+            self._round_robin = OrderedDict.fromkeys(sorted(self._searches, key=lambda search: search.sampled))
         return notes
 
     def pop_ready(self) -> Trial | None:
-        return self._ready.popitem(last=False)[0] if self._has_ready() else None
+        """Take the next trial to launch from the queue, or return None if none is ready."""
+        if not self._has_ready():
+            return None
+        trial, _ = self._ready.popitem(last=False)
+        return trial
 
-    def deliberate(self, work_wanted: bool, enough: int = 1) -> Coroutine[None]:
-        """Give the verdicts that are due and, if work is wanted, go on until `enough` trials are ready, if they can."""
-        yield from self._judge()
-        while work_wanted and self._open and not (self._has_ready() and len(self._ready) >= enough):
-            turn = self._open.popitem(last=False)[0]
-            if (yield from self._start_in(turn) if isinstance(turn, CellSearch) else turn.advance()):
-                self._open[turn] = None
+    def plan(self, work_wanted: bool, enough: int = 1) -> Coroutine[None]:
+        """Have the schedule judge the configurations that are due, and make trials ready to run.
+
+        Args:
+            work_wanted: Whether to start or continue configurations, beside judging.
+            enough: How many ready trials to stop at.
+        """
+        yield from self._judge_due()
+        while work_wanted and self._round_robin and not (self._has_ready() and len(self._ready) >= enough):
+            source, _ = self._round_robin.popitem(last=False)
+            if isinstance(source, CellSearch):
+                found_work = yield from self._start_configuration(source)
+            else:
+                found_work = yield from source.advance()
+            if found_work:
+                self._round_robin[source] = None
             if self._due:
-                yield from self._judge()
+                yield from self._judge_due()
         if work_wanted and not self._has_ready():
-            self.trust()
-        if work_wanted and self._confirmation_due and not self._open and self._is_idle():
+            self.release_deferred()
+        if work_wanted and self._confirmation_due and not self._round_robin and self._is_idle():
             self._confirmation_due = False
             confirm_leaders(self.recorder, self._searches)
 
     def end_search(self) -> None:
         """Start no more configurations, so that the leaders can be confirmed."""
         self.recorder.search_ended = True
-        self._open.update(dict.fromkeys(self._schedule_runners.values()))
+        self._round_robin.update(dict.fromkeys(self._schedule_runners.values()))
 
-    def decide_without_model(self) -> None:
-        """Give the verdicts that need no model. It is safe while `deliberate` waits for slow work."""
+    def judge_without_model(self) -> None:
+        """Judge the due configurations, if that needs no model. It is safe while `plan` waits for slow work."""
         if self._due and not next(iter(self._schedule_runners.values())).slow:
-            run_coroutine(self._judge())
+            run_coroutine(self._judge_due())
 
     def has_decisions(self, work_wanted: bool) -> bool:
-        return bool(
-            self._due
-            or (work_wanted and (self._open or self._last_resort or (self._confirmation_due and self._is_idle())))
-        )
+        """Return whether `plan`, with the same argument, has anything to do."""
+        if self._due:
+            return True
+        if not work_wanted:
+            return False
+        return bool(self._round_robin or self._deferred or (self._confirmation_due and self._is_idle()))
 
-    def trust(self) -> None:
-        """Queue the trials that halted the last run. They wait behind new work, lest they halt this one too."""
-        self._ready.update(dict.fromkeys(self._last_resort))
-        self._last_resort = []
+    def release_deferred(self) -> None:
+        """Queue the trials that halted the last run. They wait behind new work, so as not to halt this run too."""
+        self._ready.update(dict.fromkeys(self._deferred))
+        self._deferred = []
 
-    def look_elsewhere(self, tries: int) -> None:
+    def try_distant_work(self, tries: int) -> None:
         """Bring forward work from a distant part of a grid. If that succeeds, it is only some cells that fail."""
-        if tries >= len(_ELSEWHERE) or self.spec.adapts:
+        if tries >= len(_DISTANT_POSITIONS) or self.spec.adapts:
             return
-        share = _ELSEWHERE[tries]
-        if searches := [turn for turn in self._open if isinstance(turn, CellSearch) and turn.may_start()]:
-            self._open.move_to_end(searches[round(share * (len(searches) - 1))], last=False)
+        share = _DISTANT_POSITIONS[tries]
+        if searches := [
+            source for source in self._round_robin if isinstance(source, CellSearch) and source.may_start()
+        ]:
+            self._round_robin.move_to_end(searches[round(share * (len(searches) - 1))], last=False)
         elif trials := list(self._ready):
             self._ready.move_to_end(trials[round(share * (len(trials) - 1))], last=False)
 
     def params_for(self, trial: Trial) -> Tree:
-        """With its seed, and with the present values of the parameters that `ignore` lists."""
+        """Return a trial's parameters, with its seed and the present values of those that `ignore` lists."""
         configuration = trial.configuration.confirms or trial.configuration
         search = self.recorder.search_of.get(configuration)
         params = configuration.params
         if self.spec.settings.ignore and search:
             try:
-                now = make_candidate(
-                    self.spec, search.cell, searched_values(search.cell, search.members[configuration])
-                )
+                searched = searched_values(search.cell, search.members[configuration])
+                current = make_candidate(self.spec, search.cell, searched)
             except InputError:
-                now = None
-            params = now.params if now else params
+                current = None
+            if current:
+                params = current.params
         return self.spec.seeded(params, trial.seed)
 
     def notes(self) -> list[str]:
-        """Why the sweep has fewer trials than it planned, or its schedule could not do its work."""
-        notes = [f"stop_at = {self.spec.settings.stop_at:g} was reached"] if self.recorder.target_reached else []
-        if exhausted := [search for search in self._searches if search.exhausted and search.cell.dimensions]:
+        """Return why the sweep has fewer trials than it planned, or its schedule could not do its work."""
+        notes = []
+        if self.recorder.target_reached:
+            notes.append(f"stop_at = {self.spec.settings.stop_at:g} was reached")
+        exhausted = [search for search in self._searches if search.exhausted and search.cell.dimensions]
+        if exhausted:
             where = f" in {counted(len(exhausted), 'cell')}" if len(self._searches) > 1 else ""
             tried = counted(sum(search.sampled for search in exhausted), "configuration")
-            certain = all(search.sampler.listed for search in exhausted)
+            certain = all(search.sampler.enumerated for search in exhausted)
             notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
-        if any(not search.may_start() and search.sampler.has_unused_guess() for search in self._searches):
+        if any(not search.may_start() and search.sampler.has_unused_start_point() for search in self._searches):
             notes.append("not every entry of search.start was used, since the search had ended; raise samples")
         if schedule := self.spec.settings.schedule:
             notes += schedule_notes(self.state.active_trials(), schedule)
         return notes
 
-    def _appoint_schedule_runners(self) -> dict[CellSearch, ScheduleRunner]:
-        if (schedule := self.spec.settings.schedule) is None:
+    def _make_schedule_runners(self) -> dict[CellSearch, ScheduleRunner]:
+        schedule = self.spec.settings.schedule
+        if schedule is None:
             return {}
         from besom.engine.schedule_runner import ScheduleRunner
 
@@ -186,75 +238,87 @@ class Planner:
         return target_changed(self.spec, self.state) and not self.state.counts["done"]
 
     def _resume(self, configuration: Configuration, halted: set[str], retry_failed: bool) -> None:
+        """Queue a configuration's trials that earlier runs left unfinished, or that are to be tried again."""
         for trial in configuration.reps:
             if trial.state == "failed" and (retry_failed or trial.id in halted or was_killed(trial)):
                 afresh = retry_failed or trial.id in halted
-                self.record(e.Requeued(trial.id, afresh, from_start=trial.status == "done"))
+                self.record(events.Requeued(trial.id, afresh, from_start=trial.status == "done"))
                 if not retry_failed and trial.id in halted:
                     del self._ready[trial]
-                    self._last_resort.append(trial)
+                    self._deferred.append(trial)
             elif trial.status == "queued":
                 self._ready[trial] = None
         if configuration.until is None or configuration.finish:
             return
         is_judged = self.recorder.search_of.get(configuration) in self._schedule_runners
         if not is_judged and any(trial.status in UNFINISHED for trial in configuration.reps):
-            self.record(e.Allowed(configuration.number, None))  # its schedule has been removed
+            self.record(events.Allowed(configuration.number, None))  # its schedule has been removed
 
     def _is_idle(self) -> bool:
         return not any(self.state.counts[each] for each in UNFINISHED)
 
     def _has_ready(self) -> bool:
-        while self._ready and ((first := next(iter(self._ready))).status != "queued" or first.aside):
+        while self._ready:
+            first = next(iter(self._ready))
+            if first.status == "queued" and not first.aside:
+                return True
             del self._ready[first]
-        return bool(self._ready)
+        return False
 
-    def _start_in(self, search: CellSearch) -> Coroutine[bool]:
-        if (
-            self.recorder.search_ended
-            or not search.may_start()
-            or not (proposed := (yield from search.propose(batch=self.recorder.batch)))
-        ):
+    def _start_configuration(self, search: CellSearch) -> Coroutine[bool]:
+        """Add the cell's next configuration, and return whether there was one."""
+        if self.recorder.search_ended or not search.may_start():
             return False
-        self.recorder.configure(search, *proposed)
+        proposed = yield from search.propose(batch=self.recorder.batch_size)
+        if proposed is None:
+            return False
+        candidate, memo = proposed
+        self.recorder.add_configuration(search, candidate, memo)
         return True
 
-    def _judge(self) -> Coroutine[None]:
+    def _judge_due(self) -> Coroutine[None]:
         while self._due:
-            configuration = self._due.popitem(last=False)[0]
+            configuration, _ = self._due.popitem(last=False)
             if is_due(configuration, self.spec.objectives):
-                yield from self._schedule_runners[self.recorder.search_of[configuration]].judge(configuration)
+                search = self.recorder.search_of[configuration]
+                yield from self._schedule_runners[search].judge(configuration)
 
-    def _observe(self, event: e.Event) -> None:
+    def _observe(self, event: events.Event) -> None:
         self._sink(event)
         match event:
-            case e.Reported() | e.Launched() | e.CheckpointSaved():
+            case events.Reported() | events.Launched() | events.CheckpointSaved():
                 if self._schedule_runners:
-                    self._touch(self.state.trials[event.trial].configuration, reopen=False)
-            case e.TrialAdded() | e.Ended() | e.Requeued():
+                    self._mark_changed(self.state.trials[event.trial].configuration, reopen=False)
+            case events.TrialAdded() | events.Ended() | events.Requeued():
                 trial = self.state.trials[event.trial]
                 if trial.status == "queued":
                     self._ready[trial] = None
-                self._touch(trial.configuration, reopen=not isinstance(event, e.TrialAdded))
-            case e.Allowed() | e.Held() | e.Stopped():
+                self._mark_changed(trial.configuration, reopen=not isinstance(event, events.TrialAdded))
+            case events.Allowed() | events.Held() | events.Stopped():
                 configuration = self.state.configurations[event.configuration]
                 self._ready.update({trial: None for trial in configuration.reps if trial.status == "queued"})
-                self._touch(configuration)
+                self._mark_changed(configuration)
 
-    def _touch(self, configuration: Configuration, reopen: bool = True) -> None:
-        if (search := self.recorder.search_of.get(configuration)) is None:
+    def _mark_changed(self, configuration: Configuration, reopen: bool = True) -> None:
+        """Tell the configuration's search and schedule that it changed. With `reopen`, they get another turn."""
+        search = self.recorder.search_of.get(configuration)
+        if search is None:
             return
-        search.touch(configuration)
-        if schedule_runner := self._schedule_runners.get(search):
-            schedule_runner.touch(configuration)
+        search.mark_changed(configuration)
+        schedule_runner = self._schedule_runners.get(search)
+        if schedule_runner:
+            schedule_runner.mark_changed(configuration)
             if is_due(configuration, self.spec.objectives):
                 self._due[configuration] = None
         if reopen:
-            self._open[schedule_runner or search] = None
-            self._check_target(configuration)
+            self._round_robin[schedule_runner or search] = None
+            self._check_stop_at(configuration)
 
-    def _check_target(self, configuration: Configuration) -> None:
-        if (target := self.spec.settings.stop_at) is not None:
-            score, objective = score_of(configuration, self.state.definition), self.spec.objectives[0]
+    def _check_stop_at(self, configuration: Configuration) -> None:
+        target = self.spec.settings.stop_at
+        if target is not None:
+            score = score_of(configuration, self.state.definition)
+            objective = self.spec.objectives[0]
             if score.standing is Standing.COMPLETE and objective.loss(score.values[0]) <= objective.loss(target):
-                self.recorder.target_reached = self.recorder.search_ended = True
+                self.recorder.target_reached = True
+                self.recorder.search_ended = True

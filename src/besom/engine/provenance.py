@@ -15,11 +15,21 @@ from besom.engine.sources.survey import LARGEST_HASHED, Survey
 from besom.state.events import CodeSeen
 
 _SOURCES = ("*.py", "*.pyx", "*.sh", "*.R", "*.jl", "*.c", "*.cc", "*.cpp", "*.h", "*.cu", "*.rs")
-_SECONDS_A_FILE = 0.002
+_SECONDS_PER_FILE = 0.002
 
 
 class CodeTracker:
-    """The revision is the git commit, if there is one, and a hash of the target's files and of uncommitted edits."""
+    """Identifies the user's code, and notices when it changes during a run.
+
+    The revision is the git commit, if there is one, and a hash of the target's files and of uncommitted edits.
+
+    Args:
+        directory: Where git is asked.
+        files: The target's own files.
+        versions: The versions of the packages that the target uses.
+        frozen: Whether trials run the code as it was imported, whatever becomes of its files.
+        survey: Finds and hashes all the user's files that the target reads.
+    """
 
     def __init__(
         self,
@@ -29,40 +39,42 @@ class CodeTracker:
         frozen: bool,
         survey: Callable[[], Survey],
     ) -> None:
-        """`frozen` says that trials run the code as it was imported, whatever becomes of its files."""
         self._directory = directory
         self._files = files
         self._frozen = frozen
         self._survey = survey
-        self._next_look = 0.0
+        self._next_check = 0.0
         self._versions = {**versions, "python": platform.python_version(), "besom": __version__}
-        self._look()
+        self._scan()
 
     def current(self) -> CodeSeen:
-        if not self._frozen and (_stamps(self._files) != self._stamps or self._has_another_changed()):
-            self._look()
+        """Return the code that a trial would run if it were launched now."""
+        if not self._frozen and (_stamps(self._files) != self._stamps or self._has_an_import_changed()):
+            self._scan()
         return self._seen
 
-    def _has_another_changed(self) -> bool:
-        """Of the files that the target imports. They may be many, so brief trials do not each pay for a look."""
-        if time.monotonic() < self._next_look:
+    def _has_an_import_changed(self) -> bool:
+        """Check the files that the target imports. They may be many, so this is not done for every brief trial."""
+        if time.monotonic() < self._next_check:
             return False
-        self._next_look = time.monotonic() + _SECONDS_A_FILE * len(self._other_stamps)
-        return _stamps(self._other_stamps) != self._other_stamps
+        self._next_check = time.monotonic() + _SECONDS_PER_FILE * len(self._import_stamps)
+        return _stamps(self._import_stamps) != self._import_stamps
 
-    def _look(self) -> None:
+    def _scan(self) -> None:
         self._stamps = _stamps(self._files)
         survey = self._survey()
-        self._other_stamps = _stamps(file for file in survey.code if file not in self._stamps)
+        self._import_stamps = _stamps(file for file in survey.code if file not in self._stamps)
         commit = git(self._directory, "rev-parse", "HEAD").decode().strip()
-        tops = (f":(top){pattern}" for pattern in _SOURCES)
-        edits = git(self._directory, "diff", "--no-ext-diff", "--no-textconv", "HEAD", "--", *tops) if commit else b""
+        pathspecs = (f":(top){pattern}" for pattern in _SOURCES)
+        edits = (
+            git(self._directory, "diff", "--no-ext-diff", "--no-textconv", "HEAD", "--", *pathspecs) if commit else b""
+        )
         revision = "+".join(filter(None, (commit, content_hash(self._files, edits))))
-        self._seen = CodeSeen(revision, self._versions, survey.hashes, survey.named_by)
+        self._seen = CodeSeen(revision=revision, versions=self._versions, files=survey.hashes, named_by=survey.named_by)
 
 
 def content_hash(files: Iterable[Path], edits: bytes = b"") -> str:
-    """The last part of a revision."""
+    """Return the last part of a revision: a hash of the files and of git's diff, `edits`."""
     content = blake2b(edits, digest_size=4)
     for file, (_, size) in _stamps(files).items():
         content.update(file.read_bytes() if size < LARGEST_HASHED else b"%d" % size)
@@ -70,5 +82,6 @@ def content_hash(files: Iterable[Path], edits: bytes = b"") -> str:
 
 
 def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """Return the modification time and the size of each file that can be read."""
     found = ((file, file.stat()) for file in files if os.access(file, os.R_OK))
     return {file: (status.st_mtime_ns, status.st_size) for file, status in found}

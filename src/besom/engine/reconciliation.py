@@ -17,18 +17,33 @@ from besom.state.events import Placement, TrialPlacement
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 
+#: The index of a configuration's cell and what that cell makes of it, or the reason why it has no cell.
+_Place = tuple[int, Candidate] | str
+
 
 @dataclass
 class Reconciliation:
-    members: list[tuple[Configuration, int, Candidate]] = field(default_factory=list)  # with the index of its cell
+    """What becomes of the folder's configurations and trials under the sweep as it is now written.
+
+    Attributes:
+        members: The configurations that are kept, each with the index of its cell and what that cell makes of it.
+        placements: The configurations that move, are set aside or come back.
+        trial_placements: The trials that do.
+        kept: The trials that still count.
+        aside: The number of trials that are set aside, by reason.
+        respelt: The configurations that are kept, although a 1 of theirs is now 1.0, or the reverse.
+    """
+
+    members: list[tuple[Configuration, int, Candidate]] = field(default_factory=list)
     placements: list[Placement] = field(default_factory=list)
     trial_placements: list[TrialPlacement] = field(default_factory=list)
     kept: list[Trial] = field(default_factory=list)
-    aside: Counter[str] = field(default_factory=Counter)  # trials, by reason
-    respelt: set[Configuration] = field(default_factory=set)  # kept, although a 1 of theirs is now 1.0, or the reverse
+    aside: Counter[str] = field(default_factory=Counter)
+    respelt: set[Configuration] = field(default_factory=set)
 
 
 def target_changed(spec: Spec, state: SweepState) -> bool:
+    """Return whether this `version` last ran with another function or command."""
     earlier = state.targets.get(spec.settings.version, spec.program.identity)
     if earlier.startswith("detaching:"):  # release 0.1.0 put this in place of a detached script's name
         return earlier.partition(":")[2] != spec.program.identity.partition(":")[2]
@@ -36,12 +51,12 @@ def target_changed(spec: Spec, state: SweepState) -> bool:
 
 
 def refuse_changed_target(spec: Spec, state: SweepState) -> None:
-    """Results of one program must not pass for another's."""
+    """Raise InputError if the target has changed and has results, which would pass for the new target's."""
     version = spec.settings.version
-    results = (t for t in state.trials.values() if t.configuration.version == version)
-    if target_changed(spec, state) and any(
-        t.status in ("done", "stopped", "running") or t.checkpoints for t in results
-    ):
+    if not target_changed(spec, state):
+        return
+    trials = (trial for trial in state.trials.values() if trial.configuration.version == version)
+    if any(trial.status in ("done", "stopped", "running") or trial.checkpoints for trial in trials):
         raise InputError(
             f"it was {state.targets[version]!r} when this sweep's trials ran, and is now {spec.program.identity!r}. "
             "Change `version` to set their results aside, or pass --keep-results if they still hold",
@@ -50,6 +65,7 @@ def refuse_changed_target(spec: Spec, state: SweepState) -> None:
 
 
 def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
+    """Find each earlier configuration's cell in the sweep, or the reason why it has none. Nothing is changed."""
     result = Reconciliation()
     if not state.configurations:
         return result
@@ -60,58 +76,79 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
         if not configuration.confirms
     }
     result.respelt = locator.respelt
-    owners: dict[str, Configuration] = {}
-    for configuration, place in places.items():
-        if not isinstance(place, str) and configuration.parent is None:
-            rival = owners.setdefault(place[1].key, configuration)
-            if rival is not configuration:  # as when `ignore` has grown
-                winner, loser = sorted((rival, configuration), key=lambda each: (each in result.respelt, -_done(each)))
-                owners[place[1].key], places[loser] = winner, "another configuration is now the same"
+    _set_duplicates_aside(places, result.respelt)
     for configuration, place in places.items():
         if isinstance(place, str):
             result.aside[place] += len(configuration.trials)
             if configuration.aside != place:
                 result.placements.append(Placement(configuration.number, configuration.cell, place))
         else:
-            _keep(spec, configuration, *place, result)
+            index, candidate = place
+            _keep(spec, configuration, index, candidate, result)
     moves = {placement.configuration: placement for placement in result.placements}
-    for repeat in state.configurations:  # a confirmation goes where its original does
-        if original := repeat.confirms:
-            if move := moves.get(original.number):
-                result.placements.append(Placement(repeat.number, move.cell, move.aside, move.params))
-            if isinstance(place := places[original], str):
-                result.aside[place] += len(repeat.trials)
-            else:
-                result.kept += repeat.trials
+    for confirmation in state.configurations:  # a confirmation goes where its original does
+        original = confirmation.confirms
+        if original is None:
+            continue
+        if move := moves.get(original.number):
+            result.placements.append(
+                Placement(configuration=confirmation.number, cell=move.cell, aside=move.aside, params=move.params)
+            )
+        place = places[original]
+        if isinstance(place, str):
+            result.aside[place] += len(confirmation.trials)
+        else:
+            result.kept += confirmation.trials
     return result
 
 
-def _done(configuration: Configuration) -> int:
+def _set_duplicates_aside(places: dict[Configuration, _Place], respelt: set[Configuration]) -> None:
+    """Of configurations that are now the same, as when `ignore` has grown, keep the one with the most results."""
+    owners: dict[str, Configuration] = {}
+    for configuration, place in places.items():
+        if isinstance(place, str) or configuration.parent is not None:
+            continue
+        _, candidate = place
+        rival = owners.setdefault(candidate.key, configuration)
+        if rival is not configuration:
+            winner, loser = sorted((rival, configuration), key=lambda each: (each in respelt, -_done_count(each)))
+            owners[candidate.key] = winner
+            places[loser] = "another configuration is now the same"
+
+
+def _done_count(configuration: Configuration) -> int:
     return sum(trial.status == "done" for trial in configuration.trials)
 
 
 def _keep(spec: Spec, configuration: Configuration, index: int, candidate: Candidate, result: Reconciliation) -> None:
     cell = spec.cells[index]
     result.members.append((configuration, index, candidate))
-    params = rebind(spec.shape, configuration.params) if candidate.params != configuration.params else None
-    params = None if params == configuration.params else params
+    params = None  # unless the target has gained defaults
+    if candidate.params != configuration.params:
+        rebound = rebind(spec.shape, configuration.params)
+        if rebound != configuration.params:
+            params = rebound
     if configuration.aside or exact_text(configuration.cell) != exact_text(cell.label) or params is not None:
-        result.placements.append(Placement(configuration.number, cell.label, "", params))
+        result.placements.append(
+            Placement(configuration=configuration.number, cell=cell.label, aside="", params=params)
+        )
     free = dict.fromkeys(range(spec.reps_in(cell)))
     for trial in configuration.trials:
         rep = _rep_of(spec, cell, trial, free)
-        reason = "" if rep is not None else "its rep or seed is no longer in the sweep"
         if rep is None:
+            rep = trial.rep
+            reason = "its rep or seed is no longer in the sweep"
             result.aside[reason] += 1
         else:
+            reason = ""
             del free[rep]
             result.kept.append(trial)
-        if (trial.rep_aside, trial.rep) != (reason, trial.rep if rep is None else rep):
-            result.trial_placements.append(TrialPlacement(trial.id, trial.rep if rep is None else rep, reason))
+        if (trial.rep_aside, trial.rep) != (reason, rep):
+            result.trial_placements.append(TrialPlacement(trial.id, rep, reason))
 
 
 def _rep_of(spec: Spec, cell: Cell, trial: Trial, free: dict[int, None]) -> int | None:
-    """A listed seed is known by its value, wherever it stands in the list."""
+    """Return the free rep that a trial now is, if any. A listed seed is known by its value, not by its position."""
     if cell.seeds:
         return next((rep for rep in free if spec.listed_seed(cell, rep) == trial.seed), None)
     return trial.rep if trial.rep in free and not trial.listed_seed else None
@@ -128,8 +165,8 @@ class _Locator:
             if not cell.dimensions and (candidate := self._candidate(cell, {})):
                 self._by_key.setdefault(candidate.key, (index, candidate))
 
-    def locate(self, configuration: Configuration) -> tuple[int, Candidate] | str:
-        """Its cell's index and what that cell makes of it, or why it has no cell."""
+    def locate(self, configuration: Configuration) -> _Place:
+        """Return the configuration's place in the sweep as it is now written."""
         spec = self._spec
         if configuration.version != spec.settings.version:
             return "`version` has changed"
@@ -144,21 +181,21 @@ class _Locator:
         key = spec.identity(params)
         if key in self._by_key:
             return self._by_key[key]
-        near = self._by_canonical_key.get(canonical_of_text(key))
-        former = self._by_label.get(canonical(configuration.cell))
-        for index in self._searching if former is None else (former, *self._searching):
+        respelt_place = self._by_canonical_key.get(canonical_of_text(key))
+        former_cell = self._by_label.get(canonical(configuration.cell))
+        for index in self._searching if former_cell is None else (former_cell, *self._searching):
             cell = spec.cells[index]
             if _could_hold(cell, params, spec):
                 candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
                 if candidate and candidate.key == key:
                     return index, candidate
-                if candidate and not near and canonical_of_text(candidate.key) == canonical_of_text(key):
-                    near = index, candidate
+                if candidate and not respelt_place and canonical_of_text(candidate.key) == canonical_of_text(key):
+                    respelt_place = index, candidate
         # Writing 1 as 1.0 seldom means another experiment, so results are kept. It may well be the cure for a failure.
-        if near and any(trial.status in ("done", "stopped") for trial in configuration.trials):
+        if respelt_place and any(trial.status in ("done", "stopped") for trial in configuration.trials):
             self.respelt.add(configuration)
-            return near
-        return self._reason(configuration, params, former)
+            return respelt_place
+        return self._reason_for_no_cell(configuration, params, former_cell)
 
     @cached_property
     def _by_canonical_key(self) -> dict[str, tuple[int, Candidate]]:
@@ -170,14 +207,15 @@ class _Locator:
         except InputError:
             return None
 
-    def _reason(self, configuration: Configuration, params: Tree, former: int | None) -> str:
-        if former is None and configuration.cell.keys() == self._spec.cells[0].label.keys():
+    def _reason_for_no_cell(self, configuration: Configuration, params: Tree, former_cell: int | None) -> str:
+        if former_cell is None and configuration.cell.keys() == self._spec.cells[0].label.keys():
             return "its cell is no longer in the sweep"
-        cell = self._spec.cells[former or 0]
+        cell = self._spec.cells[former_cell or 0]
         candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
         if candidate is None:
             return "`where` now rejects it"
-        old, new = flatten(params), flatten(candidate.params)
+        old = flatten(params)
+        new = flatten(candidate.params)
         differing = [path for path in old | new if _text(old, path) != _text(new, path)]
         differing = [path for path in differing if path not in self._spec.settings.ignore]
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))

@@ -18,6 +18,7 @@ _REMEDY = "If the target tells the two apart, change `version` to run them anew"
 
 
 def respelling_warnings(spec: Spec, found: Reconciliation) -> Iterator[str]:
+    """Yield a warning for each of the first few values that kept trials got in another form."""
     numbers: dict[str, int] = {}
     types: dict[str, int] = {}
     for configuration, _, candidate in found.members:
@@ -25,7 +26,8 @@ def respelling_warnings(spec: Spec, found: Reconciliation) -> Iterator[str]:
         if configuration in found.respelt:
             change = _changed_number(configuration.params, candidate.params)
             numbers[change] = numbers.get(change, 0) + finished
-        if finished and (path := _lost_type(spec, configuration)):
+        path = _lost_type(spec, configuration) if finished else None
+        if path:
             types[path] = types.get(path, 0) + finished
     for change, count in list(numbers.items())[:3]:
         yield f"{counted(count, 'trial')} ran with {change}, and still count. {_REMEDY}"

@@ -10,23 +10,26 @@ from besom.state.trials import UNFINISHED, Configuration, Trial
 STOP_SECONDS = 30.0  # for a stopped trial to tidy up
 
 
-def _behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:
+def _reps_behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:
+    """Return the unfinished reps that have not reached the step at which the configuration is judged."""
     live = (trial for trial in configuration.reps if trial.status in UNFINISHED)
     return [trial for trial in live if not reached(trial.scored_step(objectives), configuration.until)]
 
 
 def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
-    """Whether all its live reps have come as far as they may, and no verdict has been given there."""
+    """Return whether all its live reps have come as far as they may, and the schedule has not judged it there."""
     if configuration.until is None or configuration.held or configuration.aside:
         return False
     if configuration.stop or configuration.finish:
         return False
-    return any(trial.status in UNFINISHED for trial in configuration.reps) and not _behind(configuration, objectives)
+    return any(trial.status in UNFINISHED for trial in configuration.reps) and not _reps_behind(
+        configuration, objectives
+    )
 
 
 def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:
-    """Whether it waits at a rung for a rep that is still in a cluster's queue, perhaps for this one's very place."""
-    behind = _behind(trial.configuration, objectives)
+    """Return whether it waits at a rung for a rep that is still in a cluster's queue, perhaps for its very slot."""
+    behind = _reps_behind(trial.configuration, objectives)
     return trial not in behind and any(other.waiting for other in behind)
 
 
@@ -55,7 +58,7 @@ def control_message_for(
         return ControlMessage("run")
     if configuration.held or trial.aside or impatient:
         return pause
-    behind = _behind(configuration, objectives)
+    behind = _reps_behind(configuration, objectives)
     if all(other.status == "running" for other in behind):
         # Waiting is better than losing work, and than a pause at every report.
         return pause if behind and trial.saves and not every_report else wait
@@ -70,8 +73,9 @@ def control_message_for(
 
 
 def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
-    """What the finished trials show to be amiss between the schedule and the user's code."""
-    done, notes = [trial for trial in trials if trial.state == "done"], []
+    """Return what the finished trials show to be amiss between the schedule and the user's code."""
+    done = [trial for trial in trials if trial.state == "done"]
+    notes = []
     furthest = max((trial.step or 0 for trial in done), default=0)
     any_ended_by_itself = any(trial.configuration.finish is None for trial in done)
     if any_ended_by_itself and schedule.max_step and not reached(furthest, schedule.max_step):
@@ -94,11 +98,8 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
         notes.append(
             f"{schedule.method} cloned nothing; it needs checkpoints, so pass `save` in each report of the objective"
         )
-    if (
-        not done
-        and any(trial.state == "stopped" for trial in trials)
-        and not any(t.status in UNFINISHED for t in trials)
-    ):
+    all_ended = not any(trial.status in UNFINISHED for trial in trials)
+    if all_ended and not done and any(trial.state == "stopped" for trial in trials):
         notes.append("no trial was trained in full, since those that went on failed or diverged; raise samples")
     ends = {trial.step for trial in done if reached(trial.step, schedule.max_step)}
     if ends and max(end or 0 for end in ends) > 1.5 * min(end or 0 for end in ends):

@@ -20,8 +20,11 @@ from besom.state.trials import UNFINISHED, Configuration, Trial
 
 
 def _losses(trial: Trial, definition: Definition) -> list[float]:
+    """Return the trial's loss at each of its reports, as the sweep's `score` reads it."""
     objective = definition.objectives[0]
-    losses = [objective.loss(v) if math.isfinite(v) else math.inf for v in trial.curves[objective.name].values]
+    losses = [
+        objective.loss(value) if math.isfinite(value) else math.inf for value in trial.curves[objective.name].values
+    ]
     if definition.score != "best":
         return losses
     # An earlier best must not hide that a trial has diverged since, lest it be continued or cloned.
@@ -30,19 +33,24 @@ def _losses(trial: Trial, definition: Definition) -> list[float]:
 
 
 def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list[float]]:
+    """Return the steps, and the losses there aggregated over the reps."""
     name = definition.objectives[0].name
     reps = [trial for trial in reps if trial.state != "failed"]
-    going = [trial for trial in reps if trial.status != "done"]
+    unfinished = [trial for trial in reps if trial.status != "done"]
     if not reps or any(name not in trial.curves for trial in reps):
         return [], []
     # The slowest rep sets the steps. One that ended sooner by itself stays at its last loss.
-    pace = (min if going else max)(going or reps, key=lambda trial: trial.curves[name].steps[-1])
+    if unfinished:
+        pace = min(unfinished, key=lambda trial: trial.curves[name].steps[-1])
+    else:
+        pace = max(reps, key=lambda trial: trial.curves[name].steps[-1])
     steps = pace.curves[name].steps.tolist()
     if len(reps) == 1:
         return steps, _losses(pace, definition)
     columns = []
     for trial in reps:
-        own, losses = trial.curves[name].steps, _losses(trial, definition)
+        own = trial.curves[name].steps
+        losses = _losses(trial, definition)
         firsts = (bisect_left(own, True, key=lambda at, mark=step: reached(at, mark)) for step in steps)  # type: ignore[misc]
         columns.append([losses[min(index, len(losses) - 1)] for index in firsts])
     rows = zip(*columns, strict=True)
@@ -54,18 +62,23 @@ def _status(configuration: Configuration, definition: Definition) -> Any:
     if configuration.stop:
         return "stopped"
     if any(trial.status in UNFINISHED for trial in reps):
-        return "held" if configuration.held else "due" if is_due(configuration, definition.objectives) else "training"
+        if configuration.held:
+            return "held"
+        return "due" if is_due(configuration, definition.objectives) else "training"
     states = {trial.state for trial in reps}
     return "done" if "done" in states and "diverged" not in states else "failed"
 
 
-def run_of(configuration: Configuration, point: tuple[float, ...], values: dict[str, Any], sweep: Definition) -> Run:
+def run_of(
+    configuration: Configuration, point: tuple[float, ...], values: dict[str, Any], definition: Definition
+) -> Run:
+    """Return what a schedule may know of a configuration, whose searched `values` lie at `point` of the unit cube."""
     reps = configuration.reps
     saved = [trial.checkpoints[-1].step for trial in reps if trial.checkpoints]
-    steps, losses = _curve(reps, sweep)
+    steps, losses = _curve(reps, definition)
     return Run(
         number=configuration.number,
-        status=_status(configuration, sweep),
+        status=_status(configuration, definition),
         until=configuration.until,
         group=configuration.group,
         steps=steps,
@@ -82,11 +95,20 @@ def run_of(configuration: Configuration, point: tuple[float, ...], values: dict[
 
 
 def history_at(runs: Sequence[Run], mark: float, parameters: int) -> History:
-    """The runs that reached a step, with their losses there; those that failed; and, as pending, those in training."""
+    """Return a searcher's history as of the step `mark`.
+
+    It holds the runs that reached the step, with their losses there; those that failed; and, as pending, those in
+    training.
+    """
     rows = []
     for run in runs:
         loss = math.inf if run.broken else run.loss_at(mark)
         if loss is not None or run.status == "training":
             rows.append((*run.point, math.nan if loss is None else loss))
     table = np.array(rows, float).reshape(-1, parameters + 1)
-    return History(table[:, :-1], table[:, -1:], np.full((len(rows), 1), np.nan), np.ones(len(rows)))
+    return History(
+        points=table[:, :-1],
+        losses=table[:, -1:],
+        variances=np.full((len(rows), 1), np.nan),
+        progress=np.ones(len(rows)),
+    )

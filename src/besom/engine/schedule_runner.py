@@ -33,63 +33,82 @@ from besom.state.attempts import reached
 from besom.state.events import Allowed, Held, Stopped
 from besom.state.trials import UNFINISHED, Configuration
 
-_SLOW_RUN = 1.25  # the best run may well be slower than the average
+_SLOWDOWN_MARGIN = 1.25  # the best run may well be slower than the average
 
 
 class ScheduleRunner:
-    """For one field: the search of one cell, or every cell of a plain grid."""
+    """Applies a schedule to one population: the search of one cell, or every cell of a plain grid.
+
+    Args:
+        recorder: Records the schedule's decisions as events.
+        options: The sweep's `schedule` table.
+        searches: The cells whose configurations compete.
+    """
 
     def __init__(self, recorder: EventRecorder, options: ScheduleOptions, searches: list[CellSearch]) -> None:
-        self._recorder, self._max_step = recorder, options.max_step or math.inf
+        self._recorder = recorder
+        self._max_step = options.max_step or math.inf
         self._as_logged = options.judges_as_logged
-        self._first, self._waiting = searches[0], deque(searches)
-        self._is_grid = not self._first.cell.dimensions
+        self._first_search = searches[0]
+        self._searches = deque(searches)
+        self._is_grid = not self._first_search.cell.dimensions
         objective = recorder.spec.objectives[0]
-        cube = None if self._is_grid else self._first.cube
+        cube = None if self._is_grid else self._first_search.cube
         search = recorder.spec.search
-        may_stand_in = search.plugin.yields_to_schedule or search.method == options.default_search
-        own_points = may_stand_in and not self._is_grid
-        setting = ScheduleContext(cube, own_points, objective.name, objective.loss(1.0), self._first.cell.dimensions)
-        self._schedule = options.build(setting)
+        may_replace_searcher = search.plugin.yields_to_schedule or search.method == options.default_search
+        own_points = may_replace_searcher and not self._is_grid
+        context = ScheduleContext(
+            cube=cube,
+            may_choose_points=own_points,
+            objective=objective.name,
+            sign=objective.loss(1.0),
+            dimensions=self._first_search.cell.dimensions,
+        )
+        self._schedule = options.build(context)
         self._runs: list[Run] = []
         self._rows: dict[Configuration, int] = {}
         self._stale: dict[Configuration, None] = {}
         self._changed: dict[int, Run] = {}
         self._statuses: Counter[str] = Counter()
         self._steps: dict[Configuration, tuple[float, float]] = {}  # spent and promised, for one rep
-        self._spent = self._promised = 0.0
+        self._spent = 0.0
+        self._promised = 0.0
         self._spent_before: float | None = None
-        self._abreast = 1  # the most runs that have trained at once
+        self._max_concurrent = 1  # the most runs that have trained at once
 
     @property
     def slow(self) -> bool:
+        """Whether the schedule fits a model, and so decides in a thread."""
         return self._schedule.slow
 
-    def touch(self, configuration: Configuration) -> None:
+    def mark_changed(self, configuration: Configuration) -> None:
+        """Note that a configuration's run is out of date."""
         self._stale[configuration] = None
 
     def judge(self, configuration: Configuration) -> Coroutine[None]:
-        self._stop_the_diverged()
+        """Ask the schedule about a configuration that is due. It is held if the schedule decides nothing about it."""
+        self._stop_diverged()
         run = self._runs[self._rows[configuration]]
         if run.status != "due":
             return
         before = configuration.decisions
-        yield from self._ask(lambda field: self._schedule.judge(run, field))
+        yield from self._ask(lambda population: self._schedule.judge(run, population))
         if configuration.decisions == before:
             yield from self._apply(Hold(run))
 
     def advance(self) -> Coroutine[bool]:
-        """Find work for a free worker. False if there is none until something changes."""
+        """Find work for a free worker. Returns false if there is none until something changes."""
         could_start = self._may_start()
-        if (yield from self._ask(self._schedule.advance)) or could_start != self._may_start():
+        acted = yield from self._ask(self._schedule.advance)
+        if acted or could_start != self._may_start():
             return True
         self._refresh()
         if self._statuses["training"] or self._statuses["due"]:
             return False
-        return bool(self._changed) or self._close()  # a run may have ended while the schedule thought
+        return bool(self._changed) or self._finish_schedule()  # a run may have ended while the schedule thought
 
-    def _stop_the_diverged(self) -> None:
-        """Before any question, since a schedule may decide about other due runs than the one it is asked about."""
+    def _stop_diverged(self) -> None:
+        """Stop the due runs that diverged. This precedes any question, since an answer may concern any due run."""
         self._refresh()
         for run in [run for run in self._changed.values() if run.status == "due"]:
             reps = self._recorder.state.configurations[run.number].reps
@@ -97,68 +116,78 @@ class ScheduleRunner:
                 self._stop(run, "it diverged")
         self._refresh()
 
-    def _close(self) -> bool:
-        """Nothing stays paused, and there is always a fully trained configuration to show."""
+    def _finish_schedule(self) -> bool:
+        """Train the best run in full if none has been, and return true; or else stop the runs that are held."""
         held = [run for run in self._runs if run.status == "held"]
-        if not self._statuses["done"] and (hopes := held or self._stopped_but_sound()):
-            best = min(hopes, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
+        finalists = [] if self._statuses["done"] else held or self._revivable_runs()
+        if finalists:
+            best = min(finalists, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
             self._recorder.record(Allowed(best.number, None))
             return True
         for run in held:
             self._stop(run, self._schedule.why_left(run))
         return False
 
-    def _stopped_but_sound(self) -> list[Run]:
+    def _revivable_runs(self) -> list[Run]:
         """The runs that lost to others, and can take their place if those have all failed."""
-        sound = []
+        revivable = []
         for run in self._runs:
             if run.status == "stopped" and run.losses and not run.broken:
                 states = {trial.state for trial in self._recorder.state.configurations[run.number].reps}
                 if "diverged" not in states and not states.isdisjoint(("stopped", "running")):
-                    sound.append(run)
-        return sound
+                    revivable.append(run)
+        return revivable
 
-    def _is_last_hope(self) -> bool:
+    def _is_last_viable_run(self) -> bool:
         """Whether one run is left, and no other has been or can be trained in full."""
         self._refresh()
-        hopes = sum(self._statuses[status] for status in ("training", "due", "held", "done"))
-        return hopes == 1 and not self._may_start()
+        viable = sum(self._statuses[status] for status in ("training", "due", "held", "done"))
+        return viable == 1 and not self._may_start()
 
     def _is_over_budget(self) -> bool:
-        return (left := self._first.steps_left()) is not None and left <= 1e-9
+        left = self._first_search.steps_left()
+        return left is not None and left <= 1e-9
 
     def _may_start(self) -> bool:
-        while self._is_grid and self._waiting and not self._waiting[0].may_start():
-            self._waiting.popleft()
-        return bool(self._waiting) and self._waiting[0].may_start() and not self._recorder.search_ended
+        while self._is_grid and self._searches and not self._searches[0].may_start():
+            self._searches.popleft()
+        return bool(self._searches) and self._searches[0].may_start() and not self._recorder.search_ended
 
     def _steps_left(self) -> tuple[float | None, float]:
-        """In all, and for one run."""
+        """Return the steps that the budgets leave in all, or None without a limit, and those that one run can reach."""
         if self._recorder.search_ended:
             return 0.0, 0.0
-        left, ratio = self._first.steps_left(), self._recorder.time_left_ratio
-        self._spent_before = self._spent if self._spent_before is None else self._spent_before
-        self._abreast = max(self._abreast, self._statuses["training"] + self._statuses["due"])
+        left = self._first_search.steps_left()
+        ratio = self._recorder.time_left_ratio
+        if self._spent_before is None:
+            self._spent_before = self._spent
+        self._max_concurrent = max(self._max_concurrent, self._statuses["training"] + self._statuses["due"])
         if ratio is None or self._spent <= self._spent_before + 1e-9:
             return left, math.inf
         # A time budget, in steps: what this run's pace so far would get through in the time that is left.
         forecast = (self._spent - self._spent_before) * ratio
         unpromised = forecast - self._promised
-        return unpromised if left is None else min(left, unpromised), forecast / self._abreast / _SLOW_RUN
+        total = unpromised if left is None else min(left, unpromised)
+        per_run = forecast / self._max_concurrent / _SLOWDOWN_MARGIN
+        return total, per_run
 
     def _refresh(self) -> None:
+        """Rebuild the runs of the configurations that have changed."""
         for configuration in self._stale:
             search = self._recorder.search_of[configuration]
             row = self._rows.setdefault(configuration, len(self._runs))
             old = self._runs[row] if row < len(self._runs) else None
             point = old.point if old else search.point(configuration)
-            sweep = self._recorder.state.definition
-            sweep = replace(sweep, score="last") if self._as_logged else sweep
-            run = run_of(configuration, point, search.members[configuration], sweep)
+            definition = self._recorder.state.definition
+            if self._as_logged:
+                definition = replace(definition, score="last")
+            run = run_of(configuration, point, search.members[configuration], definition)
             if old:
                 self._statuses[old.status] -= 1
+                self._runs[row] = run
+            else:
+                self._runs.append(run)
             self._statuses[run.status] += 1
-            self._runs[row : row + 1] = [run]
             self._changed[run.number] = run
             self._count_steps(configuration)
         self._stale.clear()
@@ -175,17 +204,30 @@ class ScheduleRunner:
         self._promised += promised - old_promised
 
     def _ask(self, question: Callable[[Population], Sequence[Decision]]) -> Coroutine[bool]:
-        self._stop_the_diverged()
+        """Put a question to the schedule, apply its decisions, and return whether any had an effect."""
+        self._stop_diverged()
         may_start = self._may_start()
-        starts_left = len(self._waiting) if self._is_grid else self._first.starts_left()
+        starts_left = len(self._searches) if self._is_grid else self._first_search.starts_left()
         # Not the number of decisions, which counts holds and so varies with the order in which runs arrive.
-        seed = digest("schedule", self._recorder.spec.settings.seed, self._first.cell.label, len(self._runs))
-        changed, self._changed = list(self._changed.values()), {}
+        seed = digest("schedule", self._recorder.spec.settings.seed, self._first_search.cell.label, len(self._runs))
+        changed = list(self._changed.values())
+        self._changed = {}
         steps_left, reach = self._steps_left()
-        field = Population(self._runs, changed, may_start, starts_left, steps_left, seed, reach)
-        decisions = (yield lambda: question(field)) if self.slow else question(field)
+        population = Population(
+            runs=self._runs,
+            changed=changed,
+            may_start=may_start,
+            starts_left=starts_left,
+            steps_left=steps_left,
+            seed=seed,
+            reach=reach,
+        )
+        if self.slow:
+            decisions = yield lambda: question(population)
+        else:
+            decisions = question(population)
         if any(isinstance(decision, Clone) for decision in decisions):
-            self._retire_the_failed()
+            self._retire_failed()
         acted = False
         for decision in decisions:
             acted |= yield from self._apply(decision)
@@ -207,12 +249,12 @@ class ScheduleRunner:
                 self._stop(run, "the budget of steps was spent")
             case Continue(run, until):
                 assert until is None or run.until is None or until > run.until, "a run must be continued further"
-                recorder.record(Allowed(run.number, self._short_of_the_end(until)))
+                recorder.record(Allowed(run.number, self._unless_at_max_step(until)))
             case Hold(run):
                 recorder.record(Held(run.number))
             case Finish(run, reason):
                 self._stop(run, reason, done=True)
-            case StopRun(run) if self._is_last_hope():
+            case StopRun(run) if self._is_last_viable_run():
                 recorder.record(Allowed(run.number, None))
             case StopRun(run, reason):
                 self._stop(run, reason)
@@ -221,37 +263,54 @@ class ScheduleRunner:
     def _start(self, start: Start) -> Coroutine[bool]:
         if not self._may_start():
             return False
-        search, history = self._waiting[0], None
+        search = self._searches[0]
+        history = None
         if start.learn_at is not None:
             history = history_at(self._runs, start.learn_at, len(search.cell.dimensions))
-        if proposed := (yield from search.propose(start.candidates, history, self._recorder.batch)):
-            until = self._short_of_the_end(start.until)
-            self._recorder.configure(search, *proposed, until=until, group=start.group, schedule_memo=start.memo)
+        proposed = yield from search.propose(start.candidates, history, self._recorder.batch_size)
+        if proposed:
+            candidate, memo = proposed
+            until = self._unless_at_max_step(start.until)
+            self._recorder.add_configuration(
+                search, candidate, memo, until=until, group=start.group, schedule_memo=start.memo
+            )
         return proposed is not None or self._is_grid
 
     def _clone(self, clone: Clone) -> None:
         parent = self._recorder.state.configurations[clone.parent.number]
         search = self._recorder.search_of[parent]
-        options = (searched_values(search.cell, values) for values in chain(clone.candidates, [clone.parent.values]))
-        if candidate := next(filter(None, (search.sampler.admit(values, repeat=True) for values in options)), None):
-            until = self._short_of_the_end(clone.until)
-            self._recorder.configure(search, candidate, None, until=until, group=parent.group, parent=parent)
+        for values in chain(clone.candidates, [clone.parent.values]):
+            candidate = search.sampler.admit(searched_values(search.cell, values), allow_repeat=True)
+            if candidate:
+                until = self._unless_at_max_step(clone.until)
+                self._recorder.add_configuration(
+                    search, candidate, memo=None, until=until, group=parent.group, parent=parent
+                )
+                return
 
-    def _retire_the_failed(self) -> None:
-        """Clones are about to take their places. Tried again later, they would make the population too large."""
+    def _retire_failed(self) -> None:
+        """Stop the failed runs, whose places clones take. If tried again, they would make the population too large."""
         self._refresh()
-        for run in self._runs if self._statuses["failed"] else ():
+        if not self._statuses["failed"]:
+            return
+        for run in self._runs:
             reps = self._recorder.state.configurations[run.number].reps
             if run.status == "failed" and any(trial.state == "failed" for trial in reps):
                 self._recorder.record(
-                    Stopped(run.number, tidy(run.step), None, "it failed, and a clone took its place")
+                    Stopped(
+                        configuration=run.number,
+                        step=tidy(run.step),
+                        value=None,
+                        reason="it failed, and a clone took its place",
+                    )
                 )
 
     def _stop(self, run: Run, reason: str, done: bool = False) -> None:
         step = run.judged_step
         loss = run.loss_at(step)
         value = None if loss is None or math.isinf(loss) else self._recorder.spec.objectives[0].loss(loss)
-        self._recorder.record(Stopped(run.number, tidy(step), value, reason, done=done))
+        self._recorder.record(Stopped(configuration=run.number, step=tidy(step), value=value, reason=reason, done=done))
 
-    def _short_of_the_end(self, until: float | None) -> float | None:
+    def _unless_at_max_step(self, until: float | None) -> float | None:
+        """Return the step, or None, which means "to the end", if it is the last."""
         return None if until is None or reached(until, self._max_step) else until

@@ -1,4 +1,4 @@
-"""What is said to and by one attempt: its job, the orders it gets and the records it writes."""
+"""What is said to and by one attempt: its job, the control messages that it gets and the records that it writes."""
 
 from __future__ import annotations
 
@@ -47,11 +47,13 @@ def mark_after(step: float) -> float:
 
 
 class Objective(Struct, frozen=True):
+    """A metric to optimize, and its direction."""
+
     name: str
     maximize: bool = False
 
     def loss(self, value: float) -> float:
-        """The value, signed so that lower is better. It is its own inverse."""
+        """Return the value, signed so that lower is better. Applied to a loss, it gives the value back."""
         return -value if self.maximize else value
 
 
@@ -68,7 +70,7 @@ class ProcessGroup(Struct, omit_defaults=True):
 
 
 class WandbRun(Struct, omit_defaults=True):
-    """Of a trial of a W&B sweep."""
+    """The W&B run that a trial of a W&B sweep logs to."""
 
     id: str
     labels: dict[str, str] = {}  # its project and entity, if the sweep names them
@@ -115,28 +117,35 @@ class Job(Struct, omit_defaults=True):
 
     @property
     def rank(self) -> int:
+        """The rank of the process that has this job; 0 if the trial is not distributed."""
         return self.process_group.rank if self.process_group else 0
 
     @property
     def name_as_variable(self) -> str:
-        """An environment variable holds no NUL, no lone surrogate and no text of any length."""
+        """The trial's name, fit for an environment variable: without NUL or lone surrogates, and not too long."""
         return self.name[:_LONGEST_NAME].replace("\0", "_").encode(errors="replace").decode()
 
     @property
     def lead(self) -> str:
+        """The report file of rank 0."""
         return self.process_group.lead if self.process_group and self.process_group.rank else self.file
 
     @property
     def log(self) -> str:
+        """The file that gets this process's output."""
         return f"{self.dir}/{log_name(self.attempt, self.rank)}"
 
 
 def log_name(attempt: int, rank: int = 0) -> str:
+    """Return the name of the file, in the trial's folder, that gets the output of one rank of an attempt."""
     return f"attempt-{attempt}.rank-{rank}.log" if rank else f"attempt-{attempt}.log"
 
 
 class ControlMessage(Struct, frozen=True, omit_defaults=True):
-    """The latest order holds. An attempt that has not obeyed `within` so many seconds is ended."""
+    """Tells an attempt to run until a step, to pause or to stop. The latest message holds.
+
+    An attempt that has not obeyed `within` so many seconds is ended.
+    """
 
     action: Literal["run", "pause", "stop"]
     until: float | None = None
@@ -145,7 +154,7 @@ class ControlMessage(Struct, frozen=True, omit_defaults=True):
 
     @property
     def interrupts(self) -> bool:
-        """Whether the run or the allocation is ending. Any other order is a schedule's."""
+        """Whether the run or the allocation is ending. Any other message is a schedule's."""
         return self.action == "pause" and self.within != PAUSE_SECONDS
 
 
@@ -157,12 +166,16 @@ class EvictionNotice(Struct):
 
 
 class Process(Struct, frozen=True):
+    """The identity of a process, which outlasts it."""
+
     host: str
     pid: int
     birth: str  # tells it from a later process with the same pid
 
 
 class Claim(Struct, tag="claim"):
+    """The first record of a report file: a supervisor has taken the attempt."""
+
     supervisor: Process = field(name="keeper")
     inode: int  # of the report file, to tell it from a copy
     job: Job
@@ -171,10 +184,14 @@ class Claim(Struct, tag="claim"):
 
 
 class Started(Struct, tag="started"):
+    """The process that runs the user's code has started."""
+
     pid: int
 
 
 class Report(Struct, tag="report", omit_defaults=True, gc=False):
+    """The metrics of one call of `besom.report`, or of one line of output."""
+
     time: float
     step: Step | None = None
     metrics: dict[str, Any] = {}
@@ -183,6 +200,8 @@ class Report(Struct, tag="report", omit_defaults=True, gc=False):
 
 
 class Saved(Struct, tag="saved", omit_defaults=True):
+    """A checkpoint is complete, under this name in the trial's folder of checkpoints."""
+
     step: Step
     name: Annotated[str, Meta(pattern=r"^[^/.][^/]*$")]
     files: int = 0
@@ -195,9 +214,14 @@ class Signalled(Struct, tag="signalled"):
     name: str
 
     def outcome(self, time: float, error: str = "", detail: str = "") -> Outcome:
-        """Of an attempt that then ended short of its work, whatever its exit looked like."""
+        """Return the outcome of an attempt that then ended short of its work, whatever its exit looked like."""
         how = f"failed ({error})" if error else "exited early"
-        return Outcome(time, "killed", f"it caught {self.name} and {how}, so its work is not finished", detail)
+        return Outcome(
+            time=time,
+            cause="killed",
+            error=f"it caught {self.name} and {how}, so its work is not finished",
+            detail=detail,
+        )
 
 
 class Outcome(Struct, tag="outcome", omit_defaults=True):

@@ -14,6 +14,8 @@ EDITED = "+edited"  # ends the revision of an attempt whose code changed while i
 
 
 class Range(Struct, omit_defaults=True):
+    """The ends and the scale of a searched number."""
+
     low: float | int
     high: float | int
     log: bool = False
@@ -43,6 +45,8 @@ class Definition(Struct, omit_defaults=True):
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    """A folder that a trial saved at a step."""
+
     path: str  # relative to the sweep folder
     step: Step
     files: int = 0  # how many it was saved with, if that is known
@@ -63,6 +67,8 @@ class Placement(Struct, omit_defaults=True):
 
 
 class TrialPlacement(Struct, omit_defaults=True):
+    """Where an edit of the sweep leaves a trial: as a rep of its configuration, or set aside for a reason."""
+
     trial: str
     rep: int
     aside: str = ""
@@ -88,12 +94,14 @@ class CodeSeen(Struct, tag="code", omit_defaults=True):
     keeps: str | None = None  # the `version` whose results so far hold under this code
 
     def differences(self, other: CodeSeen) -> list[str]:
-        """The files that both know, with other contents."""
+        """Return the files that both know, with other contents."""
         theirs = other.files or {}
         return [name for name, content in (self.files or {}).items() if theirs.get(name, content) != content]
 
 
 class Configured(Struct, tag="configured", omit_defaults=True):
+    """A configuration was added to a cell. Its trials follow as `TrialAdded`."""
+
     configuration: Index
     cell: dict[str, Any]
     params: dict[str, Any]
@@ -107,6 +115,8 @@ class Configured(Struct, tag="configured", omit_defaults=True):
 
 
 class TrialAdded(Struct, tag="trial", omit_defaults=True):
+    """A rep of a configuration was queued."""
+
     trial: str
     configuration: Index
     rep: int
@@ -135,6 +145,8 @@ class Began(Struct, tag="began", omit_defaults=True):
 
 
 class Reported(Struct, tag="reported", omit_defaults=True, gc=False):
+    """A trial reported metrics."""
+
     trial: str
     time: float
     step: Step | None = None
@@ -144,11 +156,15 @@ class Reported(Struct, tag="reported", omit_defaults=True, gc=False):
 
 
 class CheckpointSaved(Struct, tag="saved"):
+    """A trial saved a checkpoint."""
+
     trial: str
     checkpoint: Checkpoint
 
 
 class CheckpointDropped(Struct, tag="dropped"):
+    """A checkpoint is no longer to be used, because it is not needed or is damaged."""
+
     trial: str
     path: str
 
@@ -165,6 +181,8 @@ class Ended(Struct, tag="ended", omit_defaults=True, gc=False):
 
 
 class Requeued(Struct, tag="requeued", omit_defaults=True):
+    """A failed trial was queued again."""
+
     trial: str
     afresh: bool = False  # with all its retries again
     from_start: bool = False

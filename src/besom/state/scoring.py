@@ -15,15 +15,25 @@ from besom.state.trials import UNFINISHED, Configuration, State, Trial
 
 
 def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None = None) -> float | None:
-    """The trial's score as of the step `mark`, or of now; None if it has not reported the objective."""
+    """Return a trial's score, or None if it has not reported the objective.
+
+    Args:
+        trial: The trial.
+        objective: The metric to read.
+        rule: Which report counts: "last" or "best".
+        mark: The step as of which to score it. Defaults to now.
+    """
     curve = trial.curves.get(objective.name)
     return curve.values[curve.scored(objective, rule, mark)] if curve else None
 
 
 def scored_metrics(trial: Trial, definition: Definition) -> dict[str, Any]:
-    """Its metrics as they stood at the report that counts. Under score = "best", those not known then are left out."""
-    objective = definition.objectives[0] if definition.objectives else None
-    if definition.score == "last" or objective is None or not (scored := trial.curves.get(objective.name)):
+    """Return a trial's metrics as of the report that counts. Under score = "best", later metrics are left out."""
+    if definition.score == "last" or not definition.objectives:
+        return trial.metrics
+    objective = definition.objectives[0]
+    scored = trial.curves.get(objective.name)
+    if scored is None:
         return trial.metrics
     index = scored.scored(objective, definition.score)
     step = scored.steps[index]
@@ -48,12 +58,15 @@ def _was_whole(latest: Any, value: float) -> bool:
 
 
 def state_of(trial: Trial, definition: Definition) -> State:
+    """Return a trial's status as the objectives read it: one that ended may have diverged, or lack a score."""
     if trial.status not in ("done", "stopped"):
         return "queued" if trial.waiting else trial.status
     # Under score = "best", too, a trial that was stopped at NaN has diverged.
-    rule, unscored = definition.score if trial.status == "done" else "last", False
+    rule = definition.score if trial.status == "done" else "last"
+    unscored = False
     for objective in definition.objectives:
-        if (value := value_of(trial, objective, rule)) is None:
+        value = value_of(trial, objective, rule)
+        if value is None:
             unscored = True
         elif not math.isfinite(value):
             return "diverged"
@@ -61,7 +74,7 @@ def state_of(trial: Trial, definition: Definition) -> State:
 
 
 def error_of(trial: Trial, definition: Definition) -> str | None:
-    """Why a failed trial failed, in one line."""
+    """Return why a trial failed, in one line, or None if it did not."""
     if trial.state != "failed":
         return None
     if trial.status == "failed":
@@ -78,7 +91,7 @@ def error_of(trial: Trial, definition: Definition) -> str | None:
 
 
 def scored_checkpoint(trial: Trial, definition: Definition) -> Checkpoint | None:
-    """The checkpoint of the report that counts, if one was saved there."""
+    """Return the checkpoint of the report that counts, if one was saved there."""
     if not trial.checkpoints:
         return None
     curve = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
@@ -101,6 +114,8 @@ class Standing(IntEnum):
 
 
 class Score(NamedTuple):
+    """A configuration's result over its reps, of which `n` count."""
+
     standing: Standing
     values: tuple[float, ...]  # for each objective; NaN if there is none
     spreads: tuple[float, ...]  # standard deviations over the reps; NaN with fewer than two
@@ -115,6 +130,7 @@ class Score(NamedTuple):
 
 
 def aggregate(values: Sequence[float], how: str) -> float:
+    """Return the "mean" or the "median" of the values, or NaN if there are none."""
     if not values:
         return math.nan
     if how == "mean":
@@ -124,6 +140,7 @@ def aggregate(values: Sequence[float], how: str) -> float:
 
 
 def spread(values: Sequence[float]) -> float:
+    """Return the sample standard deviation, or NaN with fewer than two values."""
     if len(values) < 2:
         return math.nan
     centre = aggregate(values, "mean")
@@ -131,29 +148,29 @@ def spread(values: Sequence[float]) -> float:
 
 
 def score_of(configuration: Configuration, definition: Definition) -> Score:
+    """Return a configuration's standing, and its objectives aggregated over the reps that count."""
     reps = configuration.reps
     if len(reps) == 1 and reps[0].state == "done" and len(definition.objectives) == 1:  # nearly all, in a big sweep
         curve = reps[0].curves[definition.objectives[0].name]
         only = curve.values[curve.scored(definition.objectives[0], definition.score)]
-        return Score(Standing.COMPLETE, (only,), (math.nan,), 1, True)
+        return Score(standing=Standing.COMPLETE, values=(only,), spreads=(math.nan,), n=1, settled=True)
     states = {trial.state for trial in reps}
     settled = states.isdisjoint(UNFINISHED)
     standing, counted = _standing(reps, states, settled)
     # Stopped reps are compared at the step where they were judged, since one may have run ahead.
     mark = configuration.stop.step if configuration.stop and standing is Standing.STOPPED else None
-    columns = [
-        [
-            value
-            for trial in counted
-            if (value := value_of(trial, objective, definition.score, mark)) is not None and math.isfinite(value)
-        ]
-        for objective in definition.objectives
-    ]
+    columns = []
+    for objective in definition.objectives:
+        scores = [value_of(trial, objective, definition.score, mark) for trial in counted]
+        columns.append([score for score in scores if score is not None and math.isfinite(score)])
     values = tuple(aggregate(column, definition.aggregate) for column in columns)
-    return Score(standing, values, tuple(map(spread, columns)), min(map(len, columns), default=len(counted)), settled)
+    spreads = tuple(map(spread, columns))
+    count = min(map(len, columns), default=len(counted))
+    return Score(standing, values, spreads, count, settled)
 
 
 def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Standing, list[Trial]]:
+    """Return a configuration's standing, and the reps that its score is taken from."""
     if "diverged" in states:
         return Standing.DIVERGED, []
     if "stopped" in states:
@@ -165,13 +182,13 @@ def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Sta
 
 
 def rank_key(score: Score, definition: Definition) -> tuple[float, ...]:
-    """Sorts the best first."""
+    """Return a sort key that puts the best score first."""
     losses = (objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True))
     return (score.tier, *(math.inf if math.isnan(loss) else loss for loss in losses))
 
 
 def objective_rule(definition: Definition) -> str:
-    """Such as "lowest val_loss (last report, mean of reps)"."""
+    """Return the rule of ranking in words, such as "lowest val_loss (last report, mean of reps)"."""
     if not definition.objectives:
         return "none"
     goals = " and ".join(f"{'highest' if each.maximize else 'lowest'} {each.name}" for each in definition.objectives)

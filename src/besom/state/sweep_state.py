@@ -6,8 +6,8 @@ import math
 from collections import Counter
 from typing import assert_never
 
-from besom.state import events as e
-from besom.state.attempts import passed, reached
+from besom.state import events
+from besom.state.attempts import Cause, passed, reached
 from besom.state.endings import is_failure
 from besom.state.scoring import state_of
 from besom.state.trials import Configuration, Curve, Trial
@@ -16,95 +16,120 @@ _NUMBERS = (float, int)
 
 
 class SweepState:
+    """All that is known of a sweep. It changes only through `apply`, so replaying the journal rebuilds it.
+
+    Attributes:
+        definition: The sweep as its latest run defined it.
+        configurations: Every configuration, by its number.
+        trials: Every trial, by its id, in the order in which they were added.
+        code: The code that attempts launched from now on run.
+        halted: The ids of the trials whose failures halted the latest run.
+        began: When the latest run began.
+    """
+
     def __init__(self) -> None:
-        self.definition = e.Definition("")
+        self.definition = events.Definition("")
         self.targets: dict[str, str] = {}  # by version
         self.configurations: list[Configuration] = []
         self.trials: dict[str, Trial] = {}
         self.counts: Counter[str] = Counter()  # by state, of the trials that are not set aside
-        self.code: e.CodeSeen | None = None
+        self.code: events.CodeSeen | None = None
         self.halted: list[str] = []
         self.memos: dict[int, object] = {}  # by configuration, for the latest of each cell
         self.began = 0.0
         self._latest_memo: dict[str, int] = {}
-        self._only_code: tuple[e.CodeSeen, ...] = ()  # shared by the trials that rest on no other
+        self._current_code_only: tuple[events.CodeSeen, ...] = ()  # shared by the trials that rest on no other
 
     def active_trials(self) -> list[Trial]:
+        """Return the trials that are not set aside."""
         return [trial for trial in self.trials.values() if not trial.aside]
 
-    def apply(self, event: e.Event) -> None:
+    def apply(self, event: events.Event) -> None:
+        """Change the state as an event says.
+
+        Raises:
+            LookupError: The event names a trial or a configuration that does not exist.
+            ValueError: The event cannot follow the earlier ones.
+        """
         match event:
-            case e.Reported():
-                _take_report(self.trials[event.trial], event)
-            case e.Configured():
+            case events.Reported():
+                _apply_report(self.trials[event.trial], event)
+            case events.Configured():
                 self._add_configuration(event)
-            case e.TrialAdded():
+            case events.TrialAdded():
                 self._add_trial(event)
-            case e.Launched():
+            case events.Launched():
                 self._launch(self.trials[event.trial], event)
-            case e.Ended():
-                self._end(self.trials[event.trial], event)
-            case e.Began():
-                self._begin(self.trials[event.trial], event)
-            case e.CheckpointSaved():
+            case events.Ended():
+                self._end_attempt(self.trials[event.trial], event)
+            case events.Began():
+                self._begin_attempt(self.trials[event.trial], event)
+            case events.CheckpointSaved():
                 trial = self.trials[event.trial]
                 trial.checkpoints += (event.checkpoint,)
                 trial.records += 1
                 trial.losses = 0  # it is getting somewhere
-            case e.CheckpointDropped():
+            case events.CheckpointDropped():
                 trial = self.trials[event.trial]
                 trial.checkpoints = tuple(kept for kept in trial.checkpoints if kept.path != event.path)
-            case e.Allowed() | e.Held() | e.Stopped():
-                self._decide(self.configurations[event.configuration], event)
-            case e.Requeued():
+            case events.Allowed() | events.Held() | events.Stopped():
+                self._apply_decision(self.configurations[event.configuration], event)
+            case events.Requeued():
                 self._requeue(self.trials[event.trial], event)
-            case e.Defined():
+            case events.Defined():
                 self._define(event)
-            case e.CodeSeen():
-                self._see_code(event)
-            case e.Halted():
+            case events.CodeSeen():
+                self._apply_code(event)
+            case events.Halted():
                 self.halted = event.trials
             case _:
                 assert_never(event)
 
-    def _set_status(self, trial: Trial, status: e.Status) -> None:
-        trial.status, before = status, trial.state
+    def _set_status(self, trial: Trial, status: events.Status) -> None:
+        before = trial.state
+        trial.status = status
         trial.state = state_of(trial, self.definition)
         if not trial.aside:
             self.counts[before] -= 1
             self.counts[trial.state] += 1
 
-    def _define(self, event: e.Defined) -> None:
-        old, new = self.definition, event.definition
+    def _define(self, event: events.Defined) -> None:
+        old = self.definition
+        new = event.definition
         if (old.search, old.space, old.objectives) != (new.search, new.space, new.objectives):
             self.memos.clear()
-        self.definition, self.began, self.halted = new, event.time, []
+        self.definition = new
+        self.began = event.time
+        self.halted = []
         self.targets[new.version] = new.target
         for placement in event.placements:
             configuration = self.configurations[placement.configuration]
-            configuration.cell, configuration.aside = placement.cell, placement.aside
+            configuration.cell = placement.cell
+            configuration.aside = placement.aside
             if placement.params is not None:
                 configuration.params = placement.params
         for moved in event.trial_placements:
             trial = self.trials[moved.trial]
-            trial.rep, trial.rep_aside = moved.rep, moved.aside
+            trial.rep = moved.rep
+            trial.rep_aside = moved.aside
         for trial in self.trials.values():
-            _name_result(trial, new)
+            _rename_returned_metric(trial, new)
             trial.state = state_of(trial, new)
         self.counts = Counter(trial.state for trial in self.active_trials())
 
-    def _see_code(self, event: e.CodeSeen) -> None:
+    def _apply_code(self, event: events.CodeSeen) -> None:
         if event.keeps is None:
             self.code = event
-            self._only_code = (event,)
+            self._current_code_only = (event,)
             return
         made_by = (event,)
         for trial in self.trials.values():
             if trial.made_by and trial.configuration.version == event.keeps:
                 trial.made_by = made_by
 
-    def _add_configuration(self, event: e.Configured) -> None:
-        sweep, earlier = self.definition, self.configurations
+    def _add_configuration(self, event: events.Configured) -> None:
+        definition = self.definition
+        earlier = self.configurations
         if event.configuration != len(earlier):
             raise ValueError("a configuration is out of order")
         configuration = Configuration(
@@ -112,9 +137,9 @@ class SweepState:
             cell=event.cell,
             params=event.params,
             searched=event.searched,
-            version=sweep.version,
-            sweep_seed=sweep.seed,
-            seed_param=sweep.seed_param,
+            version=definition.version,
+            sweep_seed=definition.seed,
+            seed_param=definition.seed_param,
             until=event.until,
             group=event.group,
             schedule_memo=event.schedule_memo,
@@ -124,7 +149,7 @@ class SweepState:
         original = configuration.confirms
         if original and original.finish:  # no schedule judges a confirmation, so it trains as far as the original did
             configuration.until = original.until
-            configuration.finish = e.Stopped(
+            configuration.finish = events.Stopped(
                 configuration=configuration.number,
                 step=original.finish.step,
                 value=None,
@@ -138,54 +163,66 @@ class SweepState:
             self.memos[event.configuration] = event.memo
             self._latest_memo[cell] = event.configuration
 
-    def _add_trial(self, event: e.TrialAdded) -> None:
+    def _add_trial(self, event: events.TrialAdded) -> None:
         if event.trial in self.trials or not event.trial.isalnum():  # it becomes part of paths
             raise ValueError("a trial's id is not valid, or not new")
         configuration = self.configurations[event.configuration]
-        trial = Trial(len(self.trials), event.trial, event.name, configuration, event.rep, event.seed)
-        trial.listed_seed, trial.parent, trial.origin = event.listed_seed, event.parent, event.origin
+        trial = Trial(
+            number=len(self.trials),
+            id=event.trial,
+            name=event.name,
+            configuration=configuration,
+            rep=event.rep,
+            seed=event.seed,
+        )
+        trial.listed_seed = event.listed_seed
+        trial.parent = event.parent
+        trial.origin = event.origin
         trial.step = event.origin.step if event.origin else None
         self.trials[trial.id] = trial
         configuration.trials.append(trial)
         self.counts[trial.state] += 1
 
-    def _launch(self, trial: Trial, event: e.Launched) -> None:
-        trial.attempts += not event.waiting
+    def _launch(self, trial: Trial, event: events.Launched) -> None:
+        if not event.waiting:
+            trial.attempts += 1
         trial.launches += 1
         trial.waiting = event.waiting
-        trial.records, trial.code, trial.launched, trial.end = 0, self.code, event.time, None
-        trial.started = event.time if trial.started is None else trial.started
+        trial.records = 0
+        trial.code = self.code
+        trial.launched = event.time
+        trial.end = None
+        if trial.started is None:
+            trial.started = event.time
         if event.checkpoint is None:  # a clone that has none of its parent's state is no clone
             trial.parent = None
             trial.origin = None
-            trial.made_by = self._only_code
+            trial.made_by = self._current_code_only
         elif self.code not in trial.made_by:
-            trial.made_by += self._only_code
+            trial.made_by += self._current_code_only
         _rewind(trial, event.checkpoint.step if event.checkpoint else None)
         self._set_status(trial, "running")
 
-    def _begin(self, trial: Trial, event: e.Began) -> None:
+    def _begin_attempt(self, trial: Trial, event: events.Began) -> None:
         trial.attempts += 1
-        trial.waiting, trial.launched = False, event.time
+        trial.waiting = False
+        trial.launched = event.time
         if event.edited and trial.code:
-            trial.code = e.CodeSeen(trial.code.revision + e.EDITED, trial.code.versions)
+            trial.code = events.CodeSeen(trial.code.revision + events.EDITED, trial.code.versions)
         self._set_status(trial, "running")
 
-    def _end(self, trial: Trial, event: e.Ended) -> None:
+    def _end_attempt(self, trial: Trial, event: events.Ended) -> None:
         if event.cause != "finished":
-            trial.attempts -= event.cause == "unstarted" and not trial.waiting
-            trial.preemptions += event.cause == "preempted"
-            trial.errors += is_failure(event.cause)
-            trial.kills += event.cause == "killed"
-            trial.losses += event.cause == "lost"
+            _count_unfinished_attempt(trial, event.cause)
         if event.cause not in ("unstarted", "lost") and not trial.waiting:
             began = min(trial.launched or 0.0, event.time)
             trial.seconds += event.time - began
             trial.spans += ((began, event.time),)
-        trial.end, trial.waiting = event, False
-        _name_result(trial, self.definition)
+        trial.end = event
+        trial.waiting = False
+        _rename_returned_metric(trial, self.definition)
         if event.status == "done" and trial.origin and not trial.curves:
-            _inherit(trial, self.trials[trial.parent or ""], trial.origin.step)
+            _inherit_metrics(trial, self.trials[trial.parent or ""], trial.origin.step)
         if not trial.steps_spent and event.status in ("done", "failed"):
             trial.steps_spent = 1.0  # so that a budget of steps ends even if none are reported
         self._set_status(trial, event.status)
@@ -211,36 +248,55 @@ class SweepState:
             _rewind(trial, last_step)
         self._set_status(trial, "done")
 
-    def _decide(self, configuration: Configuration, event: e.Allowed | e.Held | e.Stopped) -> None:
+    def _apply_decision(
+        self, configuration: Configuration, event: events.Allowed | events.Held | events.Stopped
+    ) -> None:
         configuration.decisions += 1
-        configuration.held = isinstance(event, e.Held)
-        if isinstance(event, e.Allowed):
+        configuration.held = isinstance(event, events.Held)
+        if isinstance(event, events.Allowed):
             configuration.until = event.until
             configuration.stop = None
             for trial in configuration.trials:
                 waits = trial.status in ("paused", "stopped")
                 if waits and not reached(trial.scored_step(self.definition.objectives), event.until):
                     self._set_status(trial, "queued")
-        elif isinstance(event, e.Stopped) and event.done:
+        elif isinstance(event, events.Stopped) and event.done:
             configuration.finish = event
             for trial in configuration.trials:
                 self._finish(trial)
-        elif isinstance(event, e.Stopped):
+        elif isinstance(event, events.Stopped):
             configuration.stop = event
             for trial in configuration.trials:
                 if trial.status in ("queued", "paused"):
                     self._set_status(trial, "stopped")
 
-    def _requeue(self, trial: Trial, event: e.Requeued) -> None:
+    def _requeue(self, trial: Trial, event: events.Requeued) -> None:
         if event.afresh:
-            trial.errors = trial.kills = trial.losses = trial.preemptions = 0
+            trial.errors = 0
+            trial.kills = 0
+            trial.losses = 0
+            trial.preemptions = 0
         if event.from_start:
             trial.checkpoints = ()
             _rewind(trial, trial.origin.step if trial.origin else None)
         self._set_status(trial, "queued")
 
 
-def _take_report(trial: Trial, report: e.Reported) -> None:
+def _count_unfinished_attempt(trial: Trial, cause: Cause) -> None:
+    if is_failure(cause):
+        trial.errors += 1
+    match cause:
+        case "unstarted" if not trial.waiting:
+            trial.attempts -= 1
+        case "preempted":
+            trial.preemptions += 1
+        case "killed":
+            trial.kills += 1
+        case "lost":
+            trial.losses += 1
+
+
+def _apply_report(trial: Trial, report: events.Reported) -> None:
     trial.records += 1
     trial.saves |= report.saves
     step = report.step or 0
@@ -257,7 +313,8 @@ def _take_report(trial: Trial, report: e.Reported) -> None:
                 continue
             value = math.nan  # or an earlier number would pass for the last
         if curve is None:
-            curve = trial.curves[name] = Curve()
+            curve = Curve()
+            trial.curves[name] = curve
         elif curve.attempt != trial.launches:  # a resumed program may repeat the step that it restored
             curve.cut(step, keep_equal=False)
         curve.attempt = trial.launches
@@ -268,22 +325,29 @@ def _take_report(trial: Trial, report: e.Reported) -> None:
             curve.values.append(math.inf if value > 0 else -math.inf)
 
 
-def _inherit(clone: Trial, parent: Trial, step: float) -> None:
+def _inherit_metrics(clone: Trial, parent: Trial, step: float) -> None:
     """A clone that was made at the last step has nothing left to train, and is as good as its parent was."""
     for name, curve in parent.curves.items():
-        if earlier := [value for at, value in zip(curve.steps, curve.values, strict=True) if at <= step]:
-            own = clone.curves[name] = Curve()
+        earlier = [value for at, value in zip(curve.steps, curve.values, strict=True) if at <= step]
+        if earlier:
+            own = Curve()
+            clone.curves[name] = own
             own.steps.append(step)
             own.values.append(earlier[-1])
             clone.metrics[name] = earlier[-1]
 
 
-def _name_result(trial: Trial, definition: e.Definition) -> None:
+def _rename_returned_metric(trial: Trial, definition: events.Definition) -> None:
     """A number that the function returned is the objective, whatever that is called now."""
-    if len(definition.objectives) != 1 or (name := definition.objectives[0].name) in trial.metrics:
+    if len(definition.objectives) != 1:
         return
-    if (old := trial.returned) in trial.curves and len(trial.curves[old].values) == 1:
-        trial.metrics[name], trial.curves[name] = trial.metrics.pop(old), trial.curves.pop(old)
+    name = definition.objectives[0].name
+    if name in trial.metrics:
+        return
+    old_name = trial.returned
+    if old_name in trial.curves and len(trial.curves[old_name].values) == 1:
+        trial.metrics[name] = trial.metrics.pop(old_name)
+        trial.curves[name] = trial.curves.pop(old_name)
         trial.returned = name
 
 

@@ -16,7 +16,7 @@ from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
 UNFINISHED = ("queued", "running", "paused")
 TRIALS_A_FOLDER = 1000
-_UNFIT_FOR_A_PATH = re.compile(r"[^\w.+-]")
+_UNSAFE_IN_PATH = re.compile(r"[^\w.+-]")
 
 
 def shard(number: int) -> str:
@@ -31,10 +31,12 @@ class Curve:
     __slots__ = ("attempt", "steps", "values")
 
     def __init__(self) -> None:
-        self.steps, self.values = array("d"), array("d")
+        self.steps = array("d")
+        self.values = array("d")
         self.attempt = 0  # the one that reported last
 
     def cut(self, step: float, keep_equal: bool) -> None:
+        """Forget the reports past a step, and unless `keep_equal` those at it too."""
         while self.steps and (self.steps[-1] > step or (self.steps[-1] == step and not keep_equal)):
             self.steps.pop()
             self.values.pop()
@@ -44,7 +46,7 @@ class Curve:
         return next((step for step in self.steps if reached(step, mark)), None)
 
     def scored(self, objective: Objective, rule: str, mark: float | None = None) -> int:
-        """The index of the report that counts, among those up to the first that reaches `mark`."""
+        """Return the index of the report that counts under `rule`, among those up to the first that reaches `mark`."""
         last = len(self.steps) - 1
         if mark is not None:
             last = next((index for index, step in enumerate(self.steps) if reached(step, mark)), last)
@@ -55,6 +57,19 @@ class Curve:
 
 
 class Configuration(Struct, eq=False):
+    """One set of parameter values, which is run once for each rep.
+
+    Attributes:
+        cell: The values that tell its cell from the others.
+        searched: The values that the searcher chose.
+        until: The step at which its schedule next judges it; None if it trains to its end.
+        group: Its group in the schedule, such as a bracket.
+        parent: The configuration that it is a clone of.
+        confirms: The configuration that it repeats on fresh seeds.
+        held: Whether the schedule has judged it at `until`, and keeps it waiting there.
+        aside: Why an edit of the sweep has set it aside; empty if it counts.
+    """
+
     number: int
     cell: dict[str, Any]
     params: dict[str, Any]  # nested, with base and defaults, without the seed
@@ -81,6 +96,20 @@ class Configuration(Struct, eq=False):
 
 
 class Trial(Struct, eq=False):
+    """One rep of a configuration, over all its attempts.
+
+    Attributes:
+        listed_seed: Whether the user listed its seed, which is otherwise derived.
+        parent: The id of the trial that it is a clone of.
+        origin: The parent's checkpoint, which it started from.
+        rep_aside: Why its rep is no longer in the sweep; empty if it is.
+        saves: Whether it has offered to save a checkpoint.
+        errors: How many attempts failed.
+        kills: How many of those were killed from outside.
+        losses: How many attempts vanished without an outcome, since its last checkpoint.
+        end: How its latest attempt ended.
+    """
+
     number: int
     id: str
     name: str
@@ -118,6 +147,7 @@ class Trial(Struct, eq=False):
 
     @property
     def aside(self) -> str:
+        """Why an edit of the sweep has set it aside; empty if it counts."""
         return self.configuration.aside or self.rep_aside
 
     @property
@@ -134,6 +164,7 @@ class Trial(Struct, eq=False):
 
     @property
     def shard(self) -> str:
+        """The folder that it shares with up to a thousand trials."""
         return shard(self.number)
 
     @property
@@ -143,7 +174,8 @@ class Trial(Struct, eq=False):
 
     @property
     def folder_name(self) -> str:
-        readable = _UNFIT_FOR_A_PATH.sub("_", self.name).lstrip(".-").encode()[:120].decode(errors="ignore")
+        """Its name, made safe for a path, and its id."""
+        readable = _UNSAFE_IN_PATH.sub("_", self.name).lstrip(".-").encode()[:120].decode(errors="ignore")
         return f"{readable or 'trial'}-{self.id}"
 
     def scored_step(self, objectives: list[Objective]) -> float | None:
@@ -153,4 +185,5 @@ class Trial(Struct, eq=False):
 
     @property
     def resume_from(self) -> Checkpoint | None:
+        """Its newest checkpoint, or else its parent's."""
         return self.checkpoints[-1] if self.checkpoints else self.origin

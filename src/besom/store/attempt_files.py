@@ -1,4 +1,4 @@
-"""The two files of an attempt: the records that it writes, and the orders written to it."""
+"""The two files of an attempt: the records that it writes, and the control messages written to it."""
 
 from __future__ import annotations
 
@@ -37,13 +37,13 @@ from besom.store.processes import is_alive
 _APPEND = os.O_WRONLY | os.O_APPEND
 _CLAIMING_SECONDS = 5.0
 _MAX_RANK_DECISIONS = 10_000
-_DOUBLED_LINES = 4  # NFS may repeat an append. Reports carry their time, so an equal one is no new one
+_DUPLICATE_WINDOW = 4  # NFS may repeat an append. Reports carry their time, so an equal one is no new one
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _records = codec.Decoder(Record)
-_orders = codec.Decoder(ControlMessage)
+_control_messages = codec.Decoder(ControlMessage)
 
 
-def _lines(*records: Record | ControlMessage) -> bytes:
+def _encode_lines(*records: Record | ControlMessage) -> bytes:
     """The leading newline parts them from a line that a killed writer left half done."""
     return b"\n%b\n" % b"\n".join(map(codec.encode, records))
 
@@ -57,12 +57,23 @@ def _create(path: str, flags: int = 0) -> int:
 
 
 class RecordWriter:
+    """Appends records to an attempt's report file.
+
+    Args:
+        path: The report file.
+        create: Whether to create it.
+        exclusive: Whether creating it raises FileExistsError if it exists.
+    """
+
     def __init__(self, path: str, create: bool = False, exclusive: bool = True) -> None:
-        self.descriptor = _create(path, os.O_EXCL * exclusive) if create else retry_io(os.open, path, _APPEND)
+        if create:
+            self.descriptor = _create(path, os.O_EXCL if exclusive else 0)
+        else:
+            self.descriptor = retry_io(os.open, path, _APPEND)
 
     def write(self, *records: Record) -> None:
-        """Waits for a disk that is full."""
-        append_lines(self.descriptor, _lines(*records))
+        """Append the records, waiting for a disk that is full."""
+        append_lines(self.descriptor, _encode_lines(*records))
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -75,10 +86,10 @@ def claim(job: Job, supervisor: Process) -> RecordWriter | None:
     except FileExistsError:
         return None
     devices = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    # Not patiently: a claim that landed late would run beside its replacement.
-    write_all(
-        writer.descriptor, _lines(Claim(supervisor, os.fstat(writer.descriptor).st_ino, job, devices, time.time()))
-    )
+    inode = os.fstat(writer.descriptor).st_ino
+    record = Claim(supervisor=supervisor, inode=inode, job=job, devices=devices, time=time.time())
+    # Without retries: a claim that landed late would run beside its replacement.
+    write_all(writer.descriptor, _encode_lines(record))
     return writer
 
 
@@ -89,7 +100,7 @@ def forbid(path: str, outcome: Outcome | None = None) -> bool:
     except FileExistsError:
         return False
     with closing(writer):
-        write_all(writer.descriptor, _lines(outcome or Outcome(time.time(), "unstarted"), Closed()))
+        write_all(writer.descriptor, _encode_lines(outcome or Outcome(time.time(), "unstarted"), Closed()))
     return True
 
 
@@ -100,6 +111,7 @@ def next_file(path: str) -> str:
 
 
 def rank_file(path: str, rank: int) -> str:
+    """Return the report file of another rank, given that of rank 0."""
     return f"{path.removesuffix('.jsonl')}.rank-{rank}"
 
 
@@ -107,10 +119,13 @@ class LineFollower:
     """Reads the whole lines that a file has gained, less those that are torn or repeat one of the last `memory`."""
 
     def __init__(self, path: str, decoder: codec.Decoder, memory: int = 0) -> None:
-        self._path, self._decode, self._offset = path, decoder.decode, 0
+        self._path = path
+        self._decode = decoder.decode
+        self._offset = 0
         self._recent: deque[bytes] = deque(maxlen=memory)
 
     def read(self) -> list[Any]:
+        """Return the decoded lines that are new since the last call."""
         try:
             data = read_from(self._path, self._offset)  # opened anew, or NFS would serve what it has cached
         except FileNotFoundError:
@@ -138,25 +153,28 @@ class AttemptReader:
         self.outcome: Outcome | None = None
         self.signalled: Signalled | None = None
         self.step: float | None = None  # of the latest report
-        self.closed = self.again = False
+        self.closed = False
+        self.again = False
         self.rank_decisions: deque[RankDecision] = deque(maxlen=_MAX_RANK_DECISIONS)
-        self._follower, self._skip = LineFollower(path, _records, _DOUBLED_LINES), skip
+        self._follower = LineFollower(path, _records, _DUPLICATE_WINDOW)
+        self._skip = skip
 
     def read(self) -> list[Report | Saved]:
-        fresh: list[Report | Saved] = []
+        """Return the new reports and checkpoints. Other records update the reader's attributes."""
+        new_records: list[Report | Saved] = []
         for record in self._follower.read():
             if isinstance(record, (Report, Saved)):
                 self.step = record.step
                 if self._skip:
                     self._skip -= 1
                 elif self.outcome is None:
-                    fresh.append(record)
+                    new_records.append(record)
             elif isinstance(record, Claim):
                 self.claim = record
             elif isinstance(record, Started):
                 self.pid = record.pid
             elif isinstance(record, Outcome):
-                self.outcome = self.outcome or self._judged(record)
+                self.outcome = self.outcome or self._corrected_for_signal(record)
             elif isinstance(record, Signalled):
                 self.signalled = record
             elif isinstance(record, CorrectedOutcome):
@@ -164,8 +182,9 @@ class AttemptReader:
             elif isinstance(record, RankDecision):
                 self.rank_decisions.append(record)
             else:
-                self.closed, self.again = True, record.again
-        return fresh
+                self.closed = True
+                self.again = record.again
+        return new_records
 
     def _is_at_max_step(self) -> bool:
         if self.claim is None:
@@ -173,7 +192,7 @@ class AttemptReader:
         job = self.claim.job
         return reached(job.step if self.step is None else self.step, job.max_step)
 
-    def _judged(self, outcome: Outcome) -> Outcome:
+    def _corrected_for_signal(self, outcome: Outcome) -> Outcome:
         """Code that catches SIGTERM may return, exit with 0 or raise, in the middle of its work."""
         if self.signalled and outcome.cause == "error":
             return self.signalled.outcome(outcome.time, outcome.error, outcome.detail)
@@ -203,38 +222,47 @@ class AttemptReader:
 
 
 def control_path(attempt_file: str) -> str:
+    """Return the file of control messages that belongs to a report file."""
     return attempt_file.removesuffix(".jsonl") + ".orders"
 
 
-def send_control(attempt_file: str, order: ControlMessage) -> None:
+def send_control(attempt_file: str, message: ControlMessage) -> None:
+    """Append a control message for the attempt that has this report file."""
     descriptor = _create(control_path(attempt_file))
     try:
-        write_all(descriptor, _lines(order))
+        write_all(descriptor, _encode_lines(message))
     finally:
         os.close(descriptor)
 
 
 class ControlReader:
+    """Follows the control messages of a job's attempt."""
+
     def __init__(self, job: Job) -> None:
-        self._follower, self._notice = LineFollower(control_path(job.lead), _orders), job.notice
-        self._order, self._epoch = ControlMessage("run", job.until), 0
+        self._follower = LineFollower(control_path(job.lead), _control_messages)
+        self._notice = job.notice
+        self._message = ControlMessage("run", job.until)
+        self._epoch = 0
 
     def given(self) -> ControlMessage:
-        """By the controller."""
-        for order in self._follower.read():
-            if not 0 < order.epoch < self._epoch:  # from a controller that was frozen while another took over
-                self._order, self._epoch = order, max(order.epoch, self._epoch)
-        return self._order
+        """Return the controller's latest message."""
+        for message in self._follower.read():
+            if not 0 < message.epoch < self._epoch:  # from a controller that was frozen while another took over
+                self._message = message
+                self._epoch = max(message.epoch, self._epoch)
+        return self._message
 
     def latest(self) -> ControlMessage:
-        order = self.given()
+        """Return the message that holds: the controller's, or one to end in time if the allocation is about to."""
+        message = self.given()
         if self._notice and (notice := read_notice(self._notice)):
-            within = min(notice.seconds, notice.seconds if order.within is None else order.within)
-            return ControlMessage("stop" if order.action == "stop" else "pause", within=within)
-        return order
+            within = min(notice.seconds, notice.seconds if message.within is None else message.within)
+            return ControlMessage("stop" if message.action == "stop" else "pause", within=within)
+        return message
 
 
 def read_notice(path: str) -> EvictionNotice | None:
+    """Return the eviction notice in a file, or None if there is none."""
     try:
         return msgspec.json.decode(Path(path).read_bytes(), type=EvictionNotice)
     except (OSError, *_UNREADABLE):
@@ -242,7 +270,7 @@ def read_notice(path: str) -> EvictionNotice | None:
 
 
 def read_claim(path: str) -> Claim | None:
-    """The claim that opens a report file, however long the rest is."""
+    """Return the claim that opens a report file, without reading the rest, or None if there is none."""
     if not os.path.isfile(path):
         return None
     try:

@@ -21,7 +21,17 @@ FOLDER = "checkpoints"
 
 
 def publish_checkpoint(trial_dir: str, attempt: int, step: float, save: Callable[[Path], object]) -> Saved:
-    """Have `save` fill a new folder, and give it its name once it is on disk."""
+    """Have `save` fill a new folder, and give the folder its name once it is on disk.
+
+    Args:
+        trial_dir: The trial's folder.
+        attempt: The number of the attempt.
+        step: The step that is saved.
+        save: The user's function, which is given an empty folder.
+
+    Returns:
+        The record to write to the attempt's report file.
+    """
     parent = Path(trial_dir, FOLDER)
     name = f"step-{step:.10g}-attempt-{attempt}"
     while (parent / name).exists():
@@ -36,7 +46,7 @@ def publish_checkpoint(trial_dir: str, attempt: int, step: float, save: Callable
     finally:
         _delete(scratch)
     sync(parent)
-    return Saved(step, name, len(sizes), tuple(sorted(sizes.items())))
+    return Saved(step=step, name=name, files=len(sizes), sizes=tuple(sorted(sizes.items())))
 
 
 def sync_files(folder: Path) -> dict[str, int]:
@@ -48,7 +58,7 @@ def sync_files(folder: Path) -> dict[str, int]:
 
 
 def damage(folder: Path, saved: Checkpoint | Saved) -> str:
-    """How a checkpoint's folder falls short of what was saved, as after a purge or an unfinished copy; "" if whole."""
+    """Return how a checkpoint's folder falls short of what was saved, as after a purge; "" if it is whole."""
     if not os.path.isdir(folder):
         return "its folder is missing"
     found = _sizes_in(folder)
@@ -63,14 +73,14 @@ def damage(folder: Path, saved: Checkpoint | Saved) -> str:
 
 
 def whole_path(root: Path | None, checkpoint: Checkpoint | None) -> Path | None:
-    """Where a sweep's checkpoint is, if it is whole."""
+    """Return the folder of a checkpoint of the sweep at `root`, or None if it is damaged or there is none."""
     if root is None or checkpoint is None or damage(root / checkpoint.path, checkpoint):
         return None
     return root / checkpoint.path
 
 
 def _sizes_in(root: Path) -> dict[str, int]:
-    """Of regular files only, by relative path: not every way of copying a folder keeps the others."""
+    """Return the sizes of the regular files, by relative path. Not every way of copying keeps the other kinds."""
     sizes = {}
     for folder, _, names in os.walk(root):
         for name in names:

@@ -14,20 +14,27 @@ _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Write all the data, however many calls that takes."""
     while data:
         data = data[os.write(descriptor, data) :]
 
 
 def read_from(path: str | Path, offset: int = 0) -> bytes:
-    """What a file holds now. A folder from someone else may have a pipe or a device in its place, which is refused."""
+    """Return what a file holds from an offset on.
+
+    Raises:
+        InputError: It is a pipe or a device, as it may be in a folder from someone else.
+    """
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        facts = os.fstat(descriptor)
-        if not stat.S_ISREG(facts.st_mode):
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
             raise InputError("it is not a regular file; remove it, or restore it from a backup", source=str(path))
         data = b""
-        while (left := facts.st_size - offset - len(data)) > 0:
-            if not (part := os.pread(descriptor, left, offset + len(data))):
+        size = status.st_size - offset
+        while len(data) < size:
+            part = os.pread(descriptor, size - len(data), offset + len(data))
+            if not part:
                 break
             data += part
         return data
@@ -54,17 +61,20 @@ def make_inside(root: str, folder: str) -> None:
     except FileExistsError:
         pass
     except FileNotFoundError:
-        if (parent := os.path.dirname(folder)) in (root, folder):
+        parent = os.path.dirname(folder)
+        if parent in (root, folder):
             raise
         make_inside(root, parent)
         make_inside(parent, folder)
 
 
 def scratch_beside(path: Path) -> Path:
+    """Return a unique temporary path in the same folder, from which a rename is atomic."""
     return path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
 
 
 def publish(path: Path, data: bytes, durable: bool = True) -> None:
+    """Replace a file's content atomically. If `durable`, the new content is on disk first."""
     scratch = scratch_beside(path)
     try:
         scratch.write_bytes(data)
@@ -88,7 +98,7 @@ def exchange(one: Path, other: Path) -> bool:
 
 
 def tail(path: str | Path, lines: int, most_bytes: int = 8_000) -> str:
-    """The last lines of a text file, which may be huge or absent."""
+    """Return the last lines of a text file, which may be huge or absent."""
     try:
         with open(path, "rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - most_bytes, 0))

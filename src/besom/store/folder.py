@@ -20,7 +20,7 @@ MARKER = "besom.json"
 
 
 def segments_in(journal: Path) -> list[Path]:
-    """In order."""
+    """Return the segments of the journal in a folder, in order."""
     segments = sorted(journal.glob("[0-9]*.events"))
     for segment in segments:
         if not segment.is_file():
@@ -29,6 +29,8 @@ def segments_in(journal: Path) -> list[Path]:
 
 
 class SweepFolder:
+    """The paths in a sweep's folder, which need not exist yet."""
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = typed_path(root).resolve()
         self.journal = self.root / "journal"
@@ -37,7 +39,7 @@ class SweepFolder:
         self.controller_log = self.root / "controller.log"
 
     def exists(self) -> bool:
-        """Whether a sweep is here. One that this release cannot read is refused."""
+        """Return whether a sweep is here. Raises InputError for one that this release cannot read."""
         marker = self.root / MARKER
         try:
             found = msgspec.json.decode(read_from(marker).removeprefix(b"\xef\xbb\xbf"))["format"]
@@ -55,12 +57,14 @@ class SweepFolder:
         return True
 
     def require(self) -> None:
+        """Raise InputError unless a sweep is here."""
         if not self.exists():
             inside = sorted(marker.parent for marker in self.root.glob(f"*/{MARKER}"))
             remedy = f"did you mean {inside[0]}?" if inside else "name a folder that `besom run` wrote, or its file"
             raise InputError(f"no sweep has run here; {remedy}", source=str(self.root))
 
     def create(self) -> None:
+        """Make it a sweep folder, if it is none yet. Raises InputError if it cannot be one."""
         taken = [name for name in ("journal", "attempts", "trials", "results.db") if (self.root / name).exists()]
         found = self.exists()
         if taken and not found:
@@ -76,9 +80,11 @@ class SweepFolder:
             raise InputError(message, source=str(self.root)) from None
 
     def segments(self) -> list[Path]:
+        """Return the journal's segments, in order."""
         return segments_in(self.journal)
 
     def trial_dir(self, trial: Trial) -> Path:
+        """Return the trial's own folder."""
         return self.root / trial.path
 
     def attempt_file(self, trial: Trial) -> str:

@@ -26,6 +26,7 @@ _decode = codec.Decoder(Event).decode
 
 
 def segment_path(directory: Path, epoch: int) -> Path:
+    """Return the segment that the holder of an epoch's lease writes."""
     return directory / f"{epoch:06d}.events"
 
 
@@ -33,7 +34,8 @@ class JournalDamage(Exception):
     """The journal cannot be read beyond a line that is not its torn end."""
 
     def __init__(self, segment: Path, line: int) -> None:
-        self.segment, self.line = segment, line
+        self.segment = segment
+        self.line = line
 
 
 def _parse(line: bytes) -> tuple[int, bytes] | None:
@@ -46,16 +48,22 @@ def _parse(line: bytes) -> tuple[int, bytes] | None:
 
 
 def read_lines(directory: Path, copies: Mapping[Path, bytes] | None = None) -> Iterator[tuple[Path, int, Event]]:
-    """Every event in order, with its segment and line; from `copies` of the segments, if they are given.
+    """Yield every event in order, with its segment and line. A segment's torn last line is expected, and skipped.
 
-    A torn last line of a segment is expected, and passed over.
+    Args:
+        directory: The journal's folder.
+        copies: The contents of the segments, to read in place of the files.
+
+    Raises:
+        JournalDamage: A line before the end is damaged or missing.
+        InputError: An event is of a form that this release does not know.
     """
 
     def opened(segment: Path) -> BinaryIO:
         return segment.open("rb") if copies is None else io.BytesIO(copies[segment])
 
     segments = segments_in(directory) if copies is None else sorted(copies)
-    # A deposed controller may have written on; a later segment's first number says where its word ended.
+    # A controller that lost its lease may have written on. Its events count only up to a later segment's first number.
     limits = [math.inf]
     for segment in reversed(segments[1:]):
         with opened(segment) as file:
@@ -70,10 +78,13 @@ def read_lines(directory: Path, copies: Mapping[Path, bytes] | None = None) -> I
                 parsed = _parse(line)
                 if parsed is None and (not line.endswith(b"\n") or not any(map(bytes.strip, file))):
                     break
-                if parsed is None or parsed[0] != expected:
+                if parsed is None:
+                    raise JournalDamage(segment, position)
+                number, text = parsed
+                if number != expected:
                     raise JournalDamage(segment, position)
                 try:
-                    event = _decode(parsed[1])
+                    event = _decode(text)
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     message = f"this release cannot read the event ({error}); upgrade besom, or restore the journal"
                     raise InputError(message, f"line {position}", str(segment)) from None
@@ -82,6 +93,7 @@ def read_lines(directory: Path, copies: Mapping[Path, bytes] | None = None) -> I
 
 
 def read_events(directory: Path) -> Iterator[Event]:
+    """Yield every event of the journal in a folder, in order."""
     return (event for _, _, event in read_lines(directory))
 
 
@@ -89,11 +101,13 @@ class JournalFollower:
     """Reads the whole journal, and then what its present writer adds."""
 
     def __init__(self, directory: Path) -> None:
-        self._directory, self._segment = directory, segments_in(directory)[-1]
+        self._directory = directory
+        self._segment = segments_in(directory)[-1]
         self._count: int | None = None
         self._offset = 0
 
     def read(self) -> Iterator[Event]:
+        """Yield the events that are new since the last call."""
         if self._count is None:
             self._count = 0
             for event in read_events(self._directory):
@@ -102,12 +116,14 @@ class JournalFollower:
         with self._segment.open("rb") as file:
             file.seek(self._offset)
             for line in file:
-                if not line.endswith(b"\n") or (parsed := _parse(line)) is None:
+                parsed = _parse(line) if line.endswith(b"\n") else None
+                if parsed is None:
                     return
                 self._offset += len(line)
-                if parsed[0] == self._count:
+                number, text = parsed
+                if number == self._count:
                     self._count += 1
-                    yield _decode(parsed[1])
+                    yield _decode(text)
 
 
 class JournalWriter:
@@ -122,17 +138,22 @@ class JournalWriter:
         self._dirty = False
 
     def append(self, event: Event) -> None:
+        """Add an event to the buffer that `flush` writes."""
         body = b"%d %b" % (self._number, codec.encode(event))
         self._lines.append(b"%08x %b\n" % (crc32(body), body))
         self._number += 1
 
     def flush(self, durable: bool = False) -> None:
+        """Write the buffered events. They are forced to disk if `durable`, and otherwise about once a second."""
         if self._lines:
-            data, self._lines, self._dirty = b"".join(self._lines), [], True
+            data = b"".join(self._lines)
+            self._lines = []
+            self._dirty = True
             write_all(self._descriptor, data)
         if self._dirty and (durable or time.monotonic() - self._synced > SYNC_SECONDS):
             os.fsync(self._descriptor)
-            self._synced, self._dirty = time.monotonic(), False
+            self._synced = time.monotonic()
+            self._dirty = False
 
     def close(self) -> None:
         os.close(self._descriptor)

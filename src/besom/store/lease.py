@@ -22,18 +22,23 @@ _WRITING_SECONDS = 2.0
 
 
 class LeaseLost(BesomError):
+    """This controller may no longer write to the folder."""
+
     def __init__(self) -> None:
         cause = "another `besom run` took this sweep over, or its folder was moved or removed"
         super().__init__(f"{cause}; this run has stopped. A moved sweep goes on with --dir")
 
 
 class Holder(msgspec.Struct):
+    """The content of a lease file: the controller that holds it."""
+
     epoch: int
     process: Process
     since: float
     inode: int  # of the lease file, to tell it from a copy
 
     def describe(self) -> str:
+        """Return the holder in words, for a message."""
         since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.since))
         return f"process {self.process.pid} on {self.process.host.partition('/')[0]}, since {since}"
 
@@ -50,7 +55,8 @@ def _newest_epoch(directory: Path) -> int:
 def age(path: Path) -> float:
     """Seconds since a file changed, by the file system's clock if need be: the hosts' clocks may disagree."""
     changed = path.stat().st_mtime
-    if 0 <= (seconds := time.time() - changed) < STALE_SECONDS:
+    seconds = time.time() - changed
+    if 0 <= seconds < STALE_SECONDS:
         return seconds
     probe = scratch_beside(path)
     with suppress(OSError):  # a reader may not be allowed to write
@@ -63,7 +69,7 @@ def age(path: Path) -> float:
 
 
 def live_holder(directory: Path, epoch: int | None = None) -> Holder | None:
-    """Who holds the lease, unless they are dead or have been silent for too long."""
+    """Return who holds an epoch's lease, by default the newest, unless they are dead or long silent."""
     path = _lease_path(directory, _newest_epoch(directory) if epoch is None else epoch)
     deadline = time.monotonic() + _WRITING_SECONDS
     while True:
@@ -81,10 +87,12 @@ def live_holder(directory: Path, epoch: int | None = None) -> Holder | None:
 
 
 def request_cancel(directory: Path, holder: Holder) -> None:
+    """Ask the holder of a lease to stop its run."""
     _lease_path(directory, holder.epoch).with_suffix(".cancel").touch()
 
 
 def refuse_if_held(directory: Path, epoch: int | None = None) -> None:
+    """Raise InputError if a live controller holds the lease."""
     if holder := live_holder(directory, epoch):
         remedy = "watch it with `besom status`, or stop it with `besom cancel`"
         if is_alive(holder.process) is None:
@@ -107,12 +115,12 @@ class Lease:
                 break
         for old in (*directory.glob("*.lease"), *directory.glob("*.cancel")):
             if old.stem < self._path.stem:
-                old.unlink(missing_ok=True)  # which is how a deposed holder learns of it
+                old.unlink(missing_ok=True)  # which is how an earlier holder learns that it lost the lease
         self._cancel = self._path.with_suffix(".cancel")
-        self._refusal: OSError | None = None
+        self._disk_error: OSError | None = None
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, name="besom-lease", daemon=True)
-        self._heart.start()
+        self._heartbeat = threading.Thread(target=self._send_heartbeats, name="besom-lease", daemon=True)
+        self._heartbeat.start()
 
     def _try_to_take(self, directory: Path) -> bool:
         try:
@@ -121,7 +129,9 @@ class Lease:
             return False
         try:
             with file:
-                holder = Holder(self.epoch, this_process(), time.time(), os.fstat(file.fileno()).st_ino)
+                holder = Holder(
+                    epoch=self.epoch, process=this_process(), since=time.time(), inode=os.fstat(file.fileno()).st_ino
+                )
                 file.write(msgspec.json.encode(holder))
             segment_path(directory, self.epoch).touch(exist_ok=False)
             if _newest_epoch(directory) > self.epoch:
@@ -134,28 +144,31 @@ class Lease:
             raise
         return True
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 os.utime(self._path)
             try:  # trials wait in silence for a disk that takes nothing, so the controller may have nothing to write
                 require_room(self._path.parent)
-                self._refusal = None
+                self._disk_error = None
             except OSError as error:
-                self._refusal = error
+                self._disk_error = error
 
     def check(self) -> None:
-        if self._refusal:
-            raise self._refusal
+        """Raise LeaseLost if the lease is gone, or the disk's error if the folder takes no more data."""
+        if self._disk_error:
+            raise self._disk_error
         if not os.path.exists(self._path):
             raise LeaseLost
 
     def cancel_requested(self) -> bool:
+        """Return whether `besom cancel` has asked this run to stop."""
         return self._cancel.exists()
 
     def release(self) -> None:
+        """Stop the heartbeat, and give up the lease."""
         self._released.set()
-        self._heart.join()
+        self._heartbeat.join()
         for path in (self._cancel, self._path):
             with suppress(OSError):
                 path.unlink()

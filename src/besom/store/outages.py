@@ -9,15 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-PATIENCE_SECONDS = 3600.0
-_REFUSALS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+MAX_WAIT_SECONDS = 3600.0
+_OUTAGE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 _LONGEST_PAUSE_SECONDS = 1.0
 
 T = TypeVar("T")
 
 
 def is_disk_outage(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in _REFUSALS
+    """Return whether an error says that the disk is full, over its quota or read-only."""
+    return isinstance(error, OSError) and error.errno in _OUTAGE_ERRNOS
 
 
 def require_room(folder: str | os.PathLike[str]) -> None:
@@ -44,7 +45,7 @@ def retry_io(action: Callable[..., T], *arguments: object) -> T:
         try:
             return action(*arguments)
         except OSError as error:
-            if not is_disk_outage(error) or waited > PATIENCE_SECONDS:
+            if not is_disk_outage(error) or waited > MAX_WAIT_SECONDS:
                 raise
         pause = min(0.01 + waited / 4, _LONGEST_PAUSE_SECONDS)
         time.sleep(pause)
@@ -52,17 +53,20 @@ def retry_io(action: Callable[..., T], *arguments: object) -> T:
 
 
 def append_lines(descriptor: int, lines: bytes) -> None:
-    """Patiently. `lines` begins and ends with a newline, and other processes may append to the same file."""
+    """Append lines to a file that other processes may append to as well, waiting for a disk that is full.
+
+    `lines` begins and ends with a newline.
+    """
     while (written := retry_io(os.write, descriptor, lines)) < len(lines):
         # A line that was cut short starts over, since another writer's may come between its halves.
         lines = lines[max(lines.rfind(b"\n", 0, written + 1), 0) :]
 
 
-def is_folders_fault(report_file: str, last_words: str) -> bool:
+def is_folders_fault(report_file: str, error_text: str) -> bool:
     """Whether an attempt that failed may have done so because the sweep's folder was full, read-only or moved."""
-    if any(os.strerror(number) in last_words for number in _REFUSALS) or not os.path.exists(report_file):
+    if any(os.strerror(number) in error_text for number in _OUTAGE_ERRNOS) or not os.path.exists(report_file):
         return True
-    if os.strerror(errno.EACCES) in last_words and report_file.rpartition("/attempts/")[0] in last_words:
+    if os.strerror(errno.EACCES) in error_text and report_file.rpartition("/attempts/")[0] in error_text:
         return True  # though the folder may be writable again by now
     try:
         require_room(os.path.dirname(report_file))

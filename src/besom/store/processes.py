@@ -27,7 +27,8 @@ def _boot_id() -> str:
         return ""
 
 
-def _birth(pid: int) -> str | None:
+def _start_time(pid: int) -> str | None:
+    """Return a text that tells a process from later ones with its pid, or None if it has ended."""
     if sys.platform == "linux":  # ticks since boot, which unlike psutil's figure does not move with the clock
         try:
             with open(f"/proc/{pid}/stat", "rb") as file:
@@ -46,9 +47,10 @@ def _birth(pid: int) -> str | None:
 
 
 def this_process() -> Process:
-    return Process(this_host(), os.getpid(), _birth(os.getpid()) or "")
+    """Return the identity of the calling process."""
+    return Process(this_host(), os.getpid(), _start_time(os.getpid()) or "")
 
 
 def is_alive(process: Process) -> bool | None:
-    """None if it is on another host, where only a heartbeat can tell."""
-    return _birth(process.pid) == process.birth if process.host == this_host() else None
+    """Return whether a process runs, or None if it is on another host, where only a heartbeat can tell."""
+    return _start_time(process.pid) == process.birth if process.host == this_host() else None

@@ -23,8 +23,13 @@ from besom.store.lease import live_holder
 
 
 def replay(folder: SweepFolder, copies: Mapping[Path, bytes] | None = None) -> tuple[SweepState, int]:
-    """The state that the journal gives, and the number of its events."""
-    state, count = SweepState(), 0
+    """Return the state that the journal, or `copies` of its segments, gives, and the number of its events.
+
+    Raises:
+        InputError: The journal is damaged.
+    """
+    state = SweepState()
+    count = 0
     try:
         with uncollected():
             for segment, line, event in read_lines(folder.journal, copies):
@@ -34,11 +39,11 @@ def replay(folder: SweepFolder, copies: Mapping[Path, bytes] | None = None) -> t
                     raise JournalDamage(segment, line) from None
                 count += 1
     except JournalDamage as damage:
-        raise _refusal(damage, state, count) from None
+        raise _damage_error(damage, state, count) from None
     return state, count
 
 
-def _refusal(damage: JournalDamage, state: SweepState, count: int) -> InputError:
+def _damage_error(damage: JournalDamage, state: SweepState, count: int) -> InputError:
     finished = sum(trial.status not in UNFINISHED for trial in state.trials.values())
     return InputError(
         f"the journal is damaged here. What can be saved is the {counted(count, 'event')} before it, with "
@@ -50,49 +55,70 @@ def _refusal(damage: JournalDamage, state: SweepState, count: int) -> InputError
 
 
 def event_of(trial: Trial, record: Report | Saved) -> Event:
+    """Return the journal's event for a record of a trial's report file."""
     if isinstance(record, Report):
-        return Reported(trial.id, record.time, record.step, record.metrics, record.saves, record.returned)
+        return Reported(
+            trial=trial.id,
+            time=record.time,
+            step=record.step,
+            metrics=record.metrics,
+            saves=record.saves,
+            returned=record.returned,
+        )
     path = f"{trial.path}/{FOLDER}/{record.name}"
-    return CheckpointSaved(trial.id, Checkpoint(path, record.step, record.files, record.sizes))
+    return CheckpointSaved(trial.id, Checkpoint(path=path, step=record.step, files=record.files, sizes=record.sizes))
 
 
 def read_state(folder: SweepFolder) -> SweepState:
     """The journal's state, brought up to date from the files of attempts that no controller has collected."""
     state, _ = replay(folder)
-    controlled = live_holder(folder.journal) is not None
+    has_controller = live_holder(folder.journal) is not None
     for trial in [trial for trial in state.trials.values() if trial.status == "running"]:
-        while _catch_up(state, folder, trial, controlled) and (claim := next_claim(folder, trial)):
+        while _catch_up(state, folder, trial, has_controller):
+            claim = next_claim(folder, trial)
+            if claim is None:
+                break
             state.apply(Launched(trial.id, claim.time, resumed_from(claim)))
     return state
 
 
-def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, controlled: bool) -> bool:
-    """Returns whether the trial may have gone on to another attempt."""
+def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, has_controller: bool) -> bool:
+    """Apply what a running trial's attempt has written, and return whether it may have gone on to another."""
     reader = AttemptReader(folder.attempt_file(trial), trial.records)
     records = reader.read()
-    over = not controlled and not reader.is_supervised()
+    is_over = not has_controller and not reader.is_supervised()
     records += reader.read()
     if trial.waiting and reader.claim:
-        state.apply(began(trial, reader.claim))
+        state.apply(began_event(trial, reader.claim))
     for record in records:
         state.apply(event_of(trial, record))
     on_cluster = reader.claim is not None and bool(reader.claim.job.allocation)
     # On a cluster, the outcome may yet be overruled.
-    if over or (reader.outcome and reader.outcome.cause == "finished" and (reader.closed or not on_cluster)):
+    if is_over or (reader.outcome and reader.outcome.cause == "finished" and (reader.closed or not on_cluster)):
         outcome = reader.outcome or Outcome(time.time(), "lost" if reader.claim else "unstarted")
-        state.apply(ended_event(trial, outcome, state.definition, trial.errors + reader.again, watched=False))
+        state.apply(
+            ended_event(
+                trial=trial,
+                outcome=outcome,
+                definition=state.definition,
+                retries=trial.errors + reader.again,
+                watched=False,
+            )
+        )
     return trial.status == "queued"
 
 
-def began(trial: Trial, claim: Claim) -> Began:
+def began_event(trial: Trial, claim: Claim) -> Began:
+    """Return the event for an attempt that has left a cluster's queue."""
     return Began(trial.id, claim.time, claim.job.edited)
 
 
 def next_claim(folder: SweepFolder, trial: Trial) -> Claim | None:
-    """Of an attempt that the journal does not know yet, such as one that a requeued job began by itself."""
+    """Return the claim of an attempt that the journal does not know yet, as when a requeued job began it."""
     return read_claim(next_file(folder.attempt_file(trial))) if trial.launches else None
 
 
 def resumed_from(claim: Claim) -> Checkpoint | None:
+    """Return the checkpoint that a claimed attempt resumed from, if any."""
     job = claim.job
     return Checkpoint(os.path.relpath(job.checkpoint, job.sweep_dir), job.step or 0) if job.checkpoint else None

@@ -19,10 +19,19 @@ def _segment_sizes(folder: SweepFolder) -> dict[str, int]:
 
 
 class FolderWriter:
+    """Holds a sweep folder's lease, and appends to its journal. Use it in a `with` statement.
+
+    Args:
+        folder: The sweep's folder, which is created if need be.
+        check: Given the state so far. If it raises, the folder is left untouched.
+
+    Raises:
+        InputError: The folder is damaged or cannot be written, or the sweep is already running.
+    """
+
     def __init__(self, folder: SweepFolder, check: Callable[[SweepState], object] = id) -> None:
-        """`check` may refuse what is in the folder, which is then left untouched."""
         self.folder = folder
-        folder.exists()
+        folder.exists()  # refuses a folder of a newer format
         refuse_if_held(folder.journal)
         sizes = _segment_sizes(folder)
         self.state, count = replay(folder)
@@ -46,10 +55,11 @@ class FolderWriter:
         self.cancel_requested = self._lease.cancel_requested
 
     def flush(self, durable: bool = False) -> None:
+        """Write the appended events; if `durable`, to disk. Raises LeaseLost if they must not be acted on."""
         # A folder that was moved looks empty, and its journal is still open: what was concluded must not reach it.
         self._lease.check()
         self._journal.flush(durable)
-        # An heir ends the lease and then reads, so it sees all that may be acted on.
+        # The next controller ends the lease and then reads, so it sees all that may be acted on.
         self._lease.check()
 
     def __enter__(self) -> Self:

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from besom.analysis.ranking import Ranked, ranking
 from besom.common.units import show_seconds
-from besom.state import events as e
+from besom.state.events import Defined, Ended, Event, Launched
 from besom.state.scoring import Standing, error_of, objective_rule, rank_key, score_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
@@ -49,15 +49,15 @@ class LiveProgress:
         self._failures_shown = 0
         self._live.start()
 
-    def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
+    def update(self, state: SweepState, events: Sequence[Event]) -> None:
         """Take in new events, and redraw if that is due."""
         for event in events:
-            if isinstance(event, e.Defined):
+            if isinstance(event, Defined):
                 self._best = ranking(state)[:_BEST_KEPT]
                 self._running = {trial: None for trial in state.trials.values() if trial.status == "running"}
-            elif isinstance(event, e.Launched):
+            elif isinstance(event, Launched):
                 self._running[state.trials[event.trial]] = None
-            elif isinstance(event, e.Ended):
+            elif isinstance(event, Ended):
                 self._on_ended(state.trials[event.trial], state)
         self._changed |= bool(events)
         interval = _REFRESH_SECONDS if self._changed else _IDLE_REFRESH_SECONDS

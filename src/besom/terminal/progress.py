@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from besom.common.units import show_seconds
 from besom.spec.sweep import Spec
-from besom.state import events as e
+from besom.state.events import Ended, Event
 from besom.state.scoring import error_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED
@@ -84,9 +84,9 @@ class PlainProgress:
         self._lines = 0
         self._last_printed = 0.0
 
-    def update(self, state: SweepState, events: Sequence[e.Event]) -> None:
+    def update(self, state: SweepState, events: Sequence[Event]) -> None:
         """Print the trials that these events ended, or the counts if it is time for them."""
-        ended = [event for event in events if isinstance(event, e.Ended) and event.status != "paused"]
+        ended = [event for event in events if isinstance(event, Ended) and event.status != "paused"]
         self._estimator.finished_at_start(state)
         if not ended:
             return
@@ -114,7 +114,7 @@ class PlainProgress:
             text += f", {time_left}"
         return f"[{text}]"
 
-    def _print_end(self, event: e.Ended, state: SweepState, position: str) -> None:
+    def _print_end(self, event: Ended, state: SweepState, position: str) -> None:
         trial = state.trials[event.trial]
         if event.status == "queued":
             if event.error:

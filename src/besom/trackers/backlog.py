@@ -7,7 +7,7 @@ from collections import Counter, deque
 from pathlib import Path
 
 from besom.common.trees import flatten
-from besom.state import events as e
+from besom.state import events
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Trial
 from besom.trackers.protocol import MetricPoint, TrackedRun, TrialEnd
@@ -35,21 +35,21 @@ class Backlog:
             if count.isdecimal():
                 self.sent[trial] = max(self.sent[trial], int(count))
 
-    def apply(self, event: e.Event) -> None:
+    def apply(self, event: events.Event) -> None:
         """Take in the journal's next event, and queue the items that it gives."""
         state = self._state
-        if isinstance(event, e.Launched | e.Requeued):
+        if isinstance(event, events.Launched | events.Requeued):
             self._remember(state.trials[event.trial])
-        stopped = state.configurations[event.configuration].trials if isinstance(event, e.Stopped) else []
+        stopped = state.configurations[event.configuration].trials if isinstance(event, events.Stopped) else []
         idle = [trial for trial in stopped if trial.attempts and trial.status in ("queued", "paused")]
         state.apply(event)
-        if isinstance(event, e.Reported):
+        if isinstance(event, events.Reported):
             step = event.step or 0
             earlier = self._earlier.get(event.trial, ())
             new = {name: value for name, value in event.metrics.items() if _key(name, step, value) not in earlier}
             if new:
                 self._add(state.trials[event.trial], MetricPoint(event.time, step, new))
-        elif isinstance(event, e.Ended) and state.trials[event.trial].attempts:
+        elif isinstance(event, events.Ended) and state.trials[event.trial].attempts:
             self._end(state.trials[event.trial])
         for trial in idle:  # which get no `Ended`
             self._end(trial)
