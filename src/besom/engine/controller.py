@@ -374,10 +374,10 @@ class Controller:
             self._executor.start(job)
         for trial in trials:
             if trial in self._running:
-                order = self._control_message_for(trial)
-                if order != self._running[trial]:
-                    self._running[trial] = order
-                    self._executor.send_control(trial.id, replace(order, epoch=self._writer.epoch))
+                message = self._control_message_for(trial)
+                if message != self._running[trial]:
+                    self._running[trial] = message
+                    self._executor.send_control(trial.id, replace(message, epoch=self._writer.epoch))
         for path in dropped:
             remove_checkpoint(self._folder.root, path)
         written = self._new_events
