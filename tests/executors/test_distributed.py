@@ -67,6 +67,7 @@ def train(config):
             besom.report(step=step, loss=total)
     finally:
         note([trial.rank, step])
+        assert os.environ["MASTER_PORT"] == os.environ["PET_MASTER_PORT"] != "29500"
         torch.distributed.destroy_process_group()
 
 if __name__ == "__main__":
@@ -79,7 +80,7 @@ ON_RAY = [pytest.mark.clusters, pytest.mark.xdist_group("ray")]
 @pytest.mark.parametrize(
     ("place", "target", "nodes"),
     [
-        pytest.param("local", TORCHRUN.format("2 --standalone"), 1, marks=pytest.mark.frameworks),
+        pytest.param("local", TORCHRUN.format(2), 1, marks=pytest.mark.frameworks),
         pytest.param("slurm", TORCHRUN.format(1), 2, marks=pytest.mark.clusters),
         pytest.param("ray apart", "function = 'train.py:train'", 2, marks=ON_RAY),
     ],

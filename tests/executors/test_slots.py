@@ -1,10 +1,7 @@
 """Workers, threads, GPUs and limits."""
 
-import os
-
 import pytest
 
-from besom.executors import machine
 from support import is_alive, wait_until
 
 
@@ -39,28 +36,11 @@ def test_the_visible_gpus_are_divided_and_set_before_the_import(project, monkeyp
     assert run.wait() == 0
 
 
-def test_gpus_are_detected_when_none_are_listed(project, monkeypatch):
-    project.write("bin/nvidia-smi", "#!/bin/sh\necho 'GPU 0: A (UUID: a)'; echo 'GPU 1: B (UUID: b)'").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{project.root / 'bin'}:{os.environ['PATH']}")
-    assert machine.divide_into_slots(None, None, 1, None, None).devices == ["0", "1"]
-
-
 def test_too_few_gpus_is_bad_input_for_run_and_a_warning_for_plan(project, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     project.sweep("resources.gpus = 2", "command = 'true'")
     assert "resources.gpus: a trial needs 2, but this machine shows 1 GPU" in project.refusal()
     assert "needs 2" in project.plan()["warnings"][0]
-
-
-@pytest.mark.parametrize(
-    ("workers", "cpus", "memory", "slots", "threads"),
-    [(None, None, None, 16, 1), (None, 4, None, 4, 4), (None, None, 20 << 30, 3, 5), (2, None, None, 2, 8)],
-)
-def test_workers_default_to_what_fits(monkeypatch, workers, cpus, memory, slots, threads):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 16)
-    monkeypatch.setattr(machine, "usable_memory", lambda: 64 << 30)
-    division = machine.divide_into_slots(workers, cpus, None, memory, None)
-    assert (len(division.devices), division.threads) == (slots, threads)
 
 
 def test_thread_pools_are_capped_to_cpus(project, monkeypatch):

@@ -22,9 +22,8 @@ from besom.driver.workload import make_trial_setup, make_workload
 from besom.engine.preflight import PreflightResult, check_configurations
 from besom.executors.backend import Backend, Placement
 from besom.executors.fork_server import ForkServer
-from besom.executors.machine import MOST_WORKERS
 from besom.executors.registry import BACKENDS, DEFAULT_BACKEND, find_backend
-from besom.executors.workload import Workload
+from besom.executors.workload import MOST_WORKERS, Workload
 from besom.runner.channel import Loaded, Target
 from besom.runner.loading import is_loading
 from besom.spec.program import Program

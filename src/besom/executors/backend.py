@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from besom.common.errors import Problems
+from besom.executors.environment import trial_environment
 from besom.executors.fork_server import ForkServer
-from besom.executors.machine import trial_environment
 from besom.executors.protocol import DetachableExecutor, Executor
 from besom.executors.workload import TrialSetup, Workload
 

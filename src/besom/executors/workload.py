@@ -9,6 +9,8 @@ from pathlib import Path
 
 from besom.runner.channel import Target
 
+MOST_WORKERS = 4096
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrialResources:

@@ -76,6 +76,10 @@ def variables(job: Job) -> dict[str, str]:
     }
     if job.process_group:
         values.update(_rank_variables(job.process_group))
+    elif "PET_MASTER_PORT" not in os.environ:  # or every torchrun on this host would take port 29500
+        from besom.runner.ranks import free_port
+
+        values["PET_MASTER_PORT"] = str(free_port())
     if job.wandb:
         from besom.runner.wandb import environment
 

@@ -31,9 +31,14 @@ def rank_job(job: Job, rank: int, forks: int = 0) -> Job:
 def with_rendezvous(job: Job) -> Job:
     """Return rank 0's job with a port that is free now, so that no attempt meets the ranks of an earlier one."""
     assert job.process_group
+    return replace(job, process_group=replace(job.process_group, port=free_port()))
+
+
+def free_port() -> int:
+    """Return a TCP port that is free now."""
     with socket.socket() as probe:
         probe.bind(("", 0))
-        return replace(job, process_group=replace(job.process_group, port=probe.getsockname()[1]))
+        return int(probe.getsockname()[1])
 
 
 def join(job: Job, wait: Callable[[], bool]) -> Job | None:

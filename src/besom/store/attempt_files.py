@@ -85,7 +85,7 @@ def claim(job: Job, supervisor: Process) -> RecordWriter | None:
         writer = RecordWriter(job.file, create=True, exclusive=job.rank == 0)
     except FileExistsError:
         return None
-    devices = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    devices = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES", "")
     inode = os.fstat(writer.descriptor).st_ino
     record = Claim(supervisor=supervisor, inode=inode, job=job, devices=devices, time=time.time())
     # Without retries: a claim that landed late would run beside its replacement.

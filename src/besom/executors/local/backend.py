@@ -10,7 +10,7 @@ from besom.common.units import counted
 from besom.executors.backend import Backend, BackendPlan, Note, Placement
 from besom.executors.fork_server import ForkServer
 from besom.executors.local.executor import LocalExecutor
-from besom.executors.machine import DEVICES_VARIABLE, Slots, divide_into_slots
+from besom.executors.local.slots import Slots, divide_into_slots
 from besom.executors.workload import TrialSetup, Workload
 
 
@@ -56,16 +56,8 @@ class LocalBackend(Backend):
 
 def _divide_machine(setup: TrialSetup, to_run: bool, problems: Problems) -> Slots:
     """What this machine lacks is a problem for a run, and a warning for a plan."""
-    resources = setup.resources
     try:
-        return divide_into_slots(
-            workers=setup.workers,
-            cpus=resources.cpus,
-            gpus=resources.gpus,
-            memory=resources.memory,
-            listed_gpus=setup.env.get(DEVICES_VARIABLE, os.environ.get(DEVICES_VARIABLE)),
-            ranks=resources.ranks,
-        )
+        return divide_into_slots(setup.workers, setup.resources, {**os.environ, **setup.env})
     except InputError as error:
         if to_run:
             problems.add(*error.problems[0])

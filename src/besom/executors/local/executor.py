@@ -9,10 +9,11 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from besom.executors.environment import trial_environment
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.fork_server import ForkServer
 from besom.executors.launchers import is_batch_script
-from besom.executors.machine import DEVICES_VARIABLE, Slots, trial_environment
+from besom.executors.local.slots import Slots
 from besom.executors.protocol import PollResult
 from besom.runner.channel import Channel, Free, Returned, RunJob, Target, Wakeup
 from besom.state.attempts import ControlMessage, Job, ProcessGroup
@@ -69,7 +70,9 @@ class LocalExecutor(FileExecutor):
         return _JOBS_AHEAD if self.queues else 1
 
     def environment(self, devices: str | None) -> dict[str, str]:
-        variables = {**self._variables, **({} if devices is None else {DEVICES_VARIABLE: devices})}
+        variables = dict(self._variables)
+        if devices is not None:
+            variables |= dict.fromkeys(self._division.device_variables, devices)
         may_call_srun = not self._target.is_function and is_batch_script(os.environ)
         return trial_environment(self._sweep_dir, self._division.threads, variables, keeps_task=may_call_srun)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from besom.common.errors import InputError
 from besom.common.units import counted
 from besom.executors.backend import Backend, Note, Placement
-from besom.executors.machine import usable_cores
+from besom.executors.limits import usable_cores
 from besom.executors.protocol import Executor
 from besom.executors.ray.cluster import ResourceRequest, connected
 from besom.executors.ray.node import NodeConfig

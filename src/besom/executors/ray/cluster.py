@@ -17,7 +17,8 @@ from typing import Any
 
 from besom.common.errors import InputError
 from besom.common.units import counted, show_bytes
-from besom.executors.machine import changed_environment, usable_cores
+from besom.executors.environment import changed_environment
+from besom.executors.limits import usable_cores
 
 _CONNECTING_SECONDS = 10
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from besom.executors.machine import trial_environment
+from besom.executors.environment import trial_environment
 from besom.executors.node_runner import NodeRunner
 from besom.executors.ray import mirroring
 from besom.executors.ray.mirroring import Chunk, Outbox

@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from besom.executors.machine import trial_environment
+from besom.executors.environment import trial_environment
 from besom.executors.node_runner import NodeRunner
 from besom.executors.slurm import commands, job_files
 from besom.executors.slurm.checkpoint_cleaner import CheckpointCleaner

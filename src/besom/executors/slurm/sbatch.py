@@ -17,7 +17,7 @@ from besom.executors.slurm.commands import SlurmError, call
 
 # Of the job that besom itself may be running in. SLURM_CONF says which cluster this is, and has to stay.
 _OUTER_JOB_VARIABLES = re.compile(
-    r"(SLURM_(?!CONF$|CONF_SERVER$|JWT$)|SLURMD_|SRUN_|PMIX?_|SUBMITIT_).*|(CUDA|ROCR)_VISIBLE_DEVICES"
+    r"(SLURM_(?!CONF$|CONF_SERVER$|JWT$)|SLURMD_|SRUN_|PMIX?_|SUBMITIT_).*|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
 )
 # sbatch prefers its SBATCH_ variables to the script. Most are named after their options, but for these.
 _VARIABLE_NAMES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE"}
