@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 import besom
 from besom.schedule.acquisition import log_ei_per_cost
 from besom.schedule.curve_model import CurveModel, Observations, Posterior
-from besom.schedule.curve_table import MOST_SIGHTINGS, CurveTable
+from besom.schedule.curve_table import MAX_OBSERVATIONS, CurveTable
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 from besom.search.features import Features
@@ -86,31 +86,31 @@ def test_it_takes_its_points_from_a_searcher_that_the_user_names():
 
 
 def test_the_model_sees_a_bounded_part_of_a_long_history_and_in_it_the_best():
-    rng, book = np.random.default_rng(0), CurveTable(Rungs((1, 3, 9), 27), 1)
+    rng, curves = np.random.default_rng(0), CurveTable(Rungs((1, 3, 9), 27), 1)
     runs = []
     for number, x in enumerate(rng.random(3000)):
         steps = [1, 3, 9, 27][: rng.integers(1, 5)]
         status = "done" if len(steps) == 4 else "held"
         runs.append(Run(number, status, steps[-1], 0, steps, [x] * len(steps), True, None, (x,), {}))
-    book.update(runs)
+    curves.update(runs)
     worst = max(runs, key=lambda run: run.point)
-    rows = book.telling_rows(worst)
-    assert MOST_SIGHTINGS - 4 < np.isfinite(book.losses[rows]).sum() <= MOST_SIGHTINGS
-    assert {*np.nanargmin(book.losses, axis=0), worst.number, 2999} <= set(rows)
+    rows = curves.rows_to_fit(worst)
+    assert MAX_OBSERVATIONS - 4 < np.isfinite(curves.losses[rows]).sum() <= MAX_OBSERVATIONS
+    assert {*np.nanargmin(curves.losses, axis=0), worst.number, 2999} <= set(rows)
 
 
 def test_the_models_gradient_is_that_of_its_likelihood():
     rng, steps = np.random.default_rng(0), np.array([1.0, 3.0, 9.0])
     features = Features(rng.random((8, 3)), np.array([0, 1, 1]), rng.normal(size=(8, 4)))
     seen = Observations(features, np.r_[:8, :4, :2], np.repeat([0, 1, 2], [8, 4, 2]), rng.normal(size=14))
-    settings = CurveModel.prior_settings(steps, features) / 2
+    settings = CurveModel.prior_hyperparameters(steps, features) / 2
     expected = approx_fprime(settings, lambda at: CurveModel(steps, seen, at).negative_log_likelihood()[0], 1e-6)
     assert CurveModel(steps, seen, settings).negative_log_likelihood()[1] == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 def test_a_run_promises_more_if_it_is_better_cheaper_or_sooner_found_out():
     def promise(mean=0.5, revealed=0.3, to_end=20.0):
-        outlook = Posterior(np.array([mean]), np.array([0.5]), np.array([revealed]))
-        return log_ei_per_cost(outlook, 0.0, np.array([2.0]), np.array([to_end]))[0]
+        posterior = Posterior(np.array([mean]), np.array([0.5]), np.array([revealed]))
+        return log_ei_per_cost(posterior, 0.0, np.array([2.0]), np.array([to_end]))[0]
 
     assert min(promise(mean=0.4), promise(revealed=0.4), promise(to_end=15.0)) > promise()

@@ -15,9 +15,9 @@ BOWL = Training(lambda job, step: sum((value - 0.3) ** 2 for value in job.params
 
 
 def batch_after(seconds, idle_workers, cells=1):
-    hurry = BatchSizer(cells)
-    hurry.see(SimpleNamespace(seconds=seconds))
-    return hurry.batch(idle_workers)
+    sizer = BatchSizer(cells)
+    sizer.observe(SimpleNamespace(seconds=seconds))
+    return sizer.batch_size(idle_workers)
 
 
 def test_points_come_one_at_a_time_unless_workers_would_wait():

@@ -12,30 +12,33 @@ from besom.runner import context
 
 Save = Callable[[Path], None]
 
-_GO_ON, _STOP = "go on", "stop"
+_CONTINUE = "go on"
+_STOP = "stop"
 
 
 def report(metrics: Mapping[str, Any], step: float, save: Save) -> None:
     """`besom.report`, for every rank to call. `save` runs on every rank, and `Stop` is raised on every rank."""
 
     def save_together(folder: Path) -> None:
-        _share(folder)
+        _broadcast(folder)
         save(folder)
-        wait_for_all()
+        barrier()
 
-    _led_by_first(lambda: context.report(metrics, step=step, save=save_together), save)
+    _run_on_rank_zero(lambda: context.report(metrics, step=step, save=save_together), save)
 
 
 def save_last(save: Save) -> None:
     """Save the last report's checkpoint now. By the trial's end the model may have changed and the ranks have left."""
-    _led_by_first(context.save_last, save)
+    _run_on_rank_zero(context.save_last, save)
 
 
-def is_first() -> bool:
+def is_rank_zero() -> bool:
+    """Return whether this process is rank 0, as one that trains alone is."""
     return not _is_distributed() or distributed.get_rank() == 0
 
 
-def wait_for_all() -> None:
+def barrier() -> None:
+    """Wait for all ranks, if there are several."""
     if _is_distributed():
         distributed.barrier()
 
@@ -44,24 +47,27 @@ def _is_distributed() -> bool:
     return bool(distributed.is_available() and distributed.is_initialized())
 
 
-def _led_by_first(action: Callable[[], None], save: Save) -> None:
-    if is_first():
+def _run_on_rank_zero(action: Callable[[], None], save: Save) -> None:
+    """Run the action on rank 0. Meanwhile the others save when it does, and raise `Stop` if it does."""
+    if is_rank_zero():
         try:
             action()
         except context.Stop:
-            _share(_STOP)
+            _broadcast(_STOP)
             raise
-        _share(_GO_ON)
+        _broadcast(_CONTINUE)
         return
-    while isinstance(message := _share(None), Path):
+    message = _broadcast(None)
+    while isinstance(message, Path):
         save(message)
-        wait_for_all()
+        barrier()
+        message = _broadcast(None)
     if message == _STOP:
         raise context.Stop
 
 
-def _share(message: Path | str | None) -> Path | str | None:
-    """The first rank's message."""
+def _broadcast(message: Path | str | None) -> Path | str | None:
+    """Return rank 0's message, on every rank."""
     box = [message]
     if _is_distributed():
         distributed.broadcast_object_list(box, src=0)

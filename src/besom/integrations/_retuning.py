@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from besom.runner.context import trial
 
 
-class Tuning:
+class OptimizerSettings:
     """The optimisers and schedulers as the trial's code made them. Take it before a checkpoint is loaded.
 
     A checkpoint carries the `record` of the trial that wrote it. Comparing two records tells a setting from the
@@ -23,13 +23,15 @@ class Tuning:
     """
 
     def __init__(self, optimizers: Sequence[Any], schedulers: Sequence[Any]) -> None:
-        self._optimizers, self._schedulers = list(optimizers), list(schedulers)
+        self._optimizers = list(optimizers)
+        self._schedulers = list(schedulers)
         self._groups = [
             [copy.deepcopy(_settings(group)) for group in optimizer.param_groups] for optimizer in optimizers
         ]
         self._states = [copy.deepcopy(scheduler.state_dict()) for scheduler in schedulers]
 
     def record(self, steps_per_epoch: int) -> dict[str, Any]:
+        """Return the settings as JSON values, for a checkpoint to carry."""
         return {
             "params": json.dumps(trial().params, sort_keys=True, default=repr),
             "steps_per_epoch": steps_per_epoch,
@@ -37,34 +39,43 @@ class Tuning:
             "schedulers": [_plain_entries(state) for state in self._states],
         }
 
-    def reapply(self, theirs: dict[str, Any], steps_per_epoch: int, stepwise: Collection[Any]) -> None:
-        """Call after the load. `stepwise` are the schedulers that move with every step rather than every epoch."""
-        ours = self.record(steps_per_epoch)
-        if all(ours[key] == theirs[key] for key in ("params", "steps_per_epoch")):
+    def reapply(self, saved: dict[str, Any], steps_per_epoch: int, stepwise: Collection[Any]) -> None:
+        """Put this trial's settings back, after a checkpoint has been loaded.
+
+        Args:
+            saved: The checkpoint's `record`.
+            steps_per_epoch: This trial's number of optimiser steps in an epoch.
+            stepwise: The schedulers that move with every step rather than every epoch.
+        """
+        current = self.record(steps_per_epoch)
+        if all(current[key] == saved[key] for key in ("params", "steps_per_epoch")):
             return  # the same trial goes on, exactly as it was
-        for optimizer, made, before in zip(self._optimizers, self._groups, theirs["groups"], strict=True):
+        for optimizer, initial_groups, saved_groups in zip(
+            self._optimizers, self._groups, saved["groups"], strict=True
+        ):
             own = [
                 (scheduler, state, old)
-                for scheduler, state, old in zip(self._schedulers, self._states, theirs["schedulers"], strict=True)
+                for scheduler, state, old in zip(self._schedulers, self._states, saved["schedulers"], strict=True)
                 if scheduler.optimizer.param_groups is optimizer.param_groups
             ]
-            replay = bool(own) and all(_counts_steps(scheduler) for scheduler, _, _ in own)
+            replay = bool(own) and all(_depends_on_steps_only(scheduler) for scheduler, _, _ in own)
             # Not strict: a group that was added during training has no settings from the start.
-            for group, new, old in zip(optimizer.param_groups, made, before, strict=False):
+            for group, new, old in zip(optimizer.param_groups, initial_groups, saved_groups, strict=False):
                 rate = new["lr"] if replay else _scaled(group["lr"], old["lr"], new["lr"])
                 group.update(_changed(old, new), lr=copy.deepcopy(rate))
             for scheduler, state, old in own:
                 if not replay:
                     scheduler.load_state_dict(scheduler.state_dict() | _changed(old, state))
                 elif scheduler in stepwise:
-                    _replay(scheduler, state, convert(_position(scheduler), theirs, steps_per_epoch))
+                    steps = convert_step(_steps_taken(scheduler), saved, steps_per_epoch)
+                    _replay(scheduler, state, steps)
                 else:
-                    _replay(scheduler, state, _position(scheduler))
+                    _replay(scheduler, state, _steps_taken(scheduler))
 
 
-def convert(step: int, theirs: dict[str, Any], steps_per_epoch: int) -> int:
+def convert_step(step: int, saved: dict[str, Any], steps_per_epoch: int) -> int:
     """The step at the same point of the epoch under another batch size. Rounding down skips no data."""
-    return int(step * steps_per_epoch // theirs["steps_per_epoch"])
+    return int(step * steps_per_epoch // saved["steps_per_epoch"])
 
 
 def _settings(group: dict[str, Any]) -> dict[str, Any]:
@@ -97,16 +108,16 @@ def _scaled(current: Any, old: Any, new: Any) -> Any:
     return new * (float(current) / old) if current and old and new else new
 
 
-def _counts_steps(scheduler: Any) -> bool:
+def _depends_on_steps_only(scheduler: Any) -> bool:
     """Whether its rates follow from the number of steps alone, and not from a metric."""
-    needs = [each for each in inspect.signature(scheduler.step).parameters.values() if each.default is each.empty]
-    return isinstance(scheduler, LRScheduler) and not needs
+    required = [each for each in inspect.signature(scheduler.step).parameters.values() if each.default is each.empty]
+    return isinstance(scheduler, LRScheduler) and not required
 
 
-def _position(scheduler: Any) -> int:
+def _steps_taken(scheduler: Any) -> int:
     if hasattr(scheduler, "last_epoch"):
         return int(scheduler.last_epoch)
-    return _position(scheduler._schedulers[0])  # a ChainedScheduler keeps no count of its own
+    return _steps_taken(scheduler._schedulers[0])  # a ChainedScheduler keeps no count of its own
 
 
 def _replay(scheduler: Any, start: dict[str, Any], steps: int) -> None:

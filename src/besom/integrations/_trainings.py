@@ -15,11 +15,13 @@ _trained: set[str] = set()  # the attempts of this process that have finished a 
 
 
 def note_finished() -> None:
+    """Record that this attempt has finished a training."""
     _trained.add(attempt_file())
 
 
-def mark(folder: Path) -> None:
-    if attempt_file() in _trained and _ranks.is_first():
+def mark_if_later(folder: Path) -> None:
+    """Mark a checkpoint's folder, unless it is of the attempt's first training."""
+    if attempt_file() in _trained and _ranks.is_rank_zero():
         (folder / _LATER).touch()
 
 
@@ -32,8 +34,10 @@ def checkpoint() -> Path | None:
 
 
 def is_resumed() -> bool:
+    """Return whether the attempt was given a checkpoint."""
     return trial().checkpoint is not None
 
 
 def is_inside_checkpoint(path: str | Path | None) -> bool:
+    """Return whether a file lies in the checkpoint that the attempt was given."""
     return path is not None and Path(path).parent == trial().checkpoint

@@ -12,7 +12,7 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from besom.integrations import _ranks, _trainings
-from besom.integrations._retuning import Tuning
+from besom.integrations._retuning import OptimizerSettings
 from besom.runner.context import latest_checkpoint, trial
 
 __all__ = ["BesomCallback", "resume_path"]
@@ -21,17 +21,37 @@ _FILE = "model.ckpt"
 
 
 def resume_path() -> Path | None:
-    """The checkpoint file that the trial's next `Trainer.fit` continues from, or None if that starts afresh."""
+    """Return the checkpoint file that the trial's next `Trainer.fit` continues from.
+
+    `BesomCallback` has the Trainer load it, so passing it as `ckpt_path` is optional.
+
+    Returns:
+        The file, or None if the fit starts afresh or runs outside a sweep.
+    """
     folder = _trainings.checkpoint()
     return folder / _FILE if folder else None
 
 
 # Lightning calls a Checkpoint after the module's own on_train_epoch_end, which may log the objective.
 class BesomCallback(Checkpoint):  # type: ignore[misc]
-    """Reports the logged metrics after each epoch, and saves, pauses and stops the trial. Idle outside a sweep."""
+    """Lightning callback that reports the logged metrics after each epoch, and saves, pauses and stops the trial.
+
+    A resumed trial continues from its checkpoint, and a PBT clone keeps its own optimiser settings. Steps are epochs.
+    Outside a sweep the callback does nothing. Lightning calls its methods; your code need not.
+
+    Example:
+        ```python
+        from besom.integrations.lightning import BesomCallback
+
+
+        def train(config):
+            trainer = lightning.Trainer(max_epochs=9, callbacks=[BesomCallback()])
+            trainer.fit(Model(config["lr"]), datamodule=data)
+        ```
+    """
 
     def __init__(self) -> None:
-        self._tuning = Tuning([], [])
+        self._optimizer_settings = OptimizerSettings([], [])
         self._steps_per_epoch = 1
         self._resumed: dict[str, Any] | None = None
         self._reported: dict[str, Any] = {}
@@ -44,13 +64,16 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
         return str(folder / _FILE) if folder else ""
 
     def state_dict(self) -> dict[str, Any]:
-        record = self._tuning.record(self._steps_per_epoch)
+        """Return what a checkpoint keeps of the callback: the optimisers' settings and torch's random state."""
+        record = self._optimizer_settings.record(self._steps_per_epoch)
         return record | {"plateaus": self._plateaus, "random": torch.get_rng_state()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Keep a checkpoint's state of the callback until the training starts."""
         self._resumed = state_dict
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Move behind the other callbacks, and have a resumed trial's fit load its checkpoint."""
         # Last, so that the user's own ModelCheckpoint is the Trainer's, and has seen an epoch before a pause there.
         trainer.callbacks = [*(callback for callback in trainer.callbacks if callback is not self), self]
         if stage == "fit" and _trainings.is_resumed() and not _is_tuning(trainer):
@@ -67,40 +90,47 @@ class BesomCallback(Checkpoint):  # type: ignore[misc]
                 callback.dirpath = folder
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._tuning = Tuning(trainer.optimizers, [config.scheduler for config in trainer.lr_scheduler_configs])
+        """Note the optimisers' settings before the checkpoint overwrites them, and restore the random state."""
+        self._optimizer_settings = OptimizerSettings(
+            trainer.optimizers, [config.scheduler for config in trainer.lr_scheduler_configs]
+        )
         if self._resumed and resume_path():  # or every attempt would shuffle as the first epoch did
             torch.set_rng_state(self._resumed["random"].cpu())
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Put this trial's optimiser settings back, if it was resumed."""
         batches = trainer.num_training_batches
         self._steps_per_epoch = 1 if math.isinf(batches) else math.ceil(batches / trainer.accumulate_grad_batches)
-        resumed, self._resumed = self._resumed, None
+        resumed = self._resumed
+        self._resumed = None
         if resumed and resume_path():
             configs = trainer.lr_scheduler_configs
             for index, value in resumed["plateaus"].items():
                 pl_module.lr_scheduler_step(configs[index].scheduler, value)
             stepwise = [config.scheduler for config in configs if config.interval == "step"]
-            self._tuning.reapply(resumed, self._steps_per_epoch, stepwise)
+            self._optimizer_settings.reapply(resumed, self._steps_per_epoch, stepwise)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Report the epoch's metrics. Raises `besom.Stop` if the schedule ends or pauses the trial."""
         logged = dict(trainer.callback_metrics)
         # A validation metric stays there through epochs without validation, as the very same tensor.
         fresh = {name: value for name, value in logged.items() if value is not self._reported.get(name)}
         self._reported = logged
         # Lightning steps these after this hook, and not again when it resumes from here.
-        self._plateaus = {
-            index: float(logged[config.monitor])
-            for index, config in enumerate(trainer.lr_scheduler_configs)
-            if pl_module.automatic_optimization and config.reduce_on_plateau and config.interval == "epoch"
-            if config.monitor in logged and (trainer.current_epoch + 1) % config.frequency == 0
-        }
+        self._plateaus = {}
+        for index, config in enumerate(trainer.lr_scheduler_configs):
+            is_plateau = pl_module.automatic_optimization and config.reduce_on_plateau and config.interval == "epoch"
+            if is_plateau and config.monitor in logged and (trainer.current_epoch + 1) % config.frequency == 0:
+                self._plateaus[index] = float(logged[config.monitor])
         _ranks.report(fresh, _epochs_done(trainer), partial(_save, trainer))
         self._plateaus = {}
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Save the checkpoint of the last report."""
         _ranks.save_last(partial(_save, trainer))
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Note that any further fit of this attempt starts afresh."""
         _trainings.note_finished()
 
 
@@ -122,10 +152,11 @@ def _is_tuning(trainer: Trainer) -> bool:
 
 def _epochs_done(trainer: Trainer) -> float:
     """A fraction if max_steps or a callback cut the epoch short."""
-    done, batches = trainer.fit_loop.epoch_loop.batch_progress.current.completed, trainer.num_training_batches
+    done = trainer.fit_loop.epoch_loop.batch_progress.current.completed
+    batches = trainer.num_training_batches
     return trainer.current_epoch + (done / batches if done < batches < math.inf else 1)  # type: ignore[no-any-return]
 
 
 def _save(trainer: Trainer, folder: Path) -> None:
     trainer.save_checkpoint(folder / _FILE, weights_only=False)
-    _trainings.mark(folder)
+    _trainings.mark_if_later(folder)

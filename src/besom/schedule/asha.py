@@ -22,7 +22,15 @@ from besom.schedule.rung_table import RungEntry, RungTable
 
 
 class Asha:
-    """Promoting holds a run until enough worse ones have arrived. Stopping decides at once, from those seen so far."""
+    """Schedule that lets the best 1/eta of the runs at each rung go on to the next.
+
+    In its promoting form it holds a run until enough worse ones have arrived. In its stopping form it decides at once,
+    from the runs seen so far. See Li et al. (2020), "A System for Massively Parallel Hyperparameter Tuning".
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
 
     slow = False
 
@@ -38,26 +46,38 @@ class Asha:
         self._waiting: dict[int, list[RungEntry]] = {level: [] for level in reversed(range(-1, len(rungs.steps)))}
 
     def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        """Continue a run that is among the best at its rung, and hold or stop any other."""
         self._update(population)
-        level, entry = self._place(run)
-        if run.resumable if self._promote is None else self._promote:
-            return [self._continue(run) if self._earns_promotion(level, entry) and not population.spent else Hold(run)]
-        if level < 0 or entry[0] <= self._cutoff(level, math.ceil(len(self._table.at[level]) / self._eta)):
+        level, entry = self._level_and_entry(run)
+        promotes = run.resumable if self._promote is None else self._promote
+        if promotes:
+            if self._earns_promotion(level, entry) and not population.spent:
+                return [self._continue(run)]
+            return [Hold(run)]
+        if level < 0:
             return [self._continue(run)]
-        return [StopRun(run, self._reason(run, math.ceil(len(self._table.at[level]) / self._eta)))]
+        loss, _ = entry
+        count = math.ceil(len(self._table.at[level]) / self._eta)
+        if loss <= self._cutoff(level, count):
+            return [self._continue(run)]
+        return [StopRun(run, self._reason(run, count))]
 
     def advance(self, population: Population) -> Sequence[Decision]:
+        """Promote a held run, from the highest rung that has one to promote, or else start a new run."""
         self._update(population)
         for level, waiting in self._waiting.items():
             if waiting and not population.spent and self._earns_promotion(level, waiting[0]):
-                return [self._continue(self._held[waiting[0][1]][0])]
+                _, number = waiting[0]
+                run, _, _ = self._held[number]
+                return [self._continue(run)]
         return [Start(self._rungs.after(0))] if population.may_start else []
 
     def why_left(self, run: Run) -> str:
-        level, entry = self._place(run)
+        """Return the reason for stopping a run that is still held at the end."""
+        level, entry = self._level_and_entry(run)
         if self._earns_promotion(level, entry) or entry == self._table.at[level][0]:
             return NOT_CONTINUED
-        return self._reason(run, max(self._places(level), 1))
+        return self._reason(run, max(self._promotion_count(level), 1))
 
     def _update(self, population: Population) -> None:
         self._table.update(population.changed)
@@ -66,27 +86,29 @@ class Asha:
                 _, level, entry = self._held.pop(run.number)
                 del self._waiting[level][bisect_left(self._waiting[level], entry)]
             if run.status == "held":
-                level, entry = self._place(run)
+                level, entry = self._level_and_entry(run)
                 self._held[run.number] = run, level, entry
                 insort(self._waiting[level], entry)
 
-    def _place(self, run: Run) -> tuple[int, RungEntry]:
+    def _level_and_entry(self, run: Run) -> tuple[int, RungEntry]:
         level = self._rungs.level(run.judged_step) if run.steps else -1
-        return level, (self._table.loss(run, level) if level >= 0 else 0.0, run.number)
+        loss = self._table.loss(run, level) if level >= 0 else 0.0
+        return level, (loss, run.number)
 
-    def _places(self, level: int) -> int:
+    def _promotion_count(self, level: int) -> int:
         return math.floor(len(self._table.at[level]) / self._eta)
 
     def _earns_promotion(self, level: int, entry: RungEntry) -> bool:
-        return level < 0 or bisect_left(self._table.at[level], entry) < self._places(level)
+        return level < 0 or bisect_left(self._table.at[level], entry) < self._promotion_count(level)
 
-    def _cutoff(self, level: int, places: int) -> float:
-        return self._table.at[level][places - 1][0]
+    def _cutoff(self, level: int, count: int) -> float:
+        """Return the worst loss among the best `count` at a level."""
+        return self._table.at[level][count - 1][0]
 
     def _continue(self, run: Run) -> Continue:
         return Continue(run, self._rungs.after(max(run.judged_step, run.until or 0.0)))
 
-    def _reason(self, run: Run, places: int) -> str:
-        level, (loss, _) = self._place(run)
-        rule = f"for the best {places} of {len(self._table.at[level])}"
-        return self._context.shortfall(self._rungs.steps[level], loss, self._cutoff(level, places), rule)
+    def _reason(self, run: Run, count: int) -> str:
+        level, (loss, _) = self._level_and_entry(run)
+        rule = f"for the best {count} of {len(self._table.at[level])}"
+        return self._context.shortfall(self._rungs.steps[level], loss, self._cutoff(level, count), rule)

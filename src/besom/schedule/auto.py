@@ -30,149 +30,179 @@ from besom.search.acquisition import log_expected_improvement
 from besom.search.features import Encoder
 from besom.space.cube import Floats
 
-_OPENING = 16  # results at the first rung, before the model is asked
-_INNER = 0.7  # the opening's share of each range: the best values seldom lie at the ends
-_SCATTERED = 32
+_INITIAL_DESIGN_SIZE = 16  # results at the first rung, before the model is asked
+_INITIAL_DESIGN_WIDTH = 0.7  # as a share of each range: the best values seldom lie at the ends
+_INITIAL_DESIGN_CANDIDATES = 32
 _FIRST_FINISH = 2.0  # trainings' worth of steps, after which the leader is finished
 _RESERVE = 0.15  # the share of a budget, up to one training, that is kept for finishing a second run
-_MARGIN = 0.4  # in the model's units. Smaller gains count as none, or the search would make twins of its leader
-_LEAST_CHANCE = 0.15  # of beating the best, for a run to go on once no new one can start
-# Logarithms of weights, where a new run's promise has weight 1. It is the highest of many estimates, and so too high.
-_CONTINUING = 0.2
-_FINISHING = -1.2  # only brings forward a gain that would keep
-_LAST_CHANCE = 1.0  # on top, for a run that cannot be paused
+# In the model's units. Smaller gains count as none, or the search would make twins of its leader.
+_MIN_IMPROVEMENT = 0.4
+_MIN_WIN_PROBABILITY = 0.15  # of beating the best, for a run to go on once no new one can start
+# A new run's acquisition value has weight 1. It is the highest of many estimates, and so too high.
+_LOG_WEIGHT_CONTINUE = 0.2
+_LOG_WEIGHT_FINISH = -1.2  # only brings forward a gain that would keep
+_LOG_WEIGHT_UNPAUSABLE = 1.0  # on top, for a run that cannot be paused
 
 
 class Auto:
+    """Schedule that gives each free worker the run with the highest expected improvement per step.
+
+    The final losses are predicted by `CurveModel`. The first runs are an initial design that fills the space.
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
+
     slow = True
 
     def __init__(self, context: ScheduleContext, options: AutoOptions) -> None:
         self._context = context
         self._rungs = options.rungs
-        self._book = CurveTable(self._rungs, len(context.cube or ()))
+        self._curves = CurveTable(self._rungs, len(context.cube or ()))
         self._encode = Encoder(context.cube) if context.cube else None
 
     def judge(self, run: Run, population: Population) -> Sequence[Decision]:
-        """If another run or a new one should have the worker, that is decided now too, to ask the model only once."""
+        """Continue, hold or stop a due run. Who else gets its worker is decided now too, to fit the model only once."""
         choice = self._choose(population, run)
         if isinstance(choice, Continue) and choice.run.number == run.number:
             return [choice]
-        left = Hold(run) if run.resumable else StopRun(run, self.why_left(run))
-        return [left, choice] if choice else [left]
+        decision = Hold(run) if run.resumable else StopRun(run, self.why_left(run))
+        return [decision, choice] if choice else [decision]
 
     def advance(self, population: Population) -> Sequence[Decision]:
+        """Continue the best held run, or start a new one."""
         choice = self._choose(population, None)
         return [choice] if choice else []
 
     def why_left(self, run: Run) -> str:
-        if (level := self._rungs.level(run.judged_step)) < 0 or not run.steps:
+        """Return the reason for stopping a run, with the loss that it was compared with."""
+        level = self._rungs.level(run.judged_step)
+        if level < 0 or not run.steps:
             return NOT_CONTINUED
-        losses = self._book.losses
+        losses = self._curves.losses
         if np.isfinite(losses[:, -1]).any():
-            cutoff, rule = np.nanmin(losses[:, -1]), "the best full training, which it promised too little to beat"
+            cutoff = np.nanmin(losses[:, -1])
+            rule = "the best full training, which it promised too little to beat"
         else:
-            cutoff, rule = np.nanmin(losses[:, level]), "the best there so far, and it promised too little"
-        return self._context.shortfall(
-            self._rungs.steps[level], losses[self._book.rows[run.number], level], cutoff, rule
-        )
+            cutoff = np.nanmin(losses[:, level])
+            rule = "the best there so far, and it promised too little"
+        loss = losses[self._curves.rows[run.number], level]
+        return self._context.shortfall(self._rungs.steps[level], loss, cutoff, rule)
 
     def _choose(self, population: Population, due: Run | None) -> Start | Continue | None:
-        book = self._book
-        book.update(population.changed)
-        left = min(math.inf if population.steps_left is None else population.steps_left, population.reach) + 1e-9
-        may_start = population.may_start and (left >= self._rungs.end or not self._has_hope())
-        doomed = due if due and not due.resumable else None
-        if doomed and not self._has_winner():
-            return Continue(doomed, None)
-        if population.spent or not (may_start or book.waiting.any()):
+        """Return what a worker should do next, if anything. `due` is the run that has the worker now."""
+        curves = self._curves
+        curves.update(population.changed)
+        budget = math.inf if population.steps_left is None else population.steps_left
+        steps_left = min(budget, population.reach) + 1e-9
+        may_start = population.may_start and (steps_left >= self._rungs.end or not self._has_viable_run())
+        unpausable = due if due and not due.resumable else None
+        if unpausable and not self._has_full_run():
+            return Continue(unpausable, None)
+        if population.spent or not (may_start or curves.waiting.any()):
             return None
-        results = np.count_nonzero(~np.isnan(book.losses[:, 0]))
-        is_early = results < _OPENING
-        roomy = left >= self._rungs.end + self._reserve(left) and (self._has_winner() or not self._is_overdue())
+        results = np.count_nonzero(~np.isnan(curves.losses[:, 0]))
+        is_early = results < _INITIAL_DESIGN_SIZE
+        has_spare_steps = steps_left >= self._rungs.end + self._reserve(steps_left)
+        may_explore = has_spare_steps and (self._has_full_run() or not self._first_finish_is_due())
         # A run that cannot be paused has to be weighed now, however little is known.
-        if may_start and (not self._rungs.steps or (is_early and not doomed and (roomy or not book.waiting.any()))):
-            return self._opening(population)
+        in_initial_design = is_early and not unpausable and (may_explore or not curves.waiting.any())
+        if may_start and (in_initial_design or not self._rungs.steps):
+            return self._initial_design(population)
         if not results:  # another schedule left them short of the first rung
-            return self._continue(book.runs[book.waiting.argmax()])
+            return self._continue(curves.runs[curves.waiting.argmax()])
         with _thread_pools().limit(limits=1, user_api="blas"):  # the trials need the cores
-            forecast = Forecast(book, self._context.cube, self._encode, due, refit=not may_start)
-            choice = self._weigh(forecast, population, left, may_start, doomed)
-        if is_early and doomed and isinstance(choice, Start):
-            return replace(self._opening(population), memo=choice.memo)
+            forecast = Forecast(
+                curves=curves, cube=self._context.cube, encode=self._encode, due=due, refit=not may_start
+            )
+            choice = self._best_by_acquisition(forecast, population, steps_left, may_start, unpausable)
+        if is_early and unpausable and isinstance(choice, Start):
+            return replace(self._initial_design(population), memo=choice.memo)
         return choice
 
-    def _weigh(
-        self, forecast: Forecast, population: Population, left: float, may_start: bool, doomed: Run | None
+    def _best_by_acquisition(
+        self, forecast: Forecast, population: Population, steps_left: float, may_start: bool, unpausable: Run | None
     ) -> Start | Continue | None:
-        runs, (mean, deviation, _) = forecast.runs, forecast.outlook
+        """Compare continuing each waiting run, finishing it, and starting a new one."""
+        runs = forecast.runs
+        mean, deviation, _ = forecast.posterior
         costs = np.array([run.cost_to(self._rungs.end) for run in runs]).clip(self._rungs.end * 1e-6)
         finishing = np.array([_is_finishing(run) for run in runs])
-        able = np.array([run.status in ("due", "held") for run in runs]) & ((costs <= left) | ~finishing.any())
+        waiting = np.array([run.status in ("due", "held") for run in runs])
+        eligible = waiting & ((costs <= steps_left) | ~finishing.any())
         training = np.array([run.status == "training" and bool(run.steps) for run in runs])
         # A finish has to beat what is in hand. Looking further has to beat what could be had by finishing.
-        in_hand = mean[finishing].min(initial=math.inf)
-        is_doomed = np.array([run is doomed for run in runs])
-        rivals = (finishing | able | training) & ~is_doomed
-        bar = mean[rivals].min() if rivals.any() else mean.min()
+        best_finishing = mean[finishing].min(initial=math.inf)
+        is_unpausable = np.array([run is unpausable for run in runs])
+        rivals = (finishing | eligible | training) & ~is_unpausable
+        incumbent = mean[rivals].min() if rivals.any() else mean.min()
 
-        def finishes(margin: float) -> Floats:
-            gains: Floats = log_expected_improvement(mean, deviation, in_hand - margin) - np.log(costs)
+        def log_ei_of_finishing(margin: float) -> Floats:
+            gains: Floats = log_expected_improvement(mean, deviation, best_finishing - margin) - np.log(costs)
             return gains
 
-        worth, choice = -math.inf, None
-        if able.any():
-            leader = _highest(finishes(0.0) if finishing.any() else -mean, able)
-            if left < costs[leader] + self._reserve(left) and not (is_doomed[leader] and may_start):
+        best_acquisition = -math.inf
+        choice = None
+        if eligible.any():
+            leader = _argmax_among(log_ei_of_finishing(0.0) if finishing.any() else -mean, eligible)
+            if steps_left < costs[leader] + self._reserve(steps_left) and not (is_unpausable[leader] and may_start):
                 return Continue(runs[leader], None)
-            if not finishing.any() and self._is_overdue():
+            if not finishing.any() and self._first_finish_is_due():
                 return self._continue(runs[leader])
-            promises = forecast.promise_of_runs(bar - _MARGIN) + _CONTINUING
+            acquisition = forecast.acquisition_of_runs(incumbent - _MIN_IMPROVEMENT) + _LOG_WEIGHT_CONTINUE
             if finishing.any():
-                promises = np.maximum(promises, finishes(_MARGIN) + _FINISHING)
-            promises += _LAST_CHANCE * is_doomed
-            to_beat = np.where(np.arange(len(runs)) == leader, in_hand, bar)
-            hopeful = ndtr((to_beat - mean) / deviation) >= _LEAST_CHANCE
+                acquisition = np.maximum(acquisition, log_ei_of_finishing(_MIN_IMPROVEMENT) + _LOG_WEIGHT_FINISH)
+            acquisition += _LOG_WEIGHT_UNPAUSABLE * is_unpausable
+            to_beat = np.where(np.arange(len(runs)) == leader, best_finishing, incumbent)
+            hopeful = ndtr((to_beat - mean) / deviation) >= _MIN_WIN_PROBABILITY
             # With a set number of samples and no budget, no other run gains the steps that this one is denied.
-            if doomed and left == math.inf and hopeful[is_doomed].any():
-                return self._continue(doomed)
-            able &= hopeful | may_start
-            if able.any():
-                worth, choice = promises[able].max(), self._continue(runs[_highest(promises, able)])
+            if unpausable and steps_left == math.inf and hopeful[is_unpausable].any():
+                return self._continue(unpausable)
+            eligible &= hopeful | may_start
+            if eligible.any():
+                best_acquisition = acquisition[eligible].max()
+                choice = self._continue(runs[_argmax_among(acquisition, eligible)])
         if may_start:
-            promise, points = forecast.of_new(bar - _MARGIN, self._context.may_choose_points, population.rng)
-            if promise > worth:
+            new_acquisition, points = forecast.acquisition_of_new(
+                incumbent - _MIN_IMPROVEMENT, self._context.may_choose_points, population.rng
+            )
+            if new_acquisition > best_acquisition:
                 return Start(self._rungs.after(0), candidates=points, memo=forecast.memo())
         return choice
 
-    def _opening(self, population: Population) -> Start:
-        """The centre, and then points far from all before them."""
-        cube, earlier = self._context.cube, self._book.points
+    def _initial_design(self, population: Population) -> Start:
+        """Start a run at the centre, and later ones at points far from all before them (a maximin design)."""
+        cube = self._context.cube
+        earlier = self._curves.points
         if not (cube and self._encode and self._context.may_choose_points and self._rungs.steps):
             return Start(self._rungs.after(0))
-        points = population.rng.random((_SCATTERED, len(cube)))
-        width = _INNER if len(earlier) < _OPENING else 1.0
+        points = population.rng.random((_INITIAL_DESIGN_CANDIDATES, len(cube)))
+        width = _INITIAL_DESIGN_WIDTH if len(earlier) < _INITIAL_DESIGN_SIZE else 1.0
         if not len(earlier):
             width = 0.0
         points = cube.snap(np.where(cube.categorical, points, 0.5 + (points - 0.5) * width))
-        apart = self._encode(points).values[:, None] - self._encode(earlier[-4 * _OPENING :]).values
-        nearest = (apart**2).sum(axis=2).min(axis=1, initial=math.inf)
+        differences = self._encode(points).values[:, None] - self._encode(earlier[-4 * _INITIAL_DESIGN_SIZE :]).values
+        nearest = (differences**2).sum(axis=2).min(axis=1, initial=math.inf)
         return Start(self._rungs.after(0), candidates=points[np.argsort(-nearest)])
 
-    def _has_winner(self) -> bool:
-        """Whether a run is done, or on its way to the end."""
-        book = self._book
-        return bool(np.isfinite(book.losses[:, -1]).any()) or any(book.runs[row].until is None for row in book.training)
+    def _has_full_run(self) -> bool:
+        """Return whether any run is done, or on its way to the end."""
+        curves = self._curves
+        if np.isfinite(curves.losses[:, -1]).any():
+            return True
+        return any(curves.runs[row].until is None for row in curves.training)
 
-    def _has_hope(self) -> bool:
-        return self._has_winner() or bool(self._book.training or self._book.waiting.any())
+    def _has_viable_run(self) -> bool:
+        return self._has_full_run() or bool(self._curves.training or self._curves.waiting.any())
 
-    def _is_overdue(self) -> bool:
-        return bool(self._book.steps.sum() >= _FIRST_FINISH * self._rungs.end)
+    def _first_finish_is_due(self) -> bool:
+        return bool(self._curves.steps.sum() >= _FIRST_FINISH * self._rungs.end)
 
-    def _reserve(self, left: float) -> float:
+    def _reserve(self, steps_left: float) -> float:
         """Steps to keep beyond those that finish the leader. One more look at a new run has to fit in them."""
-        share = min(_RESERVE * (left + self._book.steps.sum()), self._rungs.end)
-        return float(max(share, self._book.marks[0]))
+        share = min(_RESERVE * (steps_left + self._curves.steps.sum()), self._rungs.end)
+        return float(max(share, self._curves.marks[0]))
 
     def _continue(self, run: Run) -> Continue:
         return Continue(run, self._rungs.after(max(run.step, run.until or 0.0)))
@@ -184,8 +214,9 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _is_finishing(run: Run) -> bool:
+    """Return whether a run is done, or on its way to the end."""
     return run.status == "done" or (run.status == "training" and run.until is None)
 
 
-def _highest(values: Floats, among: NDArray[np.bool_]) -> int:
+def _argmax_among(values: Floats, among: NDArray[np.bool_]) -> int:
     return int(np.flatnonzero(among)[values[among].argmax()])

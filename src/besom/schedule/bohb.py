@@ -15,6 +15,15 @@ _DRAWS = 16  # `where` may reject some
 
 
 class Bohb(Hyperband):
+    """Hyperband whose new runs come from a model of the losses at the largest budget that has enough of them.
+
+    See Falkner, Klein and Hutter (2018), "BOHB: Robust and Efficient Hyperparameter Optimization at Scale".
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
+
     def __init__(self, context: ScheduleContext, options: HyperbandOptions) -> None:
         super().__init__(context, options)
         rungs = options.rungs
@@ -29,9 +38,8 @@ class Bohb(Hyperband):
         if self._context.cube is None or not self._context.may_choose_points:
             return start
         parameters = len(self._context.cube)
-        ample = [
-            step for step, seen in zip(self._budgets, self._results.at, strict=True) if len(seen) > 2 * parameters + 1
-        ]
-        if not ample or population.rng.random() < _RANDOM_SHARE:
+        results_by_budget = zip(self._budgets, self._results.at, strict=True)
+        modelled_budgets = [budget for budget, results in results_by_budget if len(results) > 2 * parameters + 1]
+        if not modelled_budgets or population.rng.random() < _RANDOM_SHARE:
             return replace(start, candidates=self._context.cube.draw(_DRAWS, population.rng))
-        return replace(start, learn_at=ample[-1])
+        return replace(start, learn_at=modelled_budgets[-1])

@@ -1,8 +1,10 @@
 """A Gaussian process over learning curves, seen at the rungs.
 
 A curve is the sum of three parts: one that all runs share, one that varies smoothly with the configuration, and one
-that is the run's own. Along the steps each is a Matérn process on a time axis whose stretches are learnt, which is how
+that is the run's own. Along the steps each is a Matérn process on a time axis whose scales are learnt, which is how
 the model finds out whether early values say anything about late ones.
+
+Equation and algorithm numbers are those of Rasmussen and Williams (2006), "Gaussian Processes for Machine Learning".
 """
 
 from __future__ import annotations
@@ -21,18 +23,20 @@ from besom.space.cube import Floats
 Indices = NDArray[np.intp]
 
 # Each is the mean and deviation of a normal prior on a logarithm.
-_LENGTH = (0.6, 0.7)
-_TREND = (-2.3, 1.0)
-_SMOOTH = (-1.0, 0.8)  # variances
-_OWN = (-5.3, 1.0)
-_NOISE = (-7.0, 2.0)
-_OWN_PACE = (0.5, 0.5)  # how much sooner a run's own part changes than the smooth part
-_GROWTH = (-0.4, 0.4)  # of the spread between runs, from the first rung to the end
-_STRETCH = (-1.6, 0.6)  # the distance that one e-fold of steps makes
-_MOST_DEVIATIONS = 4.0
-_SHARED = 3.0  # a variance. Were it small, the fall of all curves would be credited to the runs that went first
-_SHARED_SPAN = 2.5  # in e-folds of steps
-_NUDGE = 1e-6
+_LENGTH_SCALE_PRIOR = (0.6, 0.7)
+_TREND_PRIOR = (-2.3, 1.0)
+_SMOOTH_PRIOR = (-1.0, 0.8)  # variances
+_OWN_PRIOR = (-5.3, 1.0)
+_NOISE_PRIOR = (-7.0, 2.0)
+_OWN_PACE_PRIOR = (0.5, 0.5)  # how much sooner a run's own part changes than the smooth part
+_GROWTH_PRIOR = (-0.4, 0.4)  # of the spread between runs, from the first rung to the end
+_TIME_SCALE_PRIOR = (-1.6, 0.6)  # the distance that one e-fold of steps makes
+_MAX_PRIOR_DEVIATIONS = 4.0
+_SHARED_VARIANCE = (
+    3.0  # a variance. Were it small, the fall of all curves would be credited to the runs that went first
+)
+_SHARED_LENGTH_SCALE = 2.5  # in e-folds of steps
+_DIFFERENCE_STEP = 1e-6
 
 
 class Observations(NamedTuple):
@@ -53,89 +57,124 @@ class Posterior(NamedTuple):
 
 
 class CurveModel:
-    """`settings` holds logarithms: the length scales, the trends' variance, and what `_over_levels` reads."""
+    """The posterior of the Gaussian process, with given hyperparameters.
 
-    def __init__(self, steps: Floats, seen: Observations, settings: Floats) -> None:
-        self.settings, self._steps, self._seen = settings, steps, seen
-        self._spatial = _group_count(seen.features) + 1  # how many settings are not about the levels
-        self._stretch = math.sqrt(5) / np.exp(settings[: self._spatial])[seen.features.groups]
-        self._scaled = seen.features.values * self._stretch
-        self._parts = _over_levels(steps, settings[None, self._spatial :])[0]
-        self._trend = math.exp(settings[self._spatial - 1])
-        near, slope = _matern(self._scaled, self._scaled)
-        trends = self._trend * seen.features.trends @ seen.features.trends.T
-        self._near, self._slope, self._trends = (
-            each[seen.runs][:, seen.runs] for each in (near + trends, slope, trends)
-        )
-        self._same = seen.runs[:, None] == seen.runs
-        shared, self._smooth, own, noise = self._parts[:, seen.levels][:, :, seen.levels]
-        covariance = shared + self._near * self._smooth + self._same * own
+    Args:
+        steps: The step of each level: the rungs, and then the end.
+        observations: The losses that have been seen.
+        hyperparameters: Logarithms of the length scales, of the trends' variance, and of what `_kernels_over_levels`
+            reads.
+    """
+
+    def __init__(self, steps: Floats, observations: Observations, hyperparameters: Floats) -> None:
+        self.hyperparameters = hyperparameters
+        self._steps = steps
+        self._observations = observations
+        self._spatial_count = _group_count(observations.features) + 1  # the hyperparameters that come first
+        self._input_scales = math.sqrt(5) / np.exp(hyperparameters[: self._spatial_count])[observations.features.groups]
+        self._scaled_inputs = observations.features.values * self._input_scales
+        self._level_kernels = _kernels_over_levels(steps, hyperparameters[None, self._spatial_count :])[0]
+        self._trend_variance = math.exp(hyperparameters[self._spatial_count - 1])
+        kernel, slope = _matern_5_2(self._scaled_inputs, self._scaled_inputs)
+        trends = self._trend_variance * observations.features.trends @ observations.features.trends.T
+        # From a row and a column for each run to those for each observation.
+        runs = observations.runs
+        self._kernel = (kernel + trends)[runs][:, runs]
+        self._kernel_slope = slope[runs][:, runs]
+        self._trends = trends[runs][:, runs]
+        self._same_run = observations.runs[:, None] == observations.runs
+        shared, self._smooth, own, noise = self._level_kernels[:, observations.levels][:, :, observations.levels]
+        covariance = shared + self._kernel * self._smooth + self._same_run * own
         covariance.flat[:: len(covariance) + 1] += noise.diagonal()
-        self._whiten = dtrtri(dpotrf(covariance, lower=True)[0], lower=True)[0]
-        self._whitened = self._whiten @ seen.losses
+        # Algorithm 2.1, keeping the inverse of L so that a prediction is only matrix products.
+        cholesky = dpotrf(covariance, lower=True)[0]
+        self._inverse_cholesky = dtrtri(cholesky, lower=True)[0]
+        self._whitened_losses = self._inverse_cholesky @ observations.losses
 
     @classmethod
-    def prior_settings(cls, steps: Floats, features: Features) -> Floats:
+    def prior_hyperparameters(cls, steps: Floats, features: Features) -> Floats:
+        """Return the means of the priors."""
         return _priors(steps, features)[0]  # type: ignore[no-any-return]
 
     def refitted(self, evaluations: int) -> Floats:
-        """More probable settings, found from the present ones."""
-        centre, spread = _priors(self._steps, self._seen.features)
+        """Return more probable hyperparameters, found from the present ones in about so many evaluations."""
+        prior_means, prior_deviations = _priors(self._steps, self._observations.features)
 
-        def cost(distance: Floats) -> tuple[float, Floats]:
-            value, gradient = CurveModel(self._steps, self._seen, centre + spread * distance).negative_log_likelihood()
-            return value + float(distance @ distance) / 2, gradient * spread + distance
+        def negative_log_posterior(z_scores: Floats) -> tuple[float, Floats]:
+            model = CurveModel(self._steps, self._observations, prior_means + prior_deviations * z_scores)
+            value, gradient = model.negative_log_likelihood()
+            return value + float(z_scores @ z_scores) / 2, gradient * prior_deviations + z_scores
 
-        start, bounds = (self.settings - centre) / spread, [(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)] * len(centre)
+        start = (self.hyperparameters - prior_means) / prior_deviations
+        bounds = [(-_MAX_PRIOR_DEVIATIONS, _MAX_PRIOR_DEVIATIONS)] * len(prior_means)
         options = {"maxfun": evaluations, "ftol": 1e-4}
-        found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return (centre + spread * found.x).round(3)  # type: ignore[no-any-return]
+        found = minimize(negative_log_posterior, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        return (prior_means + prior_deviations * found.x).round(3)  # type: ignore[no-any-return]
 
     def negative_log_likelihood(self) -> tuple[float, Floats]:
-        """The negative log marginal likelihood, less a constant, and its gradient in `settings`."""
-        seen, weights = self._seen, self._whitened @ self._whiten
-        value = self._whitened @ self._whitened / 2 - np.log(self._whiten.diagonal()).sum()
-        by_covariance = (self._whiten.T @ self._whiten - np.outer(weights, weights)) / 2
-        pull, rows = by_covariance * self._smooth * self._slope, self._scaled[seen.runs]
-        by_feature = 2 / 3 * (pull.sum(axis=1) @ rows**2 - (rows * (pull @ rows)).sum(axis=0))
-        at = np.eye(len(self._steps))[seen.levels]
-        by_part = [at.T @ (by_covariance * factor) @ at for factor in (1.0, self._near, self._same)]
-        by_part.append(np.diag(by_covariance.diagonal() @ at))
-        # The matrices over levels are tiny, so differences cost less than derivatives would in code.
-        rest = self.settings[self._spatial :]
-        changes = (_over_levels(self._steps, rest + _NUDGE * np.eye(len(rest))) - self._parts) / _NUDGE
-        by_length = np.bincount(seen.features.groups, by_feature, self._spatial).astype(float)
-        by_length[-1] = np.vdot(by_covariance * self._smooth, self._trends)
-        return float(value), np.append(by_length, changes.reshape(len(rest), -1) @ np.ravel(by_part))
+        """Return the fitting loss and its gradient in the log hyperparameters."""
+        observations = self._observations
+        # Eq. 2.30, negated, without the constant.
+        data_fit = self._whitened_losses @ self._whitened_losses / 2
+        half_log_det = -np.log(self._inverse_cholesky.diagonal()).sum()
+        value = data_fit + half_log_det
 
-    def of_new(self, features: Features) -> Posterior:
-        return self._outlook(features.values, features.trends, 0.0, np.zeros(1, np.intp))
+        # Eq. 5.9, negated. Each `d_x` is the derivative of the value in x.
+        alpha = self._whitened_losses @ self._inverse_cholesky
+        d_covariance = (self._inverse_cholesky.T @ self._inverse_cholesky - np.outer(alpha, alpha)) / 2
+        weights = d_covariance * self._smooth * self._kernel_slope
+        inputs = self._scaled_inputs[observations.runs]
+        d_features = 2 / 3 * (weights.sum(axis=1) @ inputs**2 - (inputs * (weights @ inputs)).sum(axis=0))
+        d_spatial = np.bincount(observations.features.groups, d_features, self._spatial_count).astype(float)
+        d_spatial[-1] = np.vdot(d_covariance * self._smooth, self._trends)
 
-    def of_runs(self, runs: Indices, next_levels: Indices) -> Posterior:
-        features = self._seen.features
-        return self._outlook(
-            features.values[runs], features.trends[runs], runs[:, None] == self._seen.runs, next_levels
-        )
+        one_hot = np.eye(len(self._steps))[observations.levels]
+        factors = (1.0, self._kernel, self._same_run)
+        d_level_kernels = [one_hot.T @ (d_covariance * factor) @ one_hot for factor in factors]
+        d_level_kernels.append(np.diag(d_covariance.diagonal() @ one_hot))
+        # The matrices over levels are tiny, so finite differences cost less than derivatives would in code.
+        temporal = self.hyperparameters[self._spatial_count :]
+        shifted = _kernels_over_levels(self._steps, temporal + _DIFFERENCE_STEP * np.eye(len(temporal)))
+        jacobian = (shifted - self._level_kernels) / _DIFFERENCE_STEP
+        d_temporal = jacobian.reshape(len(temporal), -1) @ np.ravel(d_level_kernels)
+        return float(value), np.append(d_spatial, d_temporal)
 
-    def _outlook(self, values: Floats, trends: Floats, same: NDArray[np.bool_] | float, levels: Indices) -> Posterior:
-        near = _matern(values * self._stretch, self._scaled)[0] + self._trend * trends @ self._seen.features.trends.T
-        near, own_trends = near[:, self._seen.runs], self._trend * (trends**2).sum(axis=1)
-        prior = self._parts[:3].sum(axis=0)
+    def predict_new(self, features: Features) -> Posterior:
+        """Predict the final losses of runs that have not started."""
+        return self._predict(features.values, features.trends, same_run=0.0, levels=np.zeros(1, np.intp))
 
-        def explained(at: Indices) -> Floats:
-            shared, smooth, own = self._parts[:3, at][..., self._seen.levels]
-            return (near * smooth + (shared + same * own)) @ self._whiten.T  # type: ignore[no-any-return]
+    def predict_runs(self, runs: Indices, next_levels: Indices) -> Posterior:
+        """Predict the final losses of observed runs, given the level that each comes to next."""
+        features = self._observations.features
+        same_run = runs[:, None] == self._observations.runs
+        return self._predict(features.values[runs], features.trends[runs], same_run, next_levels)
+
+    def _predict(
+        self, values: Floats, trends: Floats, same_run: NDArray[np.bool_] | float, levels: Indices
+    ) -> Posterior:
+        """Eqs. 2.25 and 2.26, at the last level and at the next."""
+        matern, _ = _matern_5_2(values * self._input_scales, self._scaled_inputs)
+        kernel = matern + self._trend_variance * trends @ self._observations.features.trends.T
+        kernel = kernel[:, self._observations.runs]
+        own_trends = self._trend_variance * (trends**2).sum(axis=1)
+        prior = self._level_kernels[:3].sum(axis=0)
+
+        def whitened_cross_covariance(at: Indices) -> Floats:
+            shared, smooth, own = self._level_kernels[:3, at][..., self._observations.levels]
+            return (kernel * smooth + (shared + same_run * own)) @ self._inverse_cholesky.T  # type: ignore[no-any-return]
 
         def covariance(one: Indices, other: Indices, of_one: Floats, of_other: Floats) -> Floats:
-            unexplained = prior[one, other] + own_trends * self._parts[1, one, other]
+            unexplained = prior[one, other] + own_trends * self._level_kernels[1, one, other]
             return unexplained - np.einsum("ij,ij->i", of_one, of_other)  # type: ignore[no-any-return]
 
         last = np.array([len(self._steps) - 1])
-        end, soon = explained(last), explained(levels)
-        deviation = np.sqrt(np.maximum(covariance(last, last, end, end), 1e-10))
-        variance = np.maximum(covariance(levels, levels, soon, soon) + self._parts[3, levels, levels], 1e-10)
-        revealed = np.abs(covariance(levels, last, soon, end)) / np.sqrt(variance)
-        return Posterior(end @ self._whitened, deviation, np.minimum(revealed, 0.999 * deviation))
+        at_end = whitened_cross_covariance(last)
+        at_next = whitened_cross_covariance(levels)
+        deviation = np.sqrt(np.maximum(covariance(last, last, at_end, at_end), 1e-10))
+        noise = self._level_kernels[3, levels, levels]
+        variance = np.maximum(covariance(levels, levels, at_next, at_next) + noise, 1e-10)
+        revealed = np.abs(covariance(levels, last, at_next, at_end)) / np.sqrt(variance)
+        return Posterior(at_end @ self._whitened_losses, deviation, np.minimum(revealed, 0.999 * deviation))
 
 
 def _group_count(features: Features) -> int:
@@ -143,31 +182,36 @@ def _group_count(features: Features) -> int:
 
 
 def _priors(steps: Floats, features: Features) -> Floats:
-    rest = [_SMOOTH, _OWN, _NOISE, _OWN_PACE, _GROWTH, *[_STRETCH] * (len(steps) - 1)]
-    return np.array([*[_LENGTH] * _group_count(features), _TREND, *rest]).T
+    """Return two rows: the mean and the deviation of each hyperparameter's prior."""
+    spatial = [*[_LENGTH_SCALE_PRIOR] * _group_count(features), _TREND_PRIOR]
+    temporal = [_SMOOTH_PRIOR, _OWN_PRIOR, _NOISE_PRIOR, _OWN_PACE_PRIOR, _GROWTH_PRIOR]
+    time_scales = [_TIME_SCALE_PRIOR] * (len(steps) - 1)
+    return np.array([*spatial, *temporal, *time_scales]).T
 
 
-def _over_levels(steps: Floats, settings: Floats) -> Floats:
-    """For each row of settings, the covariances between levels of the shared, smooth and own parts and the noise."""
-    smooth, own, noise, own_pace, growth = np.exp(settings[:, :5]).T[:, :, None, None]
+def _kernels_over_levels(steps: Floats, hyperparameters: Floats) -> Floats:
+    """Return four covariances between levels for each row of hyperparameters: shared, smooth, own and noise."""
+    smooth, own, noise, own_pace, growth = np.exp(hyperparameters[:, :5]).T[:, :, None, None]
     logs = np.log(steps / steps[-1])
-    times = np.zeros((len(settings), len(steps)))
-    times[:, 1:] = np.cumsum(np.diff(logs) * np.exp(settings[:, 5:]), axis=1)
-    apart = np.abs(times[:, :, None] - times[:, None, :])
+    times = np.zeros((len(hyperparameters), len(steps)))
+    times[:, 1:] = np.cumsum(np.diff(logs) * np.exp(hyperparameters[:, 5:]), axis=1)
+    distances = np.abs(times[:, :, None] - times[:, None, :])
     spread = growth ** (np.add.outer(logs, logs) / (-logs[0] or 1.0))
-    shared = np.broadcast_to(
-        _SHARED * (1 + _in_time(np.abs(np.subtract.outer(logs, logs)) / _SHARED_SPAN)), apart.shape
-    )
-    parts = shared, smooth * spread * _in_time(apart), own * spread * _in_time(own_pace * apart)
-    return np.stack([*parts, (noise + 1e-6) * np.eye(len(steps))], axis=1)
+    shared_distances = np.abs(np.subtract.outer(logs, logs)) / _SHARED_LENGTH_SCALE
+    shared_kernel = np.broadcast_to(_SHARED_VARIANCE * (1 + _matern_3_2(shared_distances)), distances.shape)
+    smooth_kernel = smooth * spread * _matern_3_2(distances)
+    own_kernel = own * spread * _matern_3_2(own_pace * distances)
+    noise_kernel = (noise + 1e-6) * np.eye(len(steps))
+    return np.stack([shared_kernel, smooth_kernel, own_kernel, noise_kernel], axis=1)
 
 
-def _in_time(apart: Floats) -> Floats:
-    return (1 + math.sqrt(3) * apart) * np.exp(-math.sqrt(3) * apart)
+def _matern_3_2(distances: Floats) -> Floats:
+    """Return the Matérn 3/2 kernel of eq. 4.17."""
+    return (1 + math.sqrt(3) * distances) * np.exp(-math.sqrt(3) * distances)
 
 
-def _matern(left: Floats, right: Floats) -> tuple[Floats, Floats]:
-    """The 5/2 kernel between scaled rows, and −6 times its derivative in their squared distance."""
+def _matern_5_2(left: Floats, right: Floats) -> tuple[Floats, Floats]:
+    """Return the Matérn 5/2 kernel (eq. 4.17) between scaled rows, and −6 times its slope in squared distance."""
     squared = np.abs((left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T)
     distance = np.sqrt(squared)
     decay = np.exp(-distance)

@@ -11,12 +11,17 @@ from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
 from besom.space.cube import Floats
 
-MOST_SIGHTINGS = 256  # a fit takes time in the cube of this
-_MOST_TRAINING = 32
+MAX_OBSERVATIONS = 256  # a fit takes time in the cube of this
+_MAX_TRAINING = 32
 
 
 class CurveTable:
-    """Rows are runs, oldest first. Levels are the rungs, and then the end."""
+    """The learning curves at the rungs. Rows are runs, oldest first. Levels are the rungs, and then the end.
+
+    Args:
+        rungs: Where runs are judged.
+        parameters: The number of searched parameters.
+    """
 
     def __init__(self, rungs: Rungs, parameters: int) -> None:
         self.marks = np.array([*rungs.steps, rungs.end], float)
@@ -28,6 +33,7 @@ class CurveTable:
 
     @property
     def points(self) -> Floats:
+        """Each run's position in the unit cube."""
         return self._table[: len(self.runs), : self._parameters]
 
     @property
@@ -37,6 +43,7 @@ class CurveTable:
 
     @property
     def steps(self) -> Floats:
+        """How far each run has trained."""
         return self._table[: len(self.runs), -2]
 
     @property
@@ -45,11 +52,15 @@ class CurveTable:
         return self._table[: len(self.runs), -1]
 
     def update(self, runs: Iterable[Run]) -> None:
+        """Write the rows of runs that are new or have changed."""
         for run in runs:
             row = self.rows.setdefault(run.number, len(self.runs))
             if row == len(self._table):
                 self._table = np.vstack([self._table, self._table])
-            self.runs[row : row + 1] = [run]  # which appends a new one
+            if row == len(self.runs):
+                self.runs.append(run)
+            else:
+                self.runs[row] = run
             self.training.discard(row)
             if run.status == "training":
                 self.training.add(row)
@@ -58,21 +69,23 @@ class CurveTable:
                 losses[[np.isfinite(losses).argmin(), -1]] = np.inf
             self._table[row] = [*run.point, *losses, run.step, run.status in ("due", "held")]
 
-    def telling_rows(self, wanted: Run | None) -> Indices:
-        """Runs with few enough sightings in all.
+    def rows_to_fit(self, required: Run | None) -> Indices:
+        """Return the most informative rows that together have at most `MAX_OBSERVATIONS` losses.
 
-        By turns they are the best at each level, the best that could be continued, the newest, and the oldest, which
-        are spread over the whole space.
+        After `required` and the runs in training, they are by turns the best at each level, the best that could be
+        continued, the newest, and the oldest, which are spread over the whole space.
         """
-        losses, rows = self.losses, np.arange(len(self.runs))
+        losses = self.losses
+        rows = np.arange(len(self.runs))
         seen = ~np.isnan(losses)
-        turns = np.minimum(rows, rows[::-1] / 2)
+        priority = np.minimum(rows, rows[::-1] / 2)
         for column in (*losses.T, *np.where(self.waiting[:, None], losses, np.nan).T):
             known = np.flatnonzero(np.isfinite(column))
-            known = known[column[known].argsort(kind="stable")[:MOST_SIGHTINGS]]
-            turns[known] = np.minimum(turns[known], np.arange(len(known)))
-        turns[sorted(self.training)[-_MOST_TRAINING:]] = -1
-        if wanted:
-            turns[self.rows[wanted.number]] = -2
-        order = turns.argsort(kind="stable")[:MOST_SIGHTINGS]
-        return np.sort(order[np.maximum(seen[order].sum(axis=1), 1).cumsum() <= MOST_SIGHTINGS])
+            known = known[column[known].argsort(kind="stable")[:MAX_OBSERVATIONS]]
+            priority[known] = np.minimum(priority[known], np.arange(len(known)))
+        priority[sorted(self.training)[-_MAX_TRAINING:]] = -1
+        if required:
+            priority[self.rows[required.number]] = -2
+        order = priority.argsort(kind="stable")[:MAX_OBSERVATIONS]
+        observations = np.maximum(seen[order].sum(axis=1), 1)
+        return np.sort(order[observations.cumsum() <= MAX_OBSERVATIONS])

@@ -19,74 +19,109 @@ from besom.space.cube import Cube, Floats
 
 _LEADERS = 5
 _DRAWS = 64
-_REFIT_SHARE, _REFIT_COUNT = 0.2, 48  # of new sightings: settings change slowly
+# Hyperparameters change slowly, so they are refitted only after this share, or this number, of new observations.
+_REFIT_SHARE = 0.2
+_REFIT_COUNT = 48
 _EVALUATIONS = 8
 
 
 class Forecast:
-    """Arrays have an entry for each of `runs`. Losses are in the model's units, in which they spread by about 1."""
+    """The curve model, fitted for one decision.
+
+    Arrays have an entry for each of `runs`. Losses are in the model's units, in which they spread by about 1.
+
+    Args:
+        curves: The losses so far.
+        cube: The searched parameters; None in a plain grid.
+        encode: Turns points of the cube into the model's features.
+        due: A run that must be among `runs`.
+        refit: Whether to fit the hyperparameters now, if they are not recent. Otherwise the latest memo's are used.
+    """
 
     def __init__(
-        self, book: CurveTable, cube: Cube | None, encode: Encoder | None, due: Run | None, refit: bool
+        self, curves: CurveTable, cube: Cube | None, encode: Encoder | None, due: Run | None, refit: bool
     ) -> None:
-        rows = book.telling_rows(due)
-        self.runs = [book.runs[row] for row in rows]
-        self._marks, self._cube, self._encode = book.marks, cube, encode or _unrelated
-        self._points = book.points[rows] if cube else np.arange(len(rows), dtype=float)[:, None]
-        losses, features = book.losses[rows], self._encode(self._points)
-        which, levels = np.nonzero(~np.isnan(losses))
-        targets = standardise(losses[which, levels], np.full(len(which), np.nan))[0]
-        seen = Observations(features, which, levels, targets)
+        rows = curves.rows_to_fit(due)
+        self.runs = [curves.runs[row] for row in rows]
+        self._marks = curves.marks
+        self._cube = cube
+        self._encode = encode or _independent_features
+        self._points = curves.points[rows] if cube else np.arange(len(rows), dtype=float)[:, None]
+        losses = curves.losses[rows]
+        features = self._encode(self._points)
+        run_indices, levels = np.nonzero(~np.isnan(losses))
+        targets = standardise(losses[run_indices, levels], np.full(len(run_indices), np.nan))[0]
+        observations = Observations(features, run_indices, levels, targets)
 
-        settings = CurveModel.prior_settings(book.marks, features)
-        memo: Any = next((run.memo for run in reversed(book.runs) if run.memo), {})
-        self._count, self._fitted_at = int((~np.isnan(book.losses)).sum()), 0
-        if len(memo.get("settings", ())) == len(settings):  # an edit of the sweep may have changed their number
-            settings, self._fitted_at = np.array(memo["settings"]), memo["sightings"]
-        self._fit = self._model = CurveModel(book.marks, seen, settings)
+        hyperparameters = CurveModel.prior_hyperparameters(curves.marks, features)
+        memo: Any = next((run.memo for run in reversed(curves.runs) if run.memo), {})
+        self._observation_count = int((~np.isnan(curves.losses)).sum())
+        self._fitted_at = 0
+        if len(memo.get("settings", ())) == len(hyperparameters):  # an edit of the sweep may have changed their number
+            hyperparameters = np.array(memo["settings"])
+            self._fitted_at = memo["sightings"]
+        self._observed_model = CurveModel(curves.marks, observations, hyperparameters)
+        self._model = self._observed_model
         if refit and (memo := self.memo()):
-            self._model = CurveModel(book.marks, seen, np.array(memo["settings"]))
+            self._model = CurveModel(curves.marks, observations, np.array(memo["settings"]))
 
-        everyone, last = np.arange(len(rows)), len(book.marks) - 1
+        all_runs = np.arange(len(rows))
+        last = len(curves.marks) - 1
         #: The level that each run comes to next.
         self.next_levels = np.minimum((~np.isnan(losses)).sum(axis=1), last)
-        self.outlook = self._model.of_runs(everyone, self.next_levels)
+        self.posterior = self._model.predict_runs(all_runs, self.next_levels)
         training = np.flatnonzero([run.status == "training" for run in self.runs] & np.isnan(losses[:, -1]))
-        if len(training):  # suppose that they end as expected, so that no worker is given a twin of one
+        if len(training):
+            # The "kriging believer": suppose that they end as predicted, so that no worker is given a twin of one.
             ends = np.full(len(training), last)
-            seen = Observations(
-                features, np.r_[which, training], np.r_[levels, ends], np.r_[targets, self.outlook.mean[training]]
+            observations = Observations(
+                features=features,
+                runs=np.r_[run_indices, training],
+                levels=np.r_[levels, ends],
+                losses=np.r_[targets, self.posterior.mean[training]],
             )
-            self._model = CurveModel(book.marks, seen, self._model.settings)
-            self.outlook = self._model.of_runs(everyone, self.next_levels)
+            self._model = CurveModel(curves.marks, observations, self._model.hyperparameters)
+            self.posterior = self._model.predict_runs(all_runs, self.next_levels)
 
     def memo(self) -> Any:
-        """Settings fitted anew, for the journal to keep; None while the last are recent."""
-        if abs(self._count - self._fitted_at) < min(self._count * _REFIT_SHARE, _REFIT_COUNT):
+        """Return newly fitted hyperparameters for the journal to keep, or None while the last are recent."""
+        if abs(self._observation_count - self._fitted_at) < min(self._observation_count * _REFIT_SHARE, _REFIT_COUNT):
             return None
-        return {"sightings": self._count, "settings": self._fit.refitted(_EVALUATIONS).tolist()}
+        return {"sightings": self._observation_count, "settings": self._observed_model.refitted(_EVALUATIONS).tolist()}
 
-    def promise_of_runs(self, bar: float) -> Floats:
+    def acquisition_of_runs(self, incumbent: float) -> Floats:
+        """Return each run's log expected improvement on `incumbent`, per step."""
         marks = zip(self.runs, self._marks[self.next_levels], strict=True)
         costs = np.array([(run.cost_to(mark), run.cost_to(self._marks[-1])) for run, mark in marks])
-        return log_ei_per_cost(self.outlook, bar, *np.maximum(costs, self._marks[0] * 1e-3).T)
+        steps_to_next, steps_to_end = np.maximum(costs, self._marks[0] * 1e-3).T
+        return log_ei_per_cost(self.posterior, incumbent, steps_to_next, steps_to_end)
 
-    def of_new(self, bar: float, choosing: bool, rng: np.random.Generator) -> tuple[float, Floats]:
-        """The promise of a new run, and points for it in order of preference; none if a searcher or a grid picks."""
+    def acquisition_of_new(
+        self, incumbent: float, may_choose_points: bool, rng: np.random.Generator
+    ) -> tuple[float, Floats]:
+        """Return a new run's log expected improvement per step, and points for it in order of preference.
 
-        def promise(points: Floats) -> Floats:
-            outlook, each = self._model.of_new(self._encode(points)), np.ones(len(points))
-            return log_ei_per_cost(outlook, bar, each * self._marks[0], each * self._marks[-1])
+        If a searcher or a grid picks the point, the value is the mean over random points, and no points are returned.
+        """
 
-        if self._cube and choosing:
-            points = optimize_acquisition(
-                promise, self._cube, self._points[self.outlook.mean.argsort()[:_LEADERS]], rng
+        def acquisition(points: Floats) -> Floats:
+            posterior = self._model.predict_new(self._encode(points))
+            ones = np.ones(len(points))
+            return log_ei_per_cost(
+                posterior=posterior,
+                best=incumbent,
+                steps_to_next=ones * self._marks[0],
+                steps_to_end=ones * self._marks[-1],
             )
-            return float(promise(points[:1])[0]), points
+
+        if self._cube and may_choose_points:
+            leaders = self._points[self.posterior.mean.argsort()[:_LEADERS]]
+            points = optimize_acquisition(acquisition, self._cube, leaders, rng)
+            return float(acquisition(points[:1])[0]), points
         draws = self._cube.snap(rng.random((_DRAWS, len(self._cube)))) if self._cube else np.full((1, 1), -1.0)
-        return float(logsumexp(promise(draws))) - math.log(len(draws)), draws[:0]
+        return float(logsumexp(acquisition(draws))) - math.log(len(draws)), draws[:0]
 
 
-def _unrelated(places: Floats) -> Features:
+def _independent_features(places: Floats) -> Features:
     """For the cells of a grid, of which one says nothing about another: each lies far from all the rest."""
     return Features(1000 * places, np.zeros(1, np.intp), places[:, :0])

@@ -11,7 +11,15 @@ from besom.schedule.rungs import Bracket, Rungs, brackets, survivors
 
 
 class Hyperband:
-    """A run's group is the serial number of its bracket. While one bracket waits for stragglers, the next begins."""
+    """Schedule that cycles through brackets of successive halving.
+
+    A run's group is the serial number of its bracket. While one bracket waits for stragglers, the next begins. See Li
+    et al. (2018), "Hyperband: A Novel Bandit-Based Approach to Hyperparameter Optimization".
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
 
     slow = False
 
@@ -25,31 +33,36 @@ class Hyperband:
         self._newest = 0
 
     def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        """Cut the run's bracket, if this run was the last of it to reach the rung."""
         self._update(population)
-        return self._cut(run.group, population)
+        return self._successive_halving(run.group, population)
 
     def advance(self, population: Population) -> Sequence[Decision]:
+        """Cut a bracket that is ready, or else start a run in the newest bracket that has room."""
         self._update(population)
         for group in sorted(self._waiting):
-            if decisions := self._cut(group, population):
+            if decisions := self._successive_halving(group, population):
                 return decisions
         if not population.may_start:
             return []
         group = self._newest + 1 if self._is_full(self._newest) else self._newest
-        return [self._start(Start(self._bracket(group).rungs.after(0), group), population)]
+        start = Start(until=self._bracket(group).rungs.after(0), group=group)
+        return [self._start(start, population)]
 
     def why_left(self, run: Run) -> str:
+        """Return the reason for stopping a run that is still held at the end."""
         return NOT_CONTINUED
 
     def _start(self, start: Start, population: Population) -> Start:
+        """Return the decision to start a run. A subclass may choose its point here."""
         return start
 
     def _update(self, population: Population) -> None:
         for run in population.changed:
             self._members.setdefault(run.group, {})[run.number] = run
             self._newest = max(self._newest, run.group)
-            _index(self._training, run, run.status == "training")
-            _index(self._waiting, run, run.status in ("due", "held"))
+            _set_membership(self._training, run, run.status == "training")
+            _set_membership(self._waiting, run, run.status in ("due", "held"))
 
     def _bracket(self, group: int) -> Bracket:
         return self._brackets[group % len(self._brackets)]
@@ -57,11 +70,12 @@ class Hyperband:
     def _is_full(self, group: int) -> bool:
         return group < self._newest or len(self._members[group]) >= self._bracket(group).size
 
-    def _cut(self, group: int, population: Population) -> list[Decision]:
+    def _successive_halving(self, group: int, population: Population) -> list[Decision]:
         """Once all of a bracket have reached a rung, continue the best and stop the others."""
         if group in self._training or population.spent or (population.may_start and not self._is_full(group)):
             return []
-        rungs, members = self._bracket(group).rungs, self._members[group]
+        rungs = self._bracket(group).rungs
+        members = self._members[group]
         levels = {number: rungs.level(members[number].judged_step) for number in sorted(self._waiting[group])}
         level = min(levels.values())
         waiting = [members[number] for number in levels if levels[number] == level]
@@ -70,21 +84,24 @@ class Hyperband:
         rung = rungs.steps[level]
         losses = {run.number: math.inf if run.broken else run.loss_at(rung) for run in members.values()}
         ranking = sorted((loss, number) for number, loss in losses.items() if loss is not None)
-        places = min(survivors(len(members), self._eta, level + 1), len(ranking))
+        kept = min(survivors(len(members), self._eta, level + 1), len(ranking))
         if population.steps_left is not None:
             cost = max(run.cost_to(rungs.after(rung) or rungs.end) for run in waiting)
-            places = min(places, math.ceil(population.steps_left / max(cost, 1e-9)))
-        rule = f"for the best {places} of {len(ranking)} in its bracket"
-        return [
-            _continue(members[number], rungs)
-            if place < places
-            else StopRun(members[number], self._context.shortfall(rung, loss, ranking[places - 1][0], rule))
-            for place, (loss, number) in enumerate(ranking)
-            if levels.get(number) == level
-        ]
+            kept = min(kept, math.ceil(population.steps_left / max(cost, 1e-9)))
+        rule = f"for the best {kept} of {len(ranking)} in its bracket"
+        decisions: list[Decision] = []
+        for rank, (loss, number) in enumerate(ranking):
+            if levels.get(number) != level:
+                continue
+            if rank < kept:
+                decisions.append(_continue(members[number], rungs))
+            else:
+                cutoff, _ = ranking[kept - 1]
+                decisions.append(StopRun(members[number], self._context.shortfall(rung, loss, cutoff, rule)))
+        return decisions
 
 
-def _index(groups: dict[int, set[int]], run: Run, belongs: bool) -> None:
+def _set_membership(groups: dict[int, set[int]], run: Run, belongs: bool) -> None:
     """Enter the run under its group, or take it out. A group that has none is removed."""
     if belongs:
         groups.setdefault(run.group, set()).add(run.number)

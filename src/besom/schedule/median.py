@@ -10,10 +10,17 @@ from besom.schedule.protocol import Continue, Decision, Run, ScheduleContext, St
 from besom.schedule.rung_table import RungEntry, RungTable
 from besom.schedule.stopping import StoppingRule
 
-LEAST_OTHERS = 3
+_MIN_OTHERS = 3
 
 
 class Median(StoppingRule):
+    """Schedule that stops a run whose loss at a rung is worse than the median of the others' there.
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
+
     def __init__(self, context: ScheduleContext, options: MedianOptions) -> None:
         super().__init__(context, options.rungs)
         self._table = RungTable(self._rungs)
@@ -21,20 +28,24 @@ class Median(StoppingRule):
     def _record(self, changed: Sequence[Run]) -> None:
         self._table.update(changed)
 
-    def _verdict(self, run: Run) -> Decision:
+    def _decide(self, run: Run) -> Decision:
         level = self._rungs.level(run.judged_step) if run.steps else -1
         others = len(self._table.at[level]) - 1 if level >= 0 else 0
-        if others >= LEAST_OTHERS:
+        if others >= _MIN_OTHERS:
             loss = self._table.loss(run, level)
             median = _median_without(self._table.at[level], (loss, run.number))
             if loss > median:
                 rule = f"the median of {others} others"
                 return StopRun(run, self._context.shortfall(self._rungs.steps[level], loss, median, rule))
-        # Doubling keeps the work that is repeated below the work that counts.
-        return Continue(run, self._rungs.after(max(run.judged_step, run.until or 0.0) * (2 if run.restarts else 1)))
+        step = max(run.judged_step, run.until or 0.0)
+        if run.restarts:  # doubling keeps the work that is repeated below the work that counts
+            step *= 2
+        return Continue(run, self._rungs.after(step))
 
 
 def _median_without(entries: Sequence[RungEntry], own: RungEntry) -> float:
-    skipped, others = bisect_left(entries, own), len(entries) - 1
-    middle = [place if place < skipped else place + 1 for place in ((others - 1) // 2, others // 2)]
-    return sum(entries[place][0] / 2 for place in middle)
+    """Return the median loss of the sorted entries, leaving out one of them."""
+    skipped = bisect_left(entries, own)
+    others = len(entries) - 1
+    middle = [index if index < skipped else index + 1 for index in ((others - 1) // 2, others // 2)]
+    return sum(entries[index][0] / 2 for index in middle)

@@ -28,7 +28,15 @@ _TRIES = 100  # `where` may reject a mutation
 
 
 class Pbt:
-    """Members wait for one another at each rung, so they are compared at equal steps however few workers there are."""
+    """Schedule that, at each rung, replaces the worst quarter of the runs with mutated clones of the best quarter.
+
+    Members wait for one another at each rung, so they are compared at equal steps however few workers there are. This
+    is the truncation selection of Jaderberg et al. (2017), "Population Based Training of Neural Networks".
+
+    Args:
+        context: The objective and the searched parameters.
+        options: The keys of [schedule].
+    """
 
     slow = False
 
@@ -40,27 +48,30 @@ class Pbt:
             for path, distribution in context.dimensions.items()
             if not any(is_within(path, name) for name in options.frozen)
         }
-        self._founders: set[int] = set()
+        self._initial_members: set[int] = set()
         self._members: dict[int, Run] = {}  # under way or done
         self._training: set[int] = set()
 
     def judge(self, run: Run, population: Population) -> Sequence[Decision]:
+        """Make the next generation, if this run was the last to reach the rung."""
         self._update(population)
         if not run.resumable:  # it could be no parent, and a pause would lose its work
             return [Continue(run, None)]
         return self._next_generation(population)
 
     def advance(self, population: Population) -> Sequence[Decision]:
+        """Start a member of the first generation, or else make the next generation if it is ready."""
         self._update(population)
         return [Start(self._rungs.after(0))] if population.may_start else self._next_generation(population)
 
     def why_left(self, run: Run) -> str:
+        """Return the reason for stopping a run that is still held at the end."""
         return NOT_CONTINUED
 
     def _update(self, population: Population) -> None:
         for run in population.changed:
             if run.parent is None:
-                self._founders.add(run.number)
+                self._initial_members.add(run.number)
             self._members[run.number] = run
             if run.status in ("stopped", "failed"):
                 del self._members[run.number]
@@ -79,36 +90,39 @@ class Pbt:
         quarter = max(len(cohort) // 4, 1)
         parents = [run for run in cohort if run.checkpoint_step is not None and _loss(run) < math.inf][:quarter]
         if not parents:
-            return [Continue(run, self._after(run)) for run in cohort]
+            return [Continue(run, self._next_rung(run)) for run in cohort]
         # Members that failed or diverged count among the worst quarter.
-        vacancies = max(len(self._founders) - len(self._members), 0)
-        places = len(cohort) + vacancies
-        safe = min(places - max(places // 4, 1), len(cohort))
-        losers = [run for run in cohort[safe:] if _loss(run) > _loss(parents[-1])]
+        vacancies = max(len(self._initial_members) - len(self._members), 0)
+        size = len(cohort) + vacancies
+        kept = min(size - max(size // 4, 1), len(cohort))
+        losers = [run for run in cohort[kept:] if _loss(run) > _loss(parents[-1])]
         # Some are behind if `samples` was raised, or a crash came in the middle of a generation. They just catch up.
-        players = (run for run in self._members.values() if run.resumable or run.parent is not None)
-        if not all(reached(rung, run.until) for run in players):
+        competitors = (run for run in self._members.values() if run.resumable or run.parent is not None)
+        if not all(reached(rung, run.until) for run in competitors):
             losers = []
-        rule = f"for the best {safe} of {places}; a clone took its place"
+        rule = f"for the best {kept} of {size}; a clone took its place"
         decisions: list[Decision] = [
-            StopRun(run, self._context.shortfall(rung, _loss(run), _loss(cohort[safe - 1]), rule)) for run in losers
+            StopRun(run, self._context.shortfall(rung, _loss(run), _loss(cohort[kept - 1]), rule)) for run in losers
         ]
         for _ in range(vacancies + len(losers)):
             parent = parents[population.rng.integers(len(parents))]
-            decisions.append(Clone(parent, self._mutations(parent, population.rng), self._after(parent)))
-        gone = {run.number for run in losers}
-        return decisions + [Continue(run, self._after(run)) for run in cohort if run.number not in gone]
+            decisions.append(Clone(parent, self._mutations(parent, population.rng), self._next_rung(parent)))
+        replaced = {run.number for run in losers}
+        return decisions + [Continue(run, self._next_rung(run)) for run in cohort if run.number not in replaced]
 
-    def _after(self, run: Run) -> float | None:
+    def _next_rung(self, run: Run) -> float | None:
         return self._rungs.after(max(run.step, run.until or 0.0))
 
     def _mutations(self, parent: Run, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+        """Yield values for a clone of the parent, of which the first that `where` allows is used."""
         for _ in range(_TRIES):
-            # A parameter that the parent lacks gets a fresh value, in case a mutation switches it on.
-            yield parent.values | {
-                path: mutate(law, parent.values[path], rng) if path in parent.values else law.value(rng.random())
-                for path, law in self._mutable.items()
-            }
+            values = dict(parent.values)
+            for path, distribution in self._mutable.items():
+                if path in parent.values:
+                    values[path] = mutate(distribution, parent.values[path], rng)
+                else:  # it gets a fresh value, in case a mutation switches it on
+                    values[path] = distribution.value(rng.random())
+            yield values
         # A tight `where` rejects nearly every change of all parameters at once.
         paths = [path for path in self._mutable if path in parent.values]
         for _ in range(_TRIES if paths else 0):

@@ -75,7 +75,8 @@ class Run:
 
     def loss_at(self, mark: float) -> float | None:
         """Return the loss at the first step that reaches the mark, or at its end if the run was done sooner."""
-        if (index := self._first_reaching(mark)) < len(self.steps):
+        index = self._first_reaching(mark)
+        if index < len(self.steps):
             return self.losses[index]
         return self.losses[-1] if self.status == "done" and self.losses else None
 

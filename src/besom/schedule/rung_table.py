@@ -14,12 +14,15 @@ RungEntry = tuple[float, int]  # a loss, and the number of its run
 
 
 class RungTable:
+    """For each rung, the sorted losses of the runs that have reached it."""
+
     def __init__(self, rungs: Rungs) -> None:
         self._rungs = rungs
         self.at: list[list[RungEntry]] = [[] for _ in rungs.steps]  # by level, best first
         self._losses: dict[int, list[float]] = {}
 
     def update(self, runs: Iterable[Run]) -> None:
+        """Enter the runs' losses in place of their earlier ones. A run that failed or diverged ranks last."""
         for run in runs:
             passed = self._rungs.steps if run.status == "done" else self._rungs.steps[: self._rungs.level(run.step) + 1]
             found = (run.loss_at(rung) for rung in passed)
@@ -32,4 +35,5 @@ class RungTable:
             self._losses[run.number] = losses
 
     def loss(self, run: Run, level: int) -> float:
+        """Return the loss that is entered for a run at a level."""
         return self._losses[run.number][level]

@@ -54,7 +54,6 @@ class StoppingRule(StoppingSchedule):
 
     def __init__(self, context: ScheduleContext, rungs: Rungs) -> None:
         super().__init__(context)
-        self._setting = context
         self._rungs = rungs
 
     def _update(self, population: Population) -> None:
@@ -64,12 +63,6 @@ class StoppingRule(StoppingSchedule):
     def _start(self) -> Start:
         return Start(self._rungs.after(0))
 
-    def _decide(self, run: Run) -> Decision:
-        return self._verdict(run)
-
     @abstractmethod
     def _record(self, changed: Sequence[Run]) -> None:
         """Bring the losses that runs are compared with up to date."""
-
-    @abstractmethod
-    def _verdict(self, run: Run) -> Decision: ...

@@ -13,10 +13,17 @@ from besom.schedule.stopping import StoppingRule
 
 
 class Bands(StoppingRule):
-    """Its runs' losses are the values as logged, not the best so far."""
+    """Schedule that stops runs as W&B's `early_terminate` does. It sees values as logged, not the best so far.
 
-    def __init__(self, setting: ScheduleContext, rungs: Rungs, eta: float, strict: bool) -> None:
-        super().__init__(setting, rungs)
+    Args:
+        context: The objective and the searched parameters.
+        rungs: The bands, counted in logged values of the metric.
+        eta: About 1 in eta of the runs at a band go on.
+        strict: Whether a run is judged by its value at the band, or by its best so far.
+    """
+
+    def __init__(self, context: ScheduleContext, rungs: Rungs, eta: float, strict: bool) -> None:
+        super().__init__(context, rungs)
         self._eta = eta
         self._strict = strict
         self._at: list[list[float]] = [[] for _ in rungs.steps]  # by band, best first
@@ -33,13 +40,15 @@ class Bands(StoppingRule):
                     insort(self._at[level], new)
             self._losses[run.number] = losses
 
-    def _verdict(self, run: Run) -> Decision:
+    def _decide(self, run: Run) -> Decision:
         step = run.judged_step
-        if run.steps and (level := self._rungs.level(step)) >= 0 and (seen := self._at[level]):
-            place = math.floor(len(seen) / self._eta)
+        level = self._rungs.level(step) if run.steps else -1
+        if level >= 0 and self._at[level]:
+            seen = self._at[level]
+            rank = math.floor(len(seen) / self._eta)
             so_far = run.losses[: bisect_left(run.steps, step) + 1]
             loss = so_far[-1] if self._strict else min(so_far)
-            if loss > seen[place]:
-                rule = f"the value ranked {place + 1} of {len(seen)}"
-                return StopRun(run, self._setting.shortfall(self._rungs.steps[level], loss, seen[place], rule))
+            if loss > seen[rank]:
+                rule = f"the value ranked {rank + 1} of {len(seen)}"
+                return StopRun(run, self._context.shortfall(self._rungs.steps[level], loss, seen[rank], rule))
         return Continue(run, self._rungs.after(max(step, run.until or 0.0)))

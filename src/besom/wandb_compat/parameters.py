@@ -72,7 +72,7 @@ class ParameterReader:
         if not all(part.strip() for part in path.split(".")):
             raise InputError("a name, and each part of it between dots, must not be empty")
         if "parameters" in entry:
-            check_keys(entry, ("parameters",), key, self._warn)
+            check_keys(table=entry, known=("parameters",), place=key, warn=self._warn)
             self.read(entry["parameters"], f"{key}.parameters", names)
             return
         if path in self.names:  # to W&B, "opt.lr" and lr in the group opt are two keys
@@ -82,7 +82,7 @@ class ParameterReader:
 
     def _parameter(self, entry: dict[str, Any], key: str) -> Parameter:
         kind = _kind(entry, key)
-        check_keys(entry, ("distribution", *_KEYS[kind]), key, self._warn)
+        check_keys(table=entry, known=("distribution", *_KEYS[kind]), place=key, warn=self._warn)
         if missing := [name for name in _KEYS[kind] if name not in (*entry, "mu", "sigma", "a", "b", "q")]:
             raise InputError(f"{kind} needs {' and '.join(missing)}; add that, or change the distribution")
         if kind == "constant":
@@ -110,12 +110,16 @@ class ParameterReader:
             mu = number(entry, "mu", 0)
             sigma = number(entry, "sigma", 1, above=0)
             if plain == "normal":
-                distribution = Numeric("normal", distributions.normal_law(mu, sigma), -math.inf, math.inf)
+                distribution = Numeric(
+                    name="normal", transform=distributions.normal_law(mu, sigma), low=-math.inf, high=math.inf
+                )
             else:
-                distribution = Numeric("lognormal", distributions.lognormal_law(mu, sigma), 0, math.inf)
+                distribution = Numeric(
+                    name="lognormal", transform=distributions.lognormal_law(mu, sigma), low=0, high=math.inf
+                )
         elif plain == "beta":
             shape = number(entry, "a", 1, above=0), number(entry, "b", 1, above=0)
-            distribution = Numeric("beta", distributions.beta_law(*shape, 0, 1), 0, 1)
+            distribution = Numeric(name="beta", transform=distributions.beta_law(*shape, 0, 1), low=0, high=1)
         elif plain == "uniform":
             distribution = Numeric("uniform", distributions.LINEAR, *_bounds(entry))
         else:
@@ -164,7 +168,9 @@ def _kind(entry: Mapping[str, Any], key: str) -> str:
         return "constant"
     if "min" in entry and "max" in entry:
         return "int_uniform" if type(entry["min"]) is type(entry["max"]) is int else "uniform"
-    check_keys(entry, ("value", "values", "distribution", "parameters", *_BOUNDS), key, lambda _: None)
+    check_keys(
+        table=entry, known=("value", "values", "distribution", "parameters", *_BOUNDS), place=key, warn=lambda _: None
+    )
     raise InputError("it needs value, values, both min and max, or a distribution; a group needs parameters")
 
 

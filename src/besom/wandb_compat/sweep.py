@@ -88,7 +88,9 @@ class WandbSweep(FileFormat):
         warnings += command_checks.macro_warnings(words, settings)
         warnings += command_checks.hydra_warnings(words, self.parameters, self.keys)
         problems = Problems()
-        program = command_checks.checked_program(words, self.program, self.names, workdir, settings, problems)
+        program = command_checks.checked_program(
+            words=words, script=self.program, names=self.names, workdir=workdir, settings=settings, problems=problems
+        )
         try:
             problems.raise_any()
         except InputError as error:
@@ -170,7 +172,9 @@ def _besoms_keys(written: Tree, warn: Warn, problems: Problems) -> Tree:
     """Return those of the file's keys that are besom's. As lists, `command` and `metrics` are W&B's."""
     lists = [key for key in ("command", "metrics") if isinstance(written.get(key), list)]
     with problems.at():
-        check_keys(written, (*_KEYS_READ, *_KEYS_FOR_THE_SERVICE, *Settings.model_fields), "", warn)
+        check_keys(
+            table=written, known=(*_KEYS_READ, *_KEYS_FOR_THE_SERVICE, *Settings.model_fields), place="", warn=warn
+        )
     ignored = [key for key in written if key in _KEYS_FOR_THE_SERVICE or (key == "metrics" and key in lists)]
     if ignored:
         warn(f"ignored, as only W&B's service uses them: {', '.join(ignored)}")
@@ -182,7 +186,7 @@ def _besoms_keys(written: Tree, warn: Warn, problems: Problems) -> Tree:
 
 def _objective(written: Any, warn: Warn) -> Tree:
     metric = as_table(written, "name: val_loss")
-    check_keys(metric, ("name", "goal", "target", *_IMPUTING_KEYS), "metric", warn)
+    check_keys(table=metric, known=("name", "goal", "target", *_IMPUTING_KEYS), place="metric", warn=warn)
     if not isinstance(metric.get("name"), str):
         raise InputError("it needs the name under which the script logs it; add one, as in name: val_loss")
     goal = metric.get("goal", "minimize")

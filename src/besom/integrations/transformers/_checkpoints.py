@@ -14,7 +14,7 @@ from transformers import PreTrainedModel, Trainer
 
 from besom.common.errors import InputError
 from besom.integrations import _ranks
-from besom.integrations._retuning import convert
+from besom.integrations._retuning import convert_step
 
 _RECORD = "besom_state.json"
 _STATE = "trainer_state.json"
@@ -35,8 +35,9 @@ def overriding(owner: Any, **values: Any) -> Iterator[None]:
 
 
 def write(trainer: Trainer, record: dict[str, Any], folder: Path) -> None:
-    """The model's files lie directly in the folder, so that `from_pretrained` reads it."""
-    model, saving = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False), {}
+    """Save the Trainer, and besom's record. The model's files lie directly in the folder, for `from_pretrained`."""
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
+    saving = {}
     if isinstance(model, PreTrainedModel):
         # By default weights go back to the names they were published under (BERT's LayerNorm.gamma). The Trainer
         # resumes by the model's own names, and only warns of the weights that it then leaves untrained.
@@ -46,8 +47,8 @@ def write(trainer: Trainer, record: dict[str, Any], folder: Path) -> None:
         overriding(model, **saving),
     ):
         trainer._save_checkpoint(trainer.model_wrapped, None)  # the public way only asks for a save, to come later
-    _ranks.wait_for_all()
-    if _ranks.is_first():
+    _ranks.barrier()
+    if _ranks.is_rank_zero():
         (written,) = folder.glob("checkpoint-*")
         for item in list(written.iterdir()):
             item.rename(folder / item.name)
@@ -56,6 +57,7 @@ def write(trainer: Trainer, record: dict[str, Any], folder: Path) -> None:
 
 
 def read_record(checkpoint: Path) -> dict[str, Any]:
+    """Return the record that `write` saved. Raises InputError if the checkpoint has none."""
     try:
         return dict(json.loads((checkpoint / _RECORD).read_bytes()))
     except FileNotFoundError:
@@ -72,7 +74,7 @@ def adapted(checkpoint: Path, record: dict[str, Any], steps_per_epoch: int, batc
     The Trainer finds its place in the data from the step count, so under another batch size that is converted.
     """
     state = json.loads((checkpoint / _STATE).read_bytes())
-    step = convert(state["global_step"], record, steps_per_epoch)
+    step = convert_step(state["global_step"], record, steps_per_epoch)
     state.update(global_step=step, epoch=step / steps_per_epoch, train_batch_size=batch_size)
     with tempfile.TemporaryDirectory(prefix="besom-resume-") as folder:
         for item in checkpoint.iterdir():

@@ -23,27 +23,48 @@ def route(
     /,
     **defaults: Any,
 ) -> tuple[TrainingArguments, PreTrainedConfig | None]:
-    """Training arguments and a copy of the config, with each parameter set on whichever has its name.
+    """Set each parameter on the training arguments or on the model's config, whichever has its name.
 
-    `defaults` are training arguments that the parameters override. Raises InputError for a name that fits neither.
-    Seeds the random generators, so that a model built afterwards starts from the trial's seed.
+    It also seeds the random generators, so that a model built afterwards starts from the trial's seed.
+
+    Args:
+        params: The trial's parameters. A dotted path leads into a sub-config or a dictionary.
+        config: The model's config, which is not changed.
+        arguments_class: `TrainingArguments`, or a subclass such as `Seq2SeqTrainingArguments`.
+        **defaults: Training arguments, which the parameters override.
+
+    Returns:
+        The training arguments, and a copy of the config or None if none was given.
+
+    Raises:
+        InputError: A parameter or a default has a name that fits neither.
+        TypeError: `params` is not a mapping.
+
+    Example:
+        ```python
+        arguments, config = route(params, AutoConfig.from_pretrained(name), num_train_epochs=3)
+        model = AutoModelForSequenceClassification.from_pretrained(name, config=config)
+        ```
     """
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a mapping, not {brief(params)}; for a dataclass, pass dataclasses.asdict(it)")
     fields = {field.name for field in dataclasses.fields(arguments_class) if field.init} | {_RATIO}
-    config, problems, chosen = copy.deepcopy(config), Problems(), {}
+    config = copy.deepcopy(config)
+    problems = Problems()
+    chosen = {}
     for name in sorted(defaults.keys() - fields):
         problems.add(name, f"{arguments_class.__name__} has no such field{_hint(name, fields)}")
     for path, value in flatten(params).items():
-        if is_argument := path.partition(".")[0] in fields:
+        is_argument = path.partition(".")[0] in fields
+        if is_argument:
             chosen[path] = value
         if not _set_on_config(config, path, value) and not is_argument:
-            problems.add(path, _refusal(path, fields, arguments_class, config))
+            problems.add(path, _unknown_parameter_message(path, fields, arguments_class, config))
     problems.raise_any()
 
     current = trial()
-    ours = {"output_dir": str(current.dir / "trainer"), "seed": current.seed} if current.id else {}
-    given = _with_ratio_as_steps(defaults) | ours | _with_ratio_as_steps(chosen)
+    from_trial = {"output_dir": str(current.dir / "trainer"), "seed": current.seed} if current.id else {}
+    given = _with_ratio_as_steps(defaults) | from_trial | _with_ratio_as_steps(chosen)
     arguments = arguments_class(**nest(given))
     set_seed(arguments.seed)
     return arguments, config
@@ -55,7 +76,8 @@ def _with_ratio_as_steps(arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
     if "warmup_steps" in arguments:
         raise InputError("warmup_steps sets the warm-up too; remove one of them", _RATIO)
-    if not is_number(ratio := arguments[_RATIO]) or not 0 <= ratio < 1:
+    ratio = arguments[_RATIO]
+    if not is_number(ratio) or not 0 <= ratio < 1:
         raise InputError(f"it must be at least 0 and below 1, not {brief(ratio)}", _RATIO)
     return {"warmup_steps" if name == _RATIO else name: value for name, value in arguments.items()}
 
@@ -92,12 +114,15 @@ def _paths(config: PreTrainedConfig | None) -> set[str]:
     return paths
 
 
-def _refusal(path: str, fields: set[str], arguments_class: type, config: PreTrainedConfig | None) -> str:
+def _unknown_parameter_message(
+    path: str, fields: set[str], arguments_class: type, config: PreTrainedConfig | None
+) -> str:
     known = fields | _paths(config)
     owner = "a model's config (none was given)" if config is None else type(config).__name__
     hint = _hint(path, known)
     # Each family of models has its own names for these, and the nearest in spelling is often another dropout.
-    if "drop" in path and (dropouts := sorted(name for name in _paths(config) if "drop" in name)):
+    dropouts = sorted(name for name in _paths(config) if "drop" in name)
+    if "drop" in path and dropouts:
         hint = f"; this model's dropouts are {', '.join(dropouts)}"
     hint = hint or "; if your own code reads it, take it out of the parameters that you pass to route"
     return f"it is a setting of neither {arguments_class.__name__} nor {owner}{hint}"

@@ -12,18 +12,34 @@ from transformers.trainer_utils import SaveStrategy, has_length
 
 from besom.common.errors import InputError, brief
 from besom.integrations import _ranks, _trainings
-from besom.integrations._retuning import Tuning
+from besom.integrations._retuning import OptimizerSettings
 from besom.integrations.transformers import _checkpoints
 from besom.runner.context import Stop, trial
 
 
 def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
-    """`trainer.train()` as a trial: it evaluates and reports by epoch, and saves, pauses, stops and resumes.
+    """Run `trainer.train()` as a trial, which evaluates, reports, saves, pauses, stops and resumes.
 
-    Raises `besom.Stop` when the schedule ends the trial. Outside a sweep it only trains and evaluates.
+    Steps are epochs. Outside a sweep it only trains and evaluates.
+
+    Args:
+        trainer: A Trainer that has an `eval_dataset`.
+        evals_per_epoch: How often in each epoch to evaluate and report.
+
+    Raises:
+        besom.Stop: The schedule has ended or paused the trial. Let it pass.
+        InputError: The Trainer has no `eval_dataset` or sets `auto_find_batch_size`, `evals_per_epoch` is not a whole
+            number above 0, or the trial's checkpoint was not written by this function.
+
+    Example:
+        ```python
+        trainer = Trainer(model=model, args=arguments, train_dataset=training, eval_dataset=validation)
+        train(trainer, evals_per_epoch=2)
+        ```
     """
     _check(trainer, evals_per_epoch)
-    current, steps_per_epoch = trial(), _steps_per_epoch(trainer)
+    current = trial()
+    steps_per_epoch = _steps_per_epoch(trainer)
     checkpoint = _trainings.checkpoint()
     record = _checkpoints.read_record(checkpoint) if checkpoint else None
     callback = _TrialCallback(trainer, evals_per_epoch, steps_per_epoch, record)
@@ -68,36 +84,44 @@ def _steps_per_epoch(trainer: Trainer) -> int:
 class _TrialCallback(TrainerCallback):  # type: ignore[misc]
     """Evaluates at the first step on or past each mark, and reports the mark, so all batch sizes report alike."""
 
-    def __init__(self, trainer: Trainer, marks: int, steps_per_epoch: int, resumed: dict[str, Any] | None) -> None:
-        self._trainer, self._marks, self._steps_per_epoch, self._resumed = trainer, marks, steps_per_epoch, resumed
+    def __init__(
+        self, trainer: Trainer, evals_per_epoch: int, steps_per_epoch: int, resumed: dict[str, Any] | None
+    ) -> None:
+        self._trainer = trainer
+        self._evals_per_epoch = evals_per_epoch
+        self._steps_per_epoch = steps_per_epoch
+        self._resumed = resumed
         self._create_scheduler = trainer.create_scheduler
-        self._tuning = Tuning([], [])
+        self._optimizer_settings = OptimizerSettings([], [])
         self._epoch: float = resumed["epoch"] if resumed else 0  # of the latest evaluation
         self._metrics: dict[str, Any] | None = None  # of that evaluation, until it is reported
 
     def create_scheduler(self, *args: Any, **kwargs: Any) -> Any:
         """Stands in for the Trainer's method, because no event lies between it and the loading of the checkpoint."""
         scheduler = self._create_scheduler(*args, **kwargs)
-        self._tuning = Tuning([self._trainer.optimizer], [self._trainer.lr_scheduler])
+        self._optimizer_settings = OptimizerSettings([self._trainer.optimizer], [self._trainer.lr_scheduler])
         return scheduler
 
     def save(self, folder: Path) -> None:
-        record = self._tuning.record(self._steps_per_epoch) | {"epoch": self._epoch}
+        record = self._optimizer_settings.record(self._steps_per_epoch) | {"epoch": self._epoch}
         _checkpoints.write(self._trainer, record, folder)
-        _trainings.mark(folder)
+        _trainings.mark_if_later(folder)
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._resumed:
-            self._tuning.reapply(self._resumed, self._steps_per_epoch, stepwise=[self._trainer.lr_scheduler])
+            self._optimizer_settings.reapply(
+                self._resumed, self._steps_per_epoch, stepwise=[self._trainer.lr_scheduler]
+            )
             state.compute_steps(args, state.max_steps)  # the checkpoint brought its own logging interval
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        epoch = state.global_step * self._marks // self._steps_per_epoch / self._marks
+        epoch = state.global_step * self._evals_per_epoch // self._steps_per_epoch / self._evals_per_epoch
         if epoch <= self._epoch and control.should_training_stop:  # it ends between two marks
             epoch = state.global_step / self._steps_per_epoch
         control.should_evaluate = epoch > self._epoch
         if control.should_evaluate:
-            self._epoch, self._metrics = epoch, {}
+            self._epoch = epoch
+            self._metrics = {}
 
     def on_evaluate(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, metrics: dict[str, Any], **_: Any
@@ -114,6 +138,7 @@ class _TrialCallback(TrainerCallback):  # type: ignore[misc]
         self._report()
 
     def _report(self) -> None:
-        metrics, self._metrics = self._metrics, None
+        metrics = self._metrics
+        self._metrics = None
         if metrics is not None:
             _ranks.report(metrics, int(self._epoch) if self._epoch % 1 == 0 else self._epoch, self.save)
