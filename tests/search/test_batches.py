@@ -23,7 +23,7 @@ def batch_after(seconds, idle_workers, cells=1):
 def test_points_come_one_at_a_time_unless_workers_would_wait():
     assert batch_after(seconds=1, idle_workers=8) == 1
     assert batch_after(seconds=3600, idle_workers=1000) == 1
-    assert BatchSizer(1).batch(1000) == 1
+    assert BatchSizer(1).batch_size(1000) == 1
     assert batch_after(seconds=60, idle_workers=100) == 100
     assert batch_after(seconds=60, idle_workers=100, cells=4) == 25
 
