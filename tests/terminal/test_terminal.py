@@ -5,10 +5,15 @@ import pty
 import re
 import select
 import termios
+from contextlib import closing
 
 import pyte
 import pytest
+from schedule.simulation import Training, simulate
 
+from besom.api.results import Results
+from besom.state.sweep_state import SweepState
+from besom.terminal import live
 from support import wait_until
 
 
@@ -51,6 +56,33 @@ def test_the_live_table_shows_progress_counts_and_only_what_varies(project):
     project.touch("go")
     assert terminal.process.wait() == 0
     assert terminal.shows("sweep: 3 done") and not terminal.shows("running")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"samples": 4, "confirm": {"top": 2, "reps": 2}},
+        {"samples": 2, "confirm": {"top": 1, "reps": 1}, "params": {"x": {"min": 0.0, "max": 1.0}, "y": [1, 2]}},
+    ],
+    ids=["confirmed", "cells"],
+)
+def test_the_live_leader_is_always_the_one_that_besom_best_shows(monkeypatch, keys):
+    def lucky_in_the_search(job, step):
+        return job.params["x"] + 1 / step + (1 if "confirm" in job.name else 0)
+
+    shown = []
+    monkeypatch.setattr(live, "_REFRESH_SECONDS", 0)
+    monkeypatch.setattr(live, "_SECONDS_PER_RANKING_SECOND", 0)
+    monkeypatch.setattr(live, "ranking_table", lambda ranked, *_: shown.extend(ranked) or "")
+    state = SweepState()
+    with closing(live.LiveProgress(time_budget=None)) as display:
+        for event in simulate(Training(lucky_in_the_search, last=3), workers=2, search="random", **keys).events:
+            state.apply(event)
+            shown.clear()
+            display.update(state, [event])
+            best = Results(state, None).best
+            assert [each.score.values[0] for each in shown[:1]] == ([best.score] if best else [])
+    assert shown
 
 
 def test_columns_can_be_chosen_and_renamed(project):
