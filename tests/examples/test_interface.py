@@ -8,6 +8,7 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -63,14 +64,25 @@ def public_names():
     return [*((module, name) for module in MODULES for name in import_module(module).__all__), *integration_names()]
 
 
+def record_classes(project):
+    """The classes that users get instances of, but do not import."""
+    results = project.results()
+    records = {
+        "trial()": besom.trial(),
+        "trial": results.trials[0],
+        "configuration": results.best,
+        "job": besom.Optimizer({"x": [1]}, minimize="loss").ask(),
+        "findings": results.findings,
+    }
+    return {name: type(record) for name, record in records.items()}
+
+
 def python(project):
     for module, name in public_names():
         path = f"{module}.{name}"
         yield from described(path, getattr(import_module(module), name)) if module in MODULES else [path]
-    results, job = project.results(), besom.Optimizer({"x": [1]}, minimize="loss").ask()
-    records = {"trial()": besom.trial(), "trial": results.trials[0], "configuration": results.best, "job": job}
-    for name, record in (records | {"findings": results.findings}).items():
-        yield from members(name, type(record))
+    for name, cls in record_classes(project).items():
+        yield from members(name, cls)
 
 
 def integration(project):
@@ -170,3 +182,40 @@ def test_the_manual_names_every_command_and_variable():
     wanted = {"commands": [f"besom {name}" for name in app.commands]}
     wanted["targets"] = [line.split()[1] for line in PINNED if line.startswith("variable ")]
     assert [word for name, words in wanted.items() for word in words if f"`{word}" not in page(name)] == []
+
+
+def undocumented(name, thing):
+    """What a public function or class, and the class's members, leave unexplained."""
+    text = inspect.getdoc(thing) or ""
+
+    def is_listed(word):
+        return re.search(rf"^ +\**{word}: \S", text, re.MULTILINE)
+
+    if not thing.__doc__ or thing.__doc__.startswith(f"{getattr(thing, '__name__', '')}("):  # a dataclass's default
+        yield name
+    is_class = isinstance(thing, type)
+    takes_arguments = not (is_class and issubclass(thing, enum.Enum | BaseException))
+    if callable(thing) and takes_arguments:
+        arguments = [each for each in inspect.signature(thing).parameters if each != "self" and each[0] != "_"]
+        yield from (f"{name}({argument})" for argument in arguments if not is_listed(argument))
+    if is_class:
+        for member, value in inspect.getmembers_static(thing):
+            is_code = inspect.isfunction(value) or isinstance(value, property | cached_property | classmethod)
+            if is_code and not member.startswith("_"):
+                yield from undocumented(f"{name}.{member}", getattr(thing, member))
+
+
+def test_every_public_name_has_a_docstring_that_explains_each_argument(finished):
+    things = {
+        f"{module}.{name}": getattr(import_module(module), name) for module, name in public_names() if module in MODULES
+    }
+    things |= record_classes(finished)
+    assert [gap for name, thing in things.items() for gap in undocumented(name, thing)] == []
+
+
+@pytest.mark.frameworks
+def test_the_integrations_have_docstrings_that_explain_each_argument():
+    gaps = [
+        gap for module, name in integration_names() for gap in undocumented(name, getattr(import_module(module), name))
+    ]
+    assert [gap for gap in gaps if not gap.startswith("BesomCallback.")] == []  # its methods are Lightning's hooks
