@@ -46,9 +46,9 @@ class ChargingExecutor(SimulatedExecutor):
 
     def poll(self, seconds: float) -> list:
         self.now()
-        news = super().poll(seconds)
+        results = super().poll(seconds)
         self._mark = time.process_time()
-        return news
+        return results
 
     def submit(self, work) -> Future:
         result = work()

@@ -64,10 +64,10 @@ def test_trials_outlive_a_killed_controller_and_are_collected(project, target):
 def test_trials_that_still_run_are_adopted(project):
     controller, _ = start(project)
     kill(controller)
-    heir = project.start_run(workers=3)
+    successor = project.start_run(workers=3)
     wait_until(lambda: project.states().count("done") == 8)
     project.touch("go")
-    assert heir.wait() == 0
+    assert successor.wait() == 0
     assert_whole(project, restarted=[])
 
 
@@ -95,7 +95,7 @@ def test_killing_every_process_leaves_none_running(project):
     assert_whole(project, restarted=[4, 5])
 
 
-def test_a_run_survives_the_death_of_its_template_and_of_a_supervisor(project):
+def test_a_run_survives_the_death_of_its_fork_server_and_of_a_supervisor(project):
     controller, pids = start(project)
     supervisor = psutil.Process(pids[0]).parent()
     supervisor.parent().kill()

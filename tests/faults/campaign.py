@@ -33,7 +33,7 @@ from faults.checks import recover_and_check
 # Each strikes at its first, second, ... chance: up to this many, or else until the sweep ends first.
 NUMBERED = {"journal_write": None, "checkpoint_save": 24, "checkpoint_removal": 8}
 AT_RANDOM = [
-    *("kill_controller", "kill_template", "kill_supervisor", "kill_trial", "kill_everything", "power_cut"),
+    *("kill_controller", "kill_fork_server", "kill_supervisor", "kill_trial", "kill_everything", "power_cut"),
     *("torn_report", "doubled_report", "late_report", "two_runs", "frozen_controller", "skewed_clocks"),
     *("moved_folder", "copied_folder", "read_only_folder"),
 ]

@@ -15,8 +15,8 @@ import msgspec
 import psutil
 
 import besom
+import besom.driver.run
 from besom.cli import main
-from besom.driver import run as running
 from besom.state.trials import UNFINISHED, Configuration, Curve, Trial
 
 WORKERS, STEPS = 2, 4
@@ -92,13 +92,13 @@ class Run:
                 os._exit(70)
 
     def _become_besom(self, case, folder, rig):
-        def conclude(finished, real=running.conclude):
+        def conclude(finished, real=besom.driver.run.conclude):
             self.live_state.write_text(json.dumps(described(finished.state)))
             real(finished)
 
         os.chdir(case.root)
         sys.stdout = sys.stderr = self.output.open("a", buffering=1)
-        running.conclude = conclude
+        besom.driver.run.conclude = conclude
         sys.argv = ["besom", "run", "sweep.toml", f"--workers={WORKERS}", f"--dir={folder}"]
         rig()
         main()

@@ -100,7 +100,7 @@ def _kill_a_descendant(case, generations):
     return bool(family)
 
 
-def kill_template(case):
+def kill_fork_server(case):
     return _kill_a_descendant(case, 1)
 
 
@@ -215,19 +215,21 @@ def two_runs(case):
 
 
 def frozen_controller(case):
-    """It wakes while its heir runs, or afterwards."""
+    """It wakes while its successor runs, or afterwards."""
     landed = case.random_moment(frozen := case.start())
     frozen.signal(signal.SIGSTOP)
     wait_until(lambda: frozen.is_over() or psutil.Process(frozen.pid).status() == "stopped", "it does not freeze")
     for lease in case.folder.glob("journal/*.lease"):  # instead of waiting for it to go stale
         os.utime(lease, (time.time() - 2 * STALE_SECONDS,) * 2)
-    heir = case.start()
-    wait_until(lambda: len(list(case.folder.glob("journal/*.events"))) > 1 or heir.is_over(), "no heir takes over")
+    successor = case.start()
+    wait_until(
+        lambda: len(list(case.folder.glob("journal/*.events"))) > 1 or successor.is_over(), "no successor takes over"
+    )
     if case.random.random() < 0.25:
-        heir.wait()
+        successor.wait()
     time.sleep(case.random.uniform(0, 0.1))
     frozen.signal(signal.SIGCONT)
-    expect(heir.wait() == 0, f"the heir exits with {heir.code}")
+    expect(successor.wait() == 0, f"the successor exits with {successor.code}")
     return landed
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-KILLS = "journal_write checkpoint_save checkpoint_removal kill_controller kill_template kill_supervisor kill_trial"
+KILLS = "journal_write checkpoint_save checkpoint_removal kill_controller kill_fork_server kill_supervisor kill_trial"
 RIVALS = "kill_everything power_cut two_runs frozen_controller skewed_clocks"
 FILES = "torn_report doubled_report late_report moved_folder copied_folder read_only_folder flood"
 DISKS = pytest.param("full_disk read_only_disk", marks=pytest.mark.clusters)  # for root

@@ -120,11 +120,11 @@ def test_a_clone_trains_with_its_own_settings_and_its_parents_weights(run):
 
     parent = run(settings(1e-3, 0.0, 0.1, 0.9), until=0.5)
     clone = run(settings(2e-3, 0.2, 0.3, 0.8), after=parent, until=1)
-    heir = run(settings(1e-3, 0.0, 0.1, 0.9), after=clone)
+    descendant = run(settings(1e-3, 0.0, 0.1, 0.9), after=clone)
     for update in clone.updates[:2]:
         assert (update["lr"], update["weight_decay"], update["dropouts"]) == ([2e-3, 2e-3], [0.2, 0.0], [0.3])
         assert update["betas"] == [[0.8, 0.999]] * 2
-    for update in heir.updates[:2]:
+    for update in descendant.updates[:2]:
         assert (update["lr"], update["weight_decay"], update["dropouts"]) == ([1e-3, 1e-3], [0.0, 0.0], [0.1])
     unbroken = run(settings(1e-3, 0.0, 0.1, 0.9)).updates[4]
     assert (clone.updates[0]["weights"], clone.updates[0]["moments"]) == (unbroken["weights"], 4)

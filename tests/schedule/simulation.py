@@ -48,8 +48,8 @@ class Training:
 @dataclass
 class _Attempt:
     job: Job
-    order: ControlMessage
-    wakes: float  # infinite while it waits for a verdict
+    message: ControlMessage
+    wakes: float  # infinite while it waits for a decision
     life: Iterator[float] = field(init=False)
     records: list[Report | Saved] = field(default_factory=list)
     outcome: Outcome | None = None
@@ -58,20 +58,20 @@ class _Attempt:
 
 
 class SimulatedExecutor:
-    """Its attempts obey orders as the runner's do, and outlive a controller."""
+    """Its attempts obey control messages as the runner's do, and outlive a controller."""
 
     most_polls = 100_000
     queues = False
 
-    def __init__(self, training: Training, workers: int, thinking_seconds: float = 0.0) -> None:
+    def __init__(self, training: Training, workers: int, planning_seconds: float = 0.0) -> None:
         self.jobs: list[Job] = []
         self.checkpoints: set[Path] = set()
         self.steps_trained = 0.0
-        self._training, self._workers, self._thinking_seconds = training, workers, thinking_seconds
+        self._training, self._workers, self._planning_seconds = training, workers, planning_seconds
         self._by_file: dict[str, _Attempt] = {}
         self._watched: dict[str, _Attempt] = {}
         self._agenda: list[tuple[float, int, str]] = []  # a heap of wakings, some of them outdated
-        self._thought: tuple[float, Callable[[], Any], Future[Any]] | None = None
+        self._planning: tuple[float, Callable[[], Any], Future[Any]] | None = None
         self._now, self._polls = 0.0, 0
 
     @property
@@ -100,7 +100,7 @@ class SimulatedExecutor:
 
     def send_control(self, trial: str, message: ControlMessage) -> None:
         attempt = self._watched[trial]
-        attempt.order = message
+        attempt.message = message
         if attempt.wakes == math.inf and not attempt.outcome:
             self._wake_at(attempt, self.now())
 
@@ -110,11 +110,11 @@ class SimulatedExecutor:
         agenda = self._agenda
         while agenda and self._by_file[agenda[0][2]].wakes != agenda[0][0]:
             heappop(agenda)
-        soonest = min(agenda[0][0] if agenda else math.inf, self._thought[0] if self._thought else math.inf)
-        assert soonest < math.inf, "every attempt waits for a verdict that will not come"
+        soonest = min(agenda[0][0] if agenda else math.inf, self._planning[0] if self._planning else math.inf)
+        assert soonest < math.inf, "every attempt waits for a decision that will not come"
         self._now = max(self._now, soonest)
-        if self._thought and self._thought[0] <= self._now:
-            (_, work, future), self._thought = self._thought, None
+        if self._planning and self._planning[0] <= self._now:
+            (_, work, future), self._planning = self._planning, None
             future.set_result(work())
         woken = {}
         while agenda and agenda[0][0] <= self._now:
@@ -131,14 +131,14 @@ class SimulatedExecutor:
         pass
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
-        self._thought = (self._now + self._thinking_seconds, work, Future())
-        return self._thought[2]
+        self._planning = (self._now + self._planning_seconds, work, Future())
+        return self._planning[2]
 
     def has_checkpoint(self, path: Path, checkpoint: events.Checkpoint) -> bool:
         return path in self.checkpoints
 
     def close(self) -> None:
-        self._watched, self._thought = {}, None
+        self._watched, self._planning = {}, None
 
     def cut_power(self) -> None:
         for attempt in self._by_file.values():
@@ -173,16 +173,16 @@ class SimulatedExecutor:
                 return self._end(attempt, "error", repr(error))
             attempt.records.append(Report(self._now, step, {job.objectives[0].name: loss}, saves))
             last = reached(step, job.max_step) or reached(step, training.last)
-            asking = reached(step, attempt.order.until) and not reached(step, job.max_step)
+            asking = reached(step, attempt.message.until) and not reached(step, job.max_step)
             saved = saves and ((last and not asking) or (asking and job.save_before_asking))
             if saved:
                 self._save(attempt, step)
-            while asking and attempt.order.action == "run" and reached(step, attempt.order.until):
+            while asking and attempt.message.action == "run" and reached(step, attempt.message.until):
                 yield math.inf
-            leaves = attempt.order.action == "pause" and (saves or asking)
+            leaves = attempt.message.action == "pause" and (saves or asking)
             if saves and not saved and (leaves or last):
                 self._save(attempt, step)
-            if (leaves or attempt.order.action == "stop") and not reached(step, job.max_step):
+            if (leaves or attempt.message.action == "stop") and not reached(step, job.max_step):
                 self._end(attempt, "obeyed")
             elif last:
                 self._end(attempt, "finished")
@@ -203,8 +203,8 @@ class Simulation:
 
     folder, epoch = _FOLDER, 1
 
-    def __init__(self, training: Training | None = None, workers: int = 1, thinking_seconds: float = 0.0) -> None:
-        self.executor = SimulatedExecutor(training or Training(), workers, thinking_seconds)
+    def __init__(self, training: Training | None = None, workers: int = 1, planning_seconds: float = 0.0) -> None:
+        self.executor = SimulatedExecutor(training or Training(), workers, planning_seconds)
         self.events: list[events.Event] = []
         self.state, self.ending = SweepState(), RunOutcome()
         self._unwritten: list[events.Event] = []

@@ -53,7 +53,7 @@ def sweeps(draw, method):
 @given(data=st.data(), workers=st.integers(1, 4), crashes=st.lists(st.integers(0, 250), max_size=2), cut=st.booleans())
 def test_it_ends_with_nothing_paused_and_a_full_training(method, data, workers, crashes, cut):
     keys, training = data.draw(sweeps(method))
-    sweep = Simulation(training, workers, thinking_seconds=data.draw(st.sampled_from([0, 1.5])))
+    sweep = Simulation(training, workers, planning_seconds=data.draw(st.sampled_from([0, 1.5])))
     for event in sorted(crashes):
         sweep.run(crash_at=event, **keys)
         if cut:

@@ -137,9 +137,9 @@ def test_a_folder_of_format_1_opens_whole_and_goes_on(project):
 
 def test_an_attempt_ignores_orders_from_a_deposed_controller(tmp_path):
     file = str(tmp_path / "trial.1.jsonl")
-    orders = ControlReader(SimpleNamespace(lead=file, notice=None, until=None))
+    reader = ControlReader(SimpleNamespace(lead=file, notice=None, until=None))
     send_control(file, ControlMessage("run", 9, epoch=2))
     send_control(file, ControlMessage("stop", epoch=1))
-    assert orders.given() == ControlMessage("run", 9, epoch=2)
+    assert reader.given() == ControlMessage("run", 9, epoch=2)
     send_control(file, ControlMessage("pause", epoch=3))
-    assert orders.given().action == "pause"
+    assert reader.given().action == "pause"

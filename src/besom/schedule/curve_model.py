@@ -32,9 +32,7 @@ _OWN_PACE_PRIOR = (0.5, 0.5)  # how much sooner a run's own part changes than th
 _GROWTH_PRIOR = (-0.4, 0.4)  # of the spread between runs, from the first rung to the end
 _TIME_SCALE_PRIOR = (-1.6, 0.6)  # the distance that one e-fold of steps makes
 _MAX_PRIOR_DEVIATIONS = 4.0
-_SHARED_VARIANCE = (
-    3.0  # a variance. Were it small, the fall of all curves would be credited to the runs that went first
-)
+_SHARED_VARIANCE = 3.0  # were it small, the fall of all curves would be credited to the runs that went first
 _SHARED_LENGTH_SCALE = 2.5  # in e-folds of steps
 _DIFFERENCE_STEP = 1e-6
 
