@@ -1,15 +1,24 @@
 """What the calling script has set up holds in its trials, and its work is not done again."""
 
 import json
+import pickle
+import re
 import subprocess
 import sys
 import textwrap
+import types
 
 import pytest
 
+from besom.driver import pickling
 from support import TOOLS, wait_until
 
 LIBRARY = """
+import os, shutil, time
+import numpy as np
+
+STARTED = time.time()
+OUT = None
 SETTINGS = {}
 REGISTRY = {}
 scale = 1
@@ -23,6 +32,30 @@ def register(thing):
 
 def frobnicate():
     SETTINGS["frobnicated"] = True
+
+def setup_output_dir():
+    global OUT
+    OUT = "out"
+    shutil.rmtree(OUT, ignore_errors=True)
+    os.mkdir(OUT)
+    return OUT
+
+def configure(options):
+    SETTINGS.update(options)
+
+def load(mode):
+    np.seterr(under=mode)
+    return [1, 2]
+
+def hidden():
+    globals()["scale"] = 7
+
+_ready = False
+
+def get_ready():
+    global _ready
+    if not _ready:
+        _ready = True
 
 class Plugin:
     def __init_subclass__(cls):
@@ -131,31 +164,106 @@ def test_each_sweep_of_a_loop_has_its_own_setting_and_a_named_function_no_argume
     assert project.calls() == [[2, []], [3, []]]
 
 
-@pytest.mark.parametrize(("guard", "holds"), [("if __name__ == '__main__': ", True), ("", False)])
-def test_a_call_of_unknown_effect_is_repeated_only_outside_a_guard(project, guard, holds):
-    sweep = "besom.Sweep(lambda config: note(library.SETTINGS), name='sweep').run()"
-    said = run_script(project, f"import library\nlibrary.frobnicate()\n{guard}{sweep}")
-    assert project.calls() == [{"frobnicated": True} if holds else {}]
-    assert ("do not repeat library.frobnicate() at script.py" in said) != holds
+HARD_SET_UP = """
+import argparse, logging, random, warnings
+import numpy as np
+import library
+
+def seen():
+    levels = [logging.getLogger(name).level for name in ("a", "b")]
+    return [library.OUT, library.SETTINGS, library.scale, np.geterr(), np.get_printoptions()["precision"], levels]
+
+def train(config):
+    note(seen())
+
+if __name__ == "__main__":
+    out = library.setup_output_dir()
+    pathlib.Path(out, "data").touch()
+    for name in ("a", "b"):
+        library.setup_output_dir() if name == "never" else note(name, "work")
+        logging.getLogger(name).setLevel(3)
+        library.SETTINGS[name] = random.random()
+    library.scale = time.time()
+    options = {"early": 1}
+    options["before"] = 2
+    library.configure(options)
+    options["after"] = 3
+    printing = {"precision": 3}
+    np.set_printoptions(**printing)
+    printing["precision"] = 4
+    args = argparse.Namespace(mode="raise")
+    data = library.load(args.mode)
+    args.other = 1
+    library.frobnicate()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+    for mode in ("ignore", "raise"):
+        np.seterr(over=mode)
+        note(seen(), "expected")
+        besom.Sweep(train, name=mode).run().trials[0].state == "done" or sys.exit("failed")
+        library.SETTINGS["later"] = mode
+"""
 
 
-@pytest.mark.parametrize(
-    "set_up",
-    [
-        "lock = threading.Lock(); library.set_option('a', lock)",
-        "library.scale = open('once').read()",
-        "library.log = open('log', 'w')",
-    ],
-)
-def test_set_up_that_cannot_hold_is_named(project, set_up):
-    project.touch("once")
-    said = run_script(project, f"import library, threading\n{set_up}\nos.remove('once')\nbesom.Sweep(len).run()")
-    assert f"set-up at script.py, line {TOOLS.count(chr(10)) + 2} does not hold" in said
+def test_trials_get_the_values_that_set_up_left_and_repeat_none_of_its_work(project):
+    assert "warning" not in run_script(project, HARD_SET_UP)
+    assert project.calls() == project.calls("expected")
+    assert project.calls("work") == ["a", "b"]
+    assert (project.root / "out" / "data").exists()
 
 
-def test_a_side_effect_that_no_statement_shows_is_named(project):
-    said = run_script(project, "import library\nresult = library.frobnicate()\nbesom.Sweep(len).run()")
-    assert "trials see another value of library.SETTINGS" in said
+UNCLEAR_SET_UP = """\
+import library, threading, numpy as np
+library.set_option("lock", threading.Lock())
+np.random.seed(int(time.time()))
+if os.path.exists("script.py"): np.set_printoptions(precision=2)
+np.zeros(1)
+library.hidden(); library.get_ready()
+for _ in range(1):
+    besom.Sweep(len).run()
+    np.seterr(all="raise")
+"""
+
+
+def test_set_up_that_cannot_hold_is_named(project):
+    said = run_script(project, UNCLEAR_SET_UP)
+    lines = {int(line) - TOOLS.count("\n") for line in re.findall(r"at script.py, line (\d+) does not hold", said)}
+    assert lines == {3, 4, 9}
+    assert "cannot be sent to another process" in said
+    assert "do not repeat np.zeros() at script.py" in said
+    assert re.search(r"another value of library.SETTINGS, library.scale, library._ready than", said)
+
+
+CHANGING = """
+import library
+
+STARTED = time.time()
+
+def make_train():
+    began = time.perf_counter()
+    label = time.strftime("%S") + str(os.getpid())
+    return lambda config: {"loss": len(sys.argv), "seconds": time.time() - STARTED, "label": [began, label]}
+
+if __name__ == "__main__":
+    library.scale = 2
+    library.set_option("started", STARTED)
+    sweep = besom.Sweep(make_train(), name="sweep", minimize="loss")
+    print(*sweep.plan()["warnings"], file=sys.stderr) if sweep_exists else sweep.run()
+"""
+
+
+def test_other_set_up_or_arguments_are_a_change_but_another_start_time_is_none(project):
+    script = CHANGING.replace("sweep_exists", "os.path.exists('sweeps')")
+    run_script(project, script)
+    assert run_script(project, script) == ""
+    said = run_script(project, script.replace("scale = 2", "scale = 3"), "--wide")
+    assert said.startswith("the script's set-up, sys.argv, which the function may read, have changed since 1 trial")
+
+
+def test_a_function_may_use_a_module_of_another_class(monkeypatch):
+    module = type("Wrapped", (types.ModuleType,), {"__reduce__": None})("wrapped")  # as torch.backends.cudnn is
+    monkeypatch.setitem(sys.modules, "wrapped", module)
+    assert pickle.loads(pickling.dumps(lambda: module, None))() is module
 
 
 def test_a_notebooks_earlier_cells_hold(project):

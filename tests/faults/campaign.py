@@ -39,7 +39,7 @@ AT_RANDOM = [
 ]
 MOUNTING = ["full_disk", "read_only_disk"]
 FAULTS = [*NUMBERED, *AT_RANDOM, *MOUNTING, "flood"]
-SLOW_IMPORTS = "cli.commands api.summaries analysis.report.page search.bayes schedule.auto"
+SLOW_IMPORTS = "cli.commands terminal.summaries dashboard.page search.bayes schedule.auto"
 _ISOLATED = "FAULT_CAMPAIGN_ISOLATED"
 
 

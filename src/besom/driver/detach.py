@@ -11,7 +11,7 @@ import sys
 from besom.common.errors import BesomError, InputError
 from besom.driver import pickling
 from besom.driver.run import RunOptions, run
-from besom.driver.script import capturing
+from besom.driver.script.capture import capture_script, inherit_script
 from besom.executors.registry import find_backend
 from besom.spec.source import Source
 from besom.store.folder import SweepFolder
@@ -25,7 +25,7 @@ def detach(source: Source, options: RunOptions) -> SweepFolder:
 
         return submit(source, options)
     pickled = pickling.dumps((source, options), source.function)
-    script = capturing.capture(source.function, pickled, _reference(source))
+    script = capture_script(source.function, pickled, _reference(source))
     request = pickle.dumps(pickling.import_paths()) + pickle.dumps(script) + pickled
     command = [sys.executable, "-P", "-m", __name__]
     # The child's pipes close when it turns to its log, which is the signal to return.
@@ -61,7 +61,7 @@ def _main() -> None:
     """Run the sweep on stdin. The last line on stdout says whether it started, with its folder or its error."""
     request = sys.stdin.buffer
     sys.path[:] = pickle.load(request)
-    capturing.inherit(pickle.load(request))
+    inherit_script(pickle.load(request))
     rest = request.read()
     if os.fork():  # so that the caller has no child to wait for
         os._exit(0)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
@@ -42,12 +44,21 @@ def dumps(value: Any, function: Callable[..., Any] | None) -> bytes:
     """
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            # cloudpickle refuses a module of another class, such as torch.backends.cudnn.
+            if type(obj) is not ModuleType and isinstance(obj, ModuleType) and sys.modules.get(obj.__name__) is obj:
+                return import_module, (obj.__name__,)
+            return super().reducer_override(obj)
+
     module = _unimportable_module(function)
     by_value = module is not None and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
     if by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(value)  # type: ignore[no-any-return]
+        file = io.BytesIO()
+        Pickler(file).dump(value)
+        return file.getvalue()
     except Exception as error:
         raise InputError(
             f"it uses something that cannot be sent to a trial's process ({error}); create that inside the function",

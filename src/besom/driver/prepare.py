@@ -17,7 +17,7 @@ from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, brief, reading
 from besom.driver import pickling
 from besom.driver.custom_searcher import load_custom_searcher
-from besom.driver.script.capturing import capture
+from besom.driver.script.capture import CapturedScript, capture_script
 from besom.driver.workload import make_trial_setup, make_workload
 from besom.engine.preflight import PreflightResult, check_configurations
 from besom.executors.backend import Backend, Placement
@@ -52,6 +52,7 @@ class PreparedSweep:
         workload: What the backend is told of them.
         fork_server: The process on this machine that has imported the target.
         loaded: What that import has shown, if the target is a function.
+        script: What the calling script has set up.
     """
 
     spec: Spec
@@ -61,6 +62,7 @@ class PreparedSweep:
     workload: Workload
     fork_server: ForkServer
     loaded: Loaded | None
+    script: CapturedScript
 
     def check_backend(self) -> Placement:
         """Have the backend accept the run, or raise an InputError."""
@@ -73,15 +75,23 @@ class PreparedSweep:
         """Return a tracker of the code's revision. If it is `frozen`, trials run the code as it is now."""
         # These are slow to import, which would hold up the start of the fork server.
         from besom.engine.provenance import CodeTracker
-        from besom.engine.sources.functions import fingerprint
-        from besom.engine.sources.survey import survey
+        from besom.engine.sources.dependencies import find_dependencies
+        from besom.engine.sources.fingerprint import fingerprint
 
         spec = self.spec
         files = self.workload.code_files
         versions = self.loaded.versions if self.loaded else {}
         function = fingerprint(spec.source.function, spec.workdir)
-        survey_code = partial(survey, spec, files, self.folder.root, function)
-        return CodeTracker(spec.workdir, files, versions, frozen, survey_code)
+        find = partial(
+            find_dependencies,
+            spec=spec,
+            targets=files,
+            sweep_dir=self.folder.root,
+            function=function,
+            set_up_digest=self.script.digest,
+            arguments=self.script.set_up.arguments,
+        )
+        return CodeTracker(spec.workdir, files, versions, frozen, find)
 
 
 @contextmanager
@@ -136,10 +146,12 @@ def _prepare(
 
     program = Program()
     target = Target()
+    script = CapturedScript()
     if dropped.isdisjoint({"function", "command"}):
         with problems.at():
             program = read_program(source, settings, to_run, warnings)
-            target = _make_target(source, settings, program, stack, warnings)
+            target, script = _make_target(source, settings, program, stack)
+            warnings += script.warnings
 
     _check_variables(settings.env)
     backend = stack.enter_context(closing(_make_backend(on, settings, problems)))
@@ -172,6 +184,7 @@ def _prepare(
         workload=make_workload(spec, setup, _code_files(program, loaded), fork_hazard),
         fork_server=fork_server,
         loaded=loaded,
+        script=script,
     )
 
 
@@ -207,13 +220,14 @@ def _check_variables(variables: Mapping[str, str]) -> None:
             raise InputError("a variable cannot hold a NUL, or over 128 kB; put the value in a file", f"env.{name}")
 
 
-def _make_target(source: Source, settings: Settings, program: Program, stack: ExitStack, warnings: list[str]) -> Target:
+def _make_target(
+    source: Source, settings: Settings, program: Program, stack: ExitStack
+) -> tuple[Target, CapturedScript]:
     """Say how another process finds the function. The stack holds the file of what has to be pickled for it."""
     if program.command or not program.identity:
-        return Target()
+        return Target(), CapturedScript()
     pickled = pickling.dumps((source.function, source.signature, source.objects), source.function)
-    script = capture(source.function, pickled, program.reference)
-    warnings += script.warnings
+    script = capture_script(source.function, pickled, program.reference)
 
     paths = []
     if program.reference:
@@ -225,7 +239,7 @@ def _make_target(source: Source, settings: Settings, program: Program, stack: Ex
         paths += pickling.import_paths()
         payload = store_payload(pickle.dumps(script.set_up) + pickled, stack)
     reuse = settings.reuse_workers and settings.resources.ranks == 1
-    return Target(reference=program.reference, payload=payload, paths=paths, reuse=reuse)
+    return Target(reference=program.reference, payload=payload, paths=paths, reuse=reuse), script
 
 
 def store_payload(content: bytes, stack: ExitStack) -> int:

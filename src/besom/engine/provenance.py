@@ -11,7 +11,7 @@ from pathlib import Path
 
 from besom.common.git import git
 from besom.common.version import __version__
-from besom.engine.sources.survey import LARGEST_HASHED, Survey
+from besom.engine.sources.dependencies import LARGEST_HASHED, Dependencies
 from besom.state.events import CodeSeen
 
 _SOURCES = ("*.py", "*.pyx", "*.sh", "*.R", "*.jl", "*.c", "*.cc", "*.cpp", "*.h", "*.cu", "*.rs")
@@ -37,7 +37,7 @@ class CodeTracker:
         files: Sequence[Path],
         versions: Mapping[str, str],
         frozen: bool,
-        survey: Callable[[], Survey],
+        survey: Callable[[], Dependencies],
     ) -> None:
         self._directory = directory
         self._files = files

@@ -16,12 +16,12 @@ _MAX_NAMED = 5
 
 @dataclass
 class SetUpStep:
-    """One statement of the calling script, cut down to what sets something up."""
+    """One piece of the calling script's set-up: an import, a value for a module's variable, or a call of a setter."""
 
     code: str
     file: str
     place: str  # names it in messages
-    values: bytes = b""  # the pickled variables of the script that the code reads
+    values: bytes = b""  # the pickled variables that the code reads
     is_import: bool = False
 
 

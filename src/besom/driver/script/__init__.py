@@ -1,6 +1,7 @@
-"""The set-up of the script or notebook that starts a sweep, for its trials to repeat.
+"""The set-up of the script or notebook that starts a sweep, for its trials.
 
-A pickled function brings the script's own variables along, but not what the script did to other modules: their
-settings, registries and side effects. Running the script again would also repeat its work, and the sweep. So the
-statements that have run are read, and only those that set something up are sent.
+A pickled function brings the script's own variables along, but not what the script did to other modules. Running the
+script again would repeat its work, so its statements are only read. Trials get the present value of whatever those
+assign in a module, and repeat their calls of a library's setters. None of the user's functions is called again, except
+the decorators of the script's definitions.
 """

@@ -4,42 +4,57 @@ from __future__ import annotations
 
 import ast
 import inspect
-import linecache
 import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import besom
+from besom.engine.sources.syntax import FunctionNode, parse, source_of
 
+_Position = tuple[int, int]  # a line and a column
 _TOOLS = tuple(os.path.dirname(file) + os.sep for file in (besom.__file__, os.__file__, sys.executable))
 
 
 @dataclass(frozen=True)
 class Statement:
+    """One statement of the script.
+
+    Attributes:
+        node: Its syntax.
+        file: Its file, or its notebook's cell.
+        values: The variables that it sees, as they are now.
+        in_running_loop: Whether it lies in a loop that is under way.
+        is_certain: False for such a loop itself, any part of which may have run in an earlier round.
+    """
+
     node: ast.stmt
     file: str
-    values: Mapping[str, Any]  # of the variables that it sees, as they are now
-    repeatable: bool = False  # outside the script's `__main__` guard, where code expects to be imported
+    values: Mapping[str, Any]
+    in_running_loop: bool = False
+    is_certain: bool = True
 
-    @property
-    def place(self) -> str:
-        return f"{os.path.basename(self.file)}, line {self.node.lineno}"
+
+def place_of(file: str, node: ast.AST) -> str:
+    """Name the place of a statement or a call, for a message."""
+    return f"{os.path.basename(file)}, line {getattr(node, 'lineno', 0)}"
 
 
 def script_file() -> str:
+    """Return the file of the running script, or "" if it has none."""
     return getattr(sys.modules["__main__"], "__file__", None) or ""
 
 
 def is_installed(file: str) -> bool:
-    """Whether it is a library's or a tool's, and not the user's own."""
+    """Return whether a file is a library's or a tool's, and not the user's own."""
     return "/site-packages/" in file or "/dist-packages/" in file or file.startswith(_TOOLS)
 
 
 def is_users_module(name: str) -> bool:
+    """Return whether a module that has been imported is one of the user's own, other than the script."""
     module = sys.modules.get(name)
     if type(module) is not ModuleType or module is sys.modules["__main__"]:  # a lazy one would load if it were asked
         return False
@@ -47,12 +62,22 @@ def is_users_module(name: str) -> bool:
     return isinstance(file, str) and not is_installed(file)
 
 
+def is_users_function(candidate: object) -> bool:
+    """Return whether an object is a function, method or class of the script or of the user's own modules."""
+    is_wrapper = "__wrapped__" in getattr(candidate, "__dict__", ())
+    if not is_wrapper and not isinstance(candidate, FunctionType | MethodType | type):
+        return False
+    module = getattr(candidate, "__module__", None) or ""
+    return module == "__main__" or is_users_module(module)
+
+
 def is_notebook() -> bool:
+    """Return whether this process is a notebook's kernel, or IPython."""
     return "get_ipython" in vars(sys.modules["__main__"])
 
 
 def has_unreadable_imports() -> bool:
-    """Whether code that Python keeps no source of has imported a library, and so may have set it up."""
+    """Return whether code that Python keeps no source of has imported a library, and so may have set it up."""
     if sys.argv[:1] not in ([""], ["-"]) or is_notebook():
         return False
     modules = (each for each in vars(sys.modules["__main__"]).values() if isinstance(each, ModuleType))
@@ -60,29 +85,30 @@ def has_unreadable_imports() -> bool:
 
 
 def statements_run() -> list[Statement]:
-    """In order: a notebook's earlier cells, then what precedes each call that is under way."""
+    """Return a notebook's earlier cells, what precedes each call that is under way, and the loops around those."""
     if script_file() and is_installed(script_file()):
         return []
     names = vars(sys.modules["__main__"])
     found = list(_earlier_cells(names)) if is_notebook() else []
+    loops: list[Statement] = []
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is names]
     for frame in reversed(frames):
-        found += _of_frame(frame)
-    return found
-
-
-def _parsed(source: str) -> ast.Module:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError):  # a cell that never ran
-        return ast.Module([], [])
+        file = frame.f_code.co_filename
+        values = names if frame.f_locals is names else frame.f_globals | frame.f_locals
+        position = _position_of(frame)
+        for node in _statements_up_to(_body_of(frame, position), position):
+            if _holds(node, position):
+                loops.append(Statement(node, file, values, in_running_loop=True, is_certain=False))
+            else:
+                found.append(Statement(node, file, values, in_running_loop=bool(loops)))
+    return found + loops
 
 
 def _earlier_cells(names: Mapping[str, Any]) -> Iterator[Statement]:
     """A statement that was run again counts once, at its last place."""
     latest: dict[str, Statement] = {}
     for number, cell in enumerate(names.get("_ih", [])[:-1]):
-        for node in _parsed(cell).body:
+        for node in parse(cell).body:
             text = ast.dump(node)
             if not isinstance(node, ast.Import | ast.ImportFrom):  # which later statements need before them
                 latest.pop(text, None)
@@ -90,52 +116,45 @@ def _earlier_cells(names: Mapping[str, Any]) -> Iterator[Statement]:
     yield from latest.values()
 
 
-def _source(frame: FrameType) -> str:
-    file = frame.f_code.co_filename
-    if file == "<string>" and "-c" in sys.orig_argv[:-1] and not script_file():
-        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    return "".join(linecache.getlines(file, frame.f_globals))
-
-
-def _of_frame(frame: FrameType) -> Iterator[Statement]:
-    code, tree = frame.f_code, _parsed(_source(frame))
+def _position_of(frame: FrameType) -> _Position:
     positions = inspect.getframeinfo(frame, context=0).positions
-    position = (frame.f_lineno, (positions and positions.col_offset) or 0)
+    column = positions.col_offset if positions else None
+    return frame.f_lineno, column or 0
+
+
+def _body_of(frame: FrameType, position: _Position) -> list[ast.stmt]:
+    code = frame.f_code
+    tree = parse(source_of(code.co_filename))
     if code.co_name == "<module>":
-        body, guarded = tree.body, any(map(_is_guard, tree.body))
-    else:
-        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-        running = [node for node in functions if node.name == code.co_name and _holds(node, position)]
-        body, guarded = running[-1].body if running else [], False
-    values = frame.f_globals | frame.f_locals
-    for node in _before(body, position):
-        yield Statement(node, code.co_filename, values, repeatable=guarded and node in body and not _is_guard(node))
+        return tree.body
+    functions = (node for node in ast.walk(tree) if isinstance(node, FunctionNode))
+    running = [node for node in functions if node.name == code.co_name and _holds(node, position)]
+    return running[-1].body if running else []
 
 
-def _is_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__name__" in (test := ast.unparse(node.test)) and "__main__" in test
-
-
-def _end(node: ast.stmt) -> tuple[int, int]:
+def _end(node: ast.stmt) -> _Position:
     return node.end_lineno or 0, node.end_col_offset or 0
 
 
-def _holds(node: ast.stmt, position: tuple[int, int]) -> bool:
+def _holds(node: ast.stmt, position: _Position) -> bool:
     return (node.lineno, node.col_offset) <= position < _end(node)
 
 
-def _before(body: list[ast.stmt], position: tuple[int, int]) -> Iterator[ast.stmt]:
+def _statements_up_to(body: list[ast.stmt], position: _Position) -> Iterator[ast.stmt]:
+    """Yield the statements that end before a position, and each loop around it as it is entered."""
     for node in body:
         if _end(node) <= position:
             yield node
         elif _holds(node, position):
+            if isinstance(node, ast.For | ast.While):
+                yield node
             for block in blocks(node):
                 if any(_holds(inner, position) for inner in block):
-                    yield from _before(block, position)
+                    yield from _statements_up_to(block, position)
 
 
 def blocks(node: ast.stmt) -> list[list[ast.stmt]]:
-    """The lists of statements directly inside a compound one."""
+    """Return the lists of statements directly inside a compound one."""
     owners = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     found = (getattr(owner, field, None) for owner in owners for field in ("body", "orelse", "finalbody"))
     return [block for block in found if block]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from besom.engine.sources.places import names_an_output
+from besom.engine.sources.paths import names_an_output
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _STARTERS = ("Sweep", "Sweep.from_file", "wandb.sweep", "wandb.agent")
@@ -15,30 +15,57 @@ _WRITERS = ("write_text", "write_bytes", "to_json", "to_yaml", "save", "dump", "
 _JOINERS = ("join", "joinpath", "Path", "with_name")
 _IMPORTERS = ("import_module", "__import__")
 ANY = "{}"  # stands for a part of a path that is computed
+#: The functions and variables through which a program reads its command line.
+ARGUMENT_READERS = frozenset({"argv", "parse_args", "parse_known_args", "parse_args_into_dataclasses", "from_cli"})
 
 
 @dataclass
-class Reading:
-    content: bytes  # what a trial's result can depend on
-    imports: list[tuple[int, str]] = field(default_factory=list)  # how many leading dots, and a dotted name
-    texts: list[str] = field(default_factory=list)  # that may name a file which it reads
-    import_folders: list[str] = field(default_factory=list)  # that it puts on sys.path
-    config_folders: list[str] = field(default_factory=list)  # Hydra's
+class PythonFile:
+    """What a Python file's syntax shows.
+
+    Attributes:
+        content: The part of its source that a trial's result can depend on.
+        imports: For each import, the number of leading dots and a dotted name.
+        texts: The texts that may name a file which it reads.
+        import_folders: The folders that it puts on sys.path.
+        config_folders: The folders of its Hydra configs.
+        reads_arguments: Whether it reads the command line anywhere but under its `__main__` guard.
+    """
+
+    content: bytes
+    imports: list[tuple[int, str]] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    import_folders: list[str] = field(default_factory=list)
+    config_folders: list[str] = field(default_factory=list)
+    reads_arguments: bool = False
 
 
-def read_python(source: bytes, entries: Collection[str] | None) -> Reading:
-    """`entries` are the names through which trials use the file, if those are known."""
+def read_python(source: bytes, entries: Collection[str] | None) -> PythonFile:
+    """Read a Python file without running it.
+
+    Args:
+        source: Its content.
+        entries: The names through which trials use it, if those are known.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
-        reading = Reading(source)
+        parsed = PythonFile(source)
         if (b"Sweep" in source or b"agent" in source) and _starts_a_sweep(module):
-            module.body = _for_trials(module.body, entries)
-            reading.content = ast.unparse(module).encode(errors="backslashreplace")
-        _collect(module, reading)
+            module.body = _used_by_trials(module.body, entries)
+            parsed.content = ast.unparse(module).encode(errors="backslashreplace")
+        else:
+            parsed.reads_arguments = _reads_arguments(module)
+        _collect(module, parsed)
     except (SyntaxError, ValueError, RecursionError):  # running it will say so
-        return Reading(source)
-    return reading
+        return PythonFile(source)
+    return parsed
+
+
+def _reads_arguments(module: ast.Module) -> bool:
+    statements = (statement for statement in module.body if not _is_main_guard(statement))
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    return any(getattr(node, "attr", getattr(node, "id", None)) in ARGUMENT_READERS for node in nodes)
 
 
 def _starts_a_sweep(node: ast.AST) -> bool:
@@ -46,8 +73,8 @@ def _starts_a_sweep(node: ast.AST) -> bool:
     return any(f".{callee}".endswith(f".{starter}") for callee in callees for starter in _STARTERS)
 
 
-def _for_trials(statements: list[ast.stmt], entries: Collection[str] | None) -> list[ast.stmt]:
-    """Of a script that starts a sweep: the set-up before that, and the definitions that trials can reach."""
+def _used_by_trials(statements: list[ast.stmt], entries: Collection[str] | None) -> list[ast.stmt]:
+    """Cut a script down to the set-up before it starts a sweep, and the definitions that trials can reach."""
     kept: set[ast.stmt] = set()
     binders: dict[str, list[ast.stmt]] = {}
     started = False
@@ -59,7 +86,7 @@ def _for_trials(statements: list[ast.stmt], entries: Collection[str] | None) -> 
         if names := _bound_by(statement):
             for name in names:
                 binders.setdefault(name, []).append(statement)
-        elif not started and not _only_tells(statement):
+        elif not started and not _is_docstring_or_print(statement):
             kept.add(statement)
     wanted = set(binders if entries is None else entries).union(*map(_names_in, kept))
     while wanted:
@@ -73,8 +100,7 @@ def _is_main_guard(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and "__name__" in _names_in(statement.test)
 
 
-def _only_tells(statement: ast.stmt) -> bool:
-    """Whether it is a docstring or a print."""
+def _is_docstring_or_print(statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(ast.Constant() | ast.Call(ast.Name("print"))):
             return True
@@ -93,7 +119,7 @@ def _bound_by(statement: ast.stmt) -> list[str]:
 
 
 def _names_in(node: ast.AST) -> set[str]:
-    """Those that it may take from its module. A function's own variables are not among them."""
+    """Return the names that some code may take from its module. A function's own variables are not among them."""
     nodes = list(ast.walk(node))
     names = {each.id for each in nodes if isinstance(each, ast.Name)}
     if isinstance(node, ast.FunctionDef) and not any(isinstance(each, ast.Global) for each in nodes):
@@ -103,22 +129,22 @@ def _names_in(node: ast.AST) -> set[str]:
     return names
 
 
-def _collect(module: ast.Module, reading: Reading) -> None:
-    written = set(_written(module))
+def _collect(module: ast.Module, parsed: PythonFile) -> None:
+    written = set(_written_paths(module))
     pending: list[ast.AST] = [module]
     while pending:
         node = pending.pop()
         match node:
             case ast.Import(names):
-                reading.imports += [(0, alias.name) for alias in names]
+                parsed.imports += [(0, alias.name) for alias in names]
             case ast.ImportFrom(parent, names, level):
-                reading.imports += [(level, ".".join(filter(None, (parent, alias.name)))) for alias in names]
+                parsed.imports += [(level, ".".join(filter(None, (parent, alias.name)))) for alias in names]
             case ast.Call(ast.Attribute(ast.Attribute(ast.Name("sys"), "path")), [*_, last]):
-                reading.import_folders.append(_path(last).removeprefix(f"{ANY}/"))
+                parsed.import_folders.append(_path(last).removeprefix(f"{ANY}/"))
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), [first, *_]) if name in _IMPORTERS:
-                reading.imports.append((0, _path(first)))
+                parsed.imports.append((0, _path(first)))
             case ast.keyword("config_path" | "config_dir", value):
-                reading.config_folders.append(_path(value).removeprefix(f"{ANY}/"))
+                parsed.config_folders.append(_path(value).removeprefix(f"{ANY}/"))
             case ast.Expr(ast.Constant()):  # a docstring
                 continue
         if _is_about_an_output(node):
@@ -126,7 +152,7 @@ def _collect(module: ast.Module, reading: Reading) -> None:
         if isinstance(node, ast.expr) and (text := _path(node)) != ANY:
             if text in written:
                 continue
-            reading.texts.append(text.removeprefix(f"{ANY}/"))
+            parsed.texts.append(text.removeprefix(f"{ANY}/"))
         pending += ast.iter_child_nodes(node)
 
 
@@ -137,8 +163,8 @@ def _is_about_an_output(node: ast.AST) -> bool:
     return False
 
 
-def _written(module: ast.Module) -> Iterator[str]:
-    """The paths that it writes to, directly or through a variable."""
+def _written_paths(module: ast.Module) -> Iterator[str]:
+    """Yield the paths that a module writes to, directly or through a variable."""
     values: dict[str, str] = {}
     places: list[ast.expr] = []
     for node in ast.walk(module):
@@ -160,7 +186,7 @@ def _has_writing_mode(call: ast.Call) -> bool:
 
 
 def _path(node: ast.expr) -> str:
-    """The text or the path that an expression builds, with ANY for what is not a literal."""
+    """Return the text or the path that an expression builds, with ANY for what is not a literal."""
     match node:
         case ast.Constant(str(text)):
             return text
