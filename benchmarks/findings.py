@@ -17,7 +17,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
-from throughput import timed
+from whole_commands import timed
 
 import besom
 from besom.driver.run import Finished, conclude
