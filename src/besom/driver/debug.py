@@ -74,7 +74,8 @@ def _choose_job(prepared: PreparedSweep) -> Job:
     if (scratch / "reports.jsonl").exists() or not scratch.exists():
         shutil.rmtree(scratch, ignore_errors=True)
     job = make_job(spec, folder, trial, planner.params_for(trial), None, str(scratch / "trial"))
-    job.file, job.until = str(scratch / "reports.jsonl"), None
+    job.file = str(scratch / "reports.jsonl")
+    job.until = None
     if job.process_group:  # as the only rank
         job = with_rendezvous(replace(job, process_group=ProcessGroup(1, 1)))
     return job
@@ -82,7 +83,8 @@ def _choose_job(prepared: PreparedSweep) -> Job:
 
 @contextmanager
 def _replaced_environment(variables: dict[str, str]) -> Iterator[None]:
-    before, path = dict(os.environ), list(sys.path)
+    before = dict(os.environ)
+    path = list(sys.path)
     os.environ.clear()
     os.environ.update(variables)
     try:
@@ -104,7 +106,8 @@ def _run_command(job: Job) -> bool:
 
 
 def _run_function(prepared: PreparedSweep, job: Job) -> bool:
-    source, arguments = prepared.spec.source, sys.argv
+    source = prepared.spec.source
+    arguments = sys.argv
 
     def load() -> Function:
         if source.function:

@@ -22,6 +22,8 @@ from besom.store.outages import require_room
 
 
 class FileExecutor:
+    """The base of an `Executor` whose attempts write their records to the sweep's folder."""
+
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._wake_reader, self._wake_writer = os.pipe()
@@ -30,42 +32,50 @@ class FileExecutor:
 
     @property
     def queues(self) -> bool:
+        """Whether an attempt that is started now may have to wait before it begins."""
         return True
 
     def now(self) -> float:
+        """Return the seconds since the epoch."""
         return time.time()
 
     def forgo(self, trial: str) -> None:
-        """Only Slurm starts attempts unasked."""
+        """Do nothing, which is right for an executor that starts no attempt unasked."""
 
     def wake(self) -> None:
+        """End the current poll. It is safe to call from a signal handler or another thread."""
         with suppress(OSError):
             os.write(self._wake_writer, b"!")
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        """Do the controller's slow work in a thread, and end the poll when that is done."""
         future: Future[Any] = Future()
 
-        def do() -> None:
+        def run_work() -> None:
             try:
                 future.set_result(work())
             except BaseException as error:
                 future.set_exception(error)
             self.wake()
 
-        threading.Thread(target=do, name="besom-planner", daemon=True).start()  # a daemon cannot hold up Ctrl-C
+        # A daemon thread cannot hold up Ctrl-C.
+        threading.Thread(target=run_work, name="besom-planner", daemon=True).start()
         return future
 
     def has_checkpoint(self, path: Path, checkpoint: Checkpoint) -> bool:
+        """Return whether a checkpoint is there, and whole."""
         return not damage(path, checkpoint)
 
     def close(self) -> None:
+        """Release the descriptors that polls wait on."""
         self._selector.close()
-        writer, self._wake_writer = self._wake_writer, -1
+        writer = self._wake_writer
+        self._wake_writer = -1  # a late `wake` must not write to whatever takes its number
         os.close(writer)
         os.close(self._wake_reader)
 
     def _wait(self, seconds: float) -> list[Any]:
-        """Until `wake`, or until something that was registered is readable. Returns the data of those that are."""
+        """Wait for `wake`, or for registered files to be readable. Return the data that those were registered with."""
         ready = [key.data for key, _ in self._selector.select(seconds)]
         if None in ready:
             os.read(self._wake_reader, 4096)
@@ -73,11 +83,19 @@ class FileExecutor:
 
 
 def final_result(trial: str, reader: AttemptReader, records: list[Any], detail: Callable[[], str] = str) -> PollResult:
-    """Of an attempt that no one tends any more, once nothing of it is left on this machine."""
+    """Return the last result of an attempt that has no supervisor, and kill what is left of it on this machine.
+
+    Args:
+        trial: The trial's id.
+        reader: Follows the attempt's file.
+        records: Those that have been read, and not yet returned by a poll.
+        detail: Returns what to record if the attempt has left no outcome.
+    """
     if not reader.closed:
         if reader.claim and not reader.is_copy():
             kill_orphans(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
         records = records + reader.read()
     if reader.outcome is None:  # if the disk is why, every further attempt would be lost too, until the trial failed
         require_room(Path(reader.path).parents[2])
-    return PollResult(trial, records, reader.outcome or Outcome(time.time(), "lost", detail=detail()), reader.claim)
+    outcome = reader.outcome or Outcome(time.time(), "lost", detail=detail())
+    return PollResult(trial, records, outcome=outcome, claim=reader.claim)

@@ -19,7 +19,12 @@ _TASK = re.compile(
 
 
 def without_launchers(environment: Mapping[str, str], keeps_task: bool) -> dict[str, str]:
-    """`keeps_task` leaves what srun and mpirun set, for a trial to which that task or allocation belongs."""
+    """Return an environment without the variables of an outer launcher or trial.
+
+    Args:
+        environment: That of besom's own process.
+        keeps_task: Whether to keep what srun and mpirun set, for a trial to which that task or allocation belongs.
+    """
     patterns = [_OUTER_TRIAL, _RANKS]
     if any(map(_RANKS.fullmatch, environment)):
         patterns.append(_RENDEZVOUS)
@@ -31,6 +36,6 @@ def without_launchers(environment: Mapping[str, str], keeps_task: bool) -> dict[
 
 
 def is_batch_script(environment: Mapping[str, str]) -> bool:
-    """Whether this is the script of a Slurm job, and not one of the tasks that srun starts."""
+    """Return whether this is the script of a Slurm job, and not one of the tasks that srun starts."""
     in_step = "SLURM_STEP_ID" in environment or environment.get("SLURM_PROCID", "0") != "0"
     return "SLURM_JOB_ID" in environment and not in_step

@@ -12,43 +12,67 @@ from besom.state.attempts import Job
 
 
 class NodeRunner:
+    """Runs one attempt at a time, and replaces its fork server and its supervisor when they die.
+
+    Args:
+        target: What trials run.
+        cwd: The folder in which they start.
+        environment: Their variables.
+    """
+
     def __init__(self, target: Target, cwd: str, environment: Mapping[str, str]) -> None:
-        self._start = partial(ForkServer, target, cwd, environment)
-        self._template = self._start()
+        self._start_fork_server = partial(ForkServer, target, cwd, environment)
+        self._fork_server = self._start_fork_server()
         self._supervisor: Channel | None = None
 
     def begin(self, job: Job) -> None:
+        """Hand an attempt to the supervisor, without waiting for it."""
         if self._supervisor is None:
-            if not self._template.is_alive():
-                self._template.close()
-                self._template = self._start()
-            self._supervisor = self._template.new_supervisor()
+            if not self._fork_server.is_alive():
+                self._fork_server.close()
+                self._fork_server = self._start_fork_server()
+            self._supervisor = self._fork_server.new_supervisor()
         self._supervisor.send(RunJob(job))
 
-    def nudge(self) -> None:
-        """Have the supervisor read the attempt's orders now."""
-        if supervisor := self._supervisor:
+    def wake(self) -> None:
+        """Have the supervisor read the attempt's control messages now."""
+        supervisor = self._supervisor  # another thread may drop it
+        if supervisor:
             supervisor.send(Wakeup())
 
     def wait(self, seconds: float, others: Iterable[int] = ()) -> Free | None:
-        """Wait for the supervisor, or one of the other descriptors. One that died is free, and may have run."""
+        """Wait for the attempt to end.
+
+        Args:
+            seconds: The longest time to wait.
+            others: Descriptors that end the wait when they are readable.
+
+        Returns:
+            The supervisor's word that it is free, or else None. One that died is free, and may have run the attempt.
+        """
         assert self._supervisor
-        if self._supervisor.fileno() not in select.select([self._supervisor.fileno(), *others], [], [], seconds)[0]:
+        descriptor = self._supervisor.fileno()
+        readable, _, _ = select.select([descriptor, *others], [], [], seconds)
+        if descriptor not in readable:
             return None
         freed = next((message for message in self._supervisor.drain() if isinstance(message, Free)), None)
-        if not self._supervisor.open:
-            self._supervisor.close()
-            self._supervisor = None
-        return freed or (None if self._supervisor else Free())
+        if self._supervisor.open:
+            return freed
+        self._supervisor.close()
+        self._supervisor = None
+        return freed or Free()
 
     @property
     def lost_supervisor(self) -> bool:
+        """Whether the supervisor of the latest attempt has died."""
         return self._supervisor is None
 
     def log_tail(self) -> str:
-        return self._template.log_tail()
+        """Return the end of what the fork server has printed."""
+        return self._fork_server.log_tail()
 
     def close(self) -> None:
+        """Let go of the supervisor, and end the fork server."""
         if self._supervisor:
             self._supervisor.close()
-        self._template.close()
+        self._fork_server.close()

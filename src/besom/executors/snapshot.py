@@ -23,19 +23,28 @@ _MOST_VISITED = 200_000
 
 
 class ProjectTooLargeError(BesomError):
-    pass
+    """A project has too many files, or too large ones, to be copied."""
 
 
 @dataclass
 class Project:
+    """The files of a user's project.
+
+    Attributes:
+        top: Its folder.
+        files: The size of each file, by its path within that folder.
+    """
+
     top: Path
-    files: dict[Path, int] = field(default_factory=dict)  # relative, with their sizes
+    files: dict[Path, int] = field(default_factory=dict)
 
     @property
     def sources(self) -> list[Path]:
+        """The files that hold code or settings."""
         return [file for file in self.files if file.suffix.lower() in SOURCE_SUFFIXES]
 
     def check_size(self, files: Sequence[Path]) -> None:
+        """Raise a ProjectTooLargeError if these of its files are too much to copy."""
         size = sum(self.files[file] for file in files)
         if size > MOST_BYTES or len(files) > MOST_FILES:
             raise ProjectTooLargeError(
@@ -45,8 +54,14 @@ class Project:
 
 
 def find_project(root: Path, named: Sequence[Path]) -> Project:
-    """The git repository around a sweep, less what it ignores; or else the folder with its file and its target."""
-    root, named = root.resolve(), [file.resolve() for file in named]
+    """Return the git repository around a sweep, less what it ignores; or else the folder with its file and target.
+
+    Args:
+        root: The folder in which trials start.
+        named: The files that the target is known to be in.
+    """
+    root = root.resolve()
+    named = [file.resolve() for file in named]
     repository = os.fsdecode(git(root, "rev-parse", "--show-toplevel")).rstrip("\n")
     if repository and all(file.is_relative_to(repository) for file in named):
         top = Path(repository)
@@ -59,21 +74,23 @@ def find_project(root: Path, named: Sequence[Path]) -> Project:
 
 
 def _is_left_out(folder: Path) -> bool:
-    own = any((folder / name).exists() for name in (MARKER, "pyvenv.cfg", "conda-meta"))
-    return own or folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules")
+    is_sweep_or_environment = any((folder / name).exists() for name in (MARKER, "pyvenv.cfg", "conda-meta"))
+    return is_sweep_or_environment or folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules")
 
 
 def _walk(top: Path) -> Iterator[Path]:
     visited = 0
     for folder, inner, names in os.walk(top):
         inner[:] = [name for name in inner if not _is_left_out(Path(folder, name))]
-        if (visited := visited + len(names) + len(inner)) > _MOST_VISITED:
+        visited += len(names) + len(inner)
+        if visited > _MOST_VISITED:
             raise ProjectTooLargeError(f"{top} holds over {_MOST_VISITED:,} files")
         yield from (Path(folder, name) for name in names)
 
 
 def _measure(top: Path, paths: Sequence[Path]) -> Project:
-    project, kept = Project(top), {top: True}
+    project = Project(top)
+    kept = {top: True}
 
     def is_kept(folder: Path) -> bool:
         if folder not in kept:
@@ -87,7 +104,15 @@ def _measure(top: Path, paths: Sequence[Path]) -> Project:
 
 
 def take_snapshot(project: Project, parent: Path) -> Path:
-    """Copy the source files, and link all that lies beside them, so that paths from `__file__` still find data."""
+    """Copy the source files, and link all that lies beside them, so that paths from `__file__` still find data.
+
+    Args:
+        project: What to copy.
+        parent: The folder that holds the copies, each under a hash of its contents.
+
+    Returns:
+        The copy's folder.
+    """
     sources = project.sources
     project.check_size(sources)
     folders = {Path(), *(folder for file in sources for folder in file.parents)}

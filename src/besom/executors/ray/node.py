@@ -98,7 +98,7 @@ class Node:
             path.parent.mkdir(parents=True, exist_ok=True)
             with self._orders_lock, path.open("ab") as file:
                 file.write(orders[file.tell() :])
-        self._node_runner.nudge()
+        self._node_runner.wake()
 
     def pull(self) -> tuple[list[Chunk], bool]:
         """What is new, and whether the attempt is over and all of it has been sent."""

@@ -168,7 +168,7 @@ class Agent:
         self._node_runner.begin(job)
         while self._node_runner.wait(_PRUNE_SECONDS, [self._signals]) is None:
             if self._sleep(0):
-                self._node_runner.nudge()
+                self._node_runner.wake()
             if cleaner:
                 cleaner.clean()
 
