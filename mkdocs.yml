@@ -61,6 +61,7 @@ nav:
       - how-to/several-gpus.md
       - how-to/slurm.md
       - how-to/ray.md
+      - how-to/two-workstations.md
       - how-to/lead-or-luck.md
       - how-to/debug.md
       - how-to/trackers.md

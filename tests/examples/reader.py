@@ -28,8 +28,8 @@ AROUND = {
     "samples": 4,
     "params": {"lr": besom.loguniform(1e-5, 1e-1), "layers": besom.integer(1, 8), "model": {"width": [128, 256]}},
 }
-#: Programs whose lines are shown but not run: they start a viewer, upload, or belong to a shell's own set-up.
-OTHER_PROGRAMS = {"tensorboard", "mlflow", "wandb", "eval", "_BESOM_COMPLETE=fish_source"}
+#: Programs whose lines are shown but not run: they start a viewer or a cluster, upload, or set a shell up.
+OTHER_PROGRAMS = {"ray", "tensorboard", "mlflow", "wandb", "eval", "_BESOM_COMPLETE=fish_source"}
 
 
 class Reader:

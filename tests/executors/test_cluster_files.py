@@ -18,10 +18,10 @@ def test_no_more_than_a_thousand_slurm_jobs_share_a_folder(tmp_path, monkeypatch
 
 
 def test_a_log_that_is_truncated_on_its_way_from_a_ray_node_comes_to_an_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(mirroring, "PIECE_BYTES", 4)
+    monkeypatch.setattr(mirroring, "CHUNK_BYTES", 4)
     log = tmp_path / "attempt-1.log"
     log.write_bytes(b"first, second")
-    pieces = mirroring.Outbox(tmp_path, tmp_path, [], [log]).changes(last=False)
-    assert next(pieces).data == b"firs"
+    chunks = mirroring.Outbox(tmp_path, tmp_path, [], [log]).changes(last=False)
+    assert next(chunks).data == b"firs"
     log.write_bytes(b"")
-    assert list(islice(pieces, 10)) == []
+    assert list(islice(chunks, 10)) == []

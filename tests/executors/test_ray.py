@@ -13,12 +13,20 @@ pytestmark = [pytest.mark.clusters, pytest.mark.xdist_group("ray")]
 @pytest.mark.parametrize("place", ["ray"], indirect=True)
 def test_shares_of_gpus(project, place):
     project.code("def train(config): note(os.environ['CUDA_VISIBLE_DEVICES']); wait_for('go')")
-    place.sweep("reps = 6\nresources = { gpus = 0.5, cpus = 0.5 }")
+    place.sweep("reps = 6\nresources = { gpus = 0.5, cpus = 0.5 }\nenv.CUDA_VISIBLE_DEVICES = '4,5'")
     run = place.start(workers=6)
     wait_until(lambda: len(project.calls()) == 4 and project.states() == ["queued"] * 2 + ["running"] * 4)
     project.touch("go")
     assert run.wait() == 0
     assert project.calls() == ["0"] * 6
+
+
+@pytest.mark.parametrize("place", ["ray"], indirect=True)
+def test_zero_gpus_hides_them(project, place):
+    project.code("def train(config): note(os.environ.get('CUDA_VISIBLE_DEVICES'))")
+    place.sweep("resources.gpus = 0")
+    place.run()
+    assert project.calls() == [""]
 
 
 @pytest.mark.parametrize("place", ["ray"], indirect=True)
@@ -70,15 +78,20 @@ def test_a_large_checkpoint_travels_both_ways(project, place):
     assert metrics["whole"] and metrics["cwd"].endswith("/code")
 
 
-def test_besom_starts_a_local_ray_for_a_closure_with_usage_reporting_off(project, offline, monkeypatch):
+def test_besom_starts_a_local_ray_with_usage_reporting_off_and_uploads_nothing_under_uv(project, offline, monkeypatch):
+    import uv
+
+    with open("data.bin", "wb") as data:
+        data.truncate(600 << 20)
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
     script = """
-import besom, os
+import besom, os, ray
 names = ["RAY_USAGE_STATS_ENABLED", "HOME"]
 trial, = besom.Sweep(lambda config: {name: os.environ[name] for name in names}).run(on="ray").trials
 assert trial.metrics == {"RAY_USAGE_STATS_ENABLED": "0", "HOME": os.environ["HOME"]}, trial
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    uv_run = [uv.find_uv_bin(), "run", "--offline", "--no-project", "--python", sys.executable]
+    subprocess.run([*uv_run, "python", "-c", script], check=True)
     wait_until(lambda: not project.processes())
 
 

@@ -19,4 +19,7 @@ class RayOptions(BackendOptions):
         default=None,
         description="Whether nodes see the sweep's folder and the project. By default it is detected for each node.",
     )
-    autoscaling: bool = Field(default=False, description="Whether to wait for nodes that are not there yet.")
+    autoscaling: bool = Field(
+        default=False,
+        description="Whether the cluster has an autoscaler. besom then asks it for more nodes, and waits for them.",
+    )

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import os
-import tarfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -18,11 +15,9 @@ from ray.exceptions import RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from besom.common.errors import BesomError
 from besom.executors.ray import mirroring
-from besom.executors.ray.cluster import ResourceRequest
-from besom.executors.ray.node import Node, NodeConfig
-from besom.executors.snapshot import Project, ProjectTooLargeError
+from besom.executors.ray.resources import ResourceRequest
+from besom.executors.ray.worker_setup import WorkerSetup
 from besom.runner.ranks import rank_job
 from besom.state.attempts import Job
 from besom.store.attempt_files import control_path
@@ -30,131 +25,120 @@ from besom.store.attempt_files import control_path
 _CLOSING_SECONDS = 5.0
 
 
-class WorkerSetup:
-    """What crews are equipped from. The project is packed once, when a node first turns out not to see it."""
-
-    def __init__(
-        self, kit: NodeConfig, project: Callable[[], Project], shared: bool | None, note: Callable[[str], None]
-    ):
-        self.kit, self.shared, self.root = ray.put(kit), shared, Path(kit.sweep_dir)
-        self.actor = ray.remote(Node)
-        self._project, self._note = project, note
-        self._packed: tuple[str, Any] | None = None
-        self._lock = threading.Lock()
-
-    def witness(self) -> tuple[str, bytes]:
-        """A file that only this folder has, and not an old copy of it."""
-        lease = max((self.root / "journal").glob("*.lease"))
-        return str(lease), lease.read_bytes()
-
-    def code(self) -> tuple[str, Any]:
-        with self._lock:
-            if self._packed is None:
-                try:
-                    self._packed = self._pack(self._project())
-                except ProjectTooLargeError as error:
-                    raise BesomError(
-                        f"the code cannot be sent to Ray's nodes: {error}; move it to a folder of its own"
-                    ) from None
-            return self._packed
-
-    def _pack(self, project: Project) -> tuple[str, Any]:
-        files = list(project.files)
-        try:
-            project.check_size(files)
-        except ProjectTooLargeError as error:
-            self._note(f"warning: only source files go to Ray's nodes, and no data: {error}")
-            project.check_size(files := project.sources)
-        data = io.BytesIO()
-        with tarfile.open(fileobj=data, mode="w", dereference=True) as archive:
-            for file in files:
-                archive.add(project.top / file, str(file))
-        return str(project.top), ray.put(data.getvalue())
-
-
 class WorkerGroup:
-    """Its methods raise RayError once a node is lost."""
+    """The actors of one slot, which it asks Ray for at once. Its methods raise RayError once a node is lost.
 
-    def __init__(self, needs: ResourceRequest, supplies: WorkerSetup) -> None:
-        self._supplies, self._root, bundle = supplies, supplies.root, needs.bundle
-        self._group = placement_group([bundle] * needs.nodes, "STRICT_SPREAD") if needs.nodes > 1 else None
-        self._nodes = [
-            supplies.actor.options(
-                num_cpus=bundle["CPU"],
-                num_gpus=bundle.get("GPU", 0),
-                memory=bundle.get("memory"),
-                max_concurrency=4,  # orders come in while a pull waits
-                scheduling_strategy=self._group and PlacementGroupSchedulingStrategy(self._group, index),
-            ).remote(supplies.kit)
-            for index in range(needs.nodes)
-        ]
-        self._surveys = [node.survey.remote(*supplies.witness()) for node in self._nodes]
-        self._mirrored, self._host = False, ""
+    Args:
+        request: What one trial takes.
+        setup: What the actors are set up from.
+    """
 
-    def arrive(self, seconds: float) -> bool:
-        """Wait for Ray to find room. Returns whether it is ready for attempts."""
-        if ray.wait(self._surveys, num_returns=len(self._surveys), timeout=seconds)[1]:
+    def __init__(self, request: ResourceRequest, setup: WorkerSetup) -> None:
+        self._setup = setup
+        self._root = setup.sweep_dir
+        self._placement = None
+        if request.nodes > 1:
+            self._placement = placement_group([request.bundle] * request.nodes, "STRICT_SPREAD")
+        self._actors = [self._start_actor(request.bundle, index) for index in range(request.nodes)]
+        self._probes: list[Any] = []
+        self._is_prepared = False
+        self._is_mirrored = False
+        self._leader_host = ""
+
+    def wait_until_ready(self, seconds: float) -> bool:
+        """Wait for all actors to answer: at first for Ray to find them room, and later to see that they still live.
+
+        Returns:
+            Whether they have answered within so many seconds.
+        """
+        if not self._probes:
+            self._probes = [actor.probe.remote(*self._setup.marker_file()) for actor in self._actors]
+        _, unanswered = ray.wait(self._probes, num_returns=len(self._probes), timeout=seconds)
+        if unanswered:
             return False
-        sees, hosts = zip(*ray.get(self._surveys), strict=True)
-        shared = all(sees) if self._supplies.shared is None else self._supplies.shared
-        self._mirrored, self._host = not shared, hosts[0]
-        code = self._supplies.code() if self._mirrored else (None, None)
-        ray.get([node.equip.remote(*code) for node in self._nodes])
+        sees_folders, hosts = zip(*ray.get(self._probes), strict=True)
+        self._probes = []
+        if not self._is_prepared:
+            self._prepare(all(sees_folders), hosts[0])
         return True
 
-    def run(self, job: Job, stirred: Callable[[], None]) -> None:
-        """Returns when the attempt is over on every node, and all its files are here."""
-        if self._mirrored:
+    def run(self, job: Job, on_progress: Callable[[], None]) -> None:
+        """Run an attempt, and return when it is over on every node and all its files are here."""
+        if self._is_mirrored:
             try:
                 os.makedirs(os.path.dirname(job.file), exist_ok=True)
                 Path(job.file).touch(exist_ok=False)
-            except FileExistsError:
+            except FileExistsError:  # it has been forbidden
                 return
             self._send_files(job)
-        ray.get([node.begin.remote(part) for node, part in zip(self._nodes, self._parts(job), strict=True)])
-        self.pass_on_orders(job)
-        pulls = {node.pull.remote(): node for node in self._nodes}
+        ray.get([actor.begin.remote(part) for actor, part in zip(self._actors, self._jobs_by_node(job), strict=True)])
+        self.forward_control(job)
+        pulls = {actor.pull.remote(): actor for actor in self._actors}
         while pulls:
             (answer,), _ = ray.wait(list(pulls))
-            node, (pieces, done) = pulls.pop(answer), ray.get(answer)
-            for piece in pieces:
-                mirroring.apply(self._root, piece)
-            if records := [piece for piece in pieces if piece.path.startswith("attempts/")]:
-                ray.get([other.put.remote(records) for other in self._nodes if other is not node])
-            if not done:
-                pulls[node.pull.remote()] = node
-                stirred()
+            actor = pulls.pop(answer)
+            chunks, is_over = ray.get(answer)
+            for chunk in chunks:
+                mirroring.apply(self._root, chunk)
+            records = [chunk for chunk in chunks if chunk.path.startswith("attempts/")]
+            if records:  # ranks agree through one another's report files
+                ray.get([other.put.remote(records) for other in self._actors if other is not actor])
+            if not is_over:
+                pulls[actor.pull.remote()] = actor
+                on_progress()
 
-    def pass_on_orders(self, job: Job) -> None:
+    def forward_control(self, job: Job) -> None:
+        """Pass the attempt's control messages on to its nodes."""
         with suppress(FileNotFoundError):
-            orders = Path(control_path(job.file)).read_bytes()
-            for node in self._nodes:
-                node.hear.remote(job.file, orders)
+            messages = Path(control_path(job.file)).read_bytes()
+            for actor in self._actors:
+                actor.receive_control.remote(job.file, messages)
 
-    def disband(self, arrived: bool) -> None:
+    def close(self) -> None:
+        """End the actors, and give their resources back."""
         with suppress(RayError):
-            if arrived:
-                ray.wait(
-                    [node.close.remote() for node in self._nodes],
-                    num_returns=len(self._nodes),
-                    timeout=_CLOSING_SECONDS,
-                )
-            for node in self._nodes:
-                ray.kill(node)
-            if self._group:
-                remove_placement_group(self._group)
+            if self._is_prepared:
+                closing = [actor.close.remote() for actor in self._actors]
+                ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+            for actor in self._actors:
+                ray.kill(actor)
+            if self._placement:
+                remove_placement_group(self._placement)
+
+    def _start_actor(self, bundle: dict[str, float], index: int) -> Any:
+        strategy = PlacementGroupSchedulingStrategy(self._placement, index) if self._placement else None
+        actor_class = self._setup.actor_class.options(
+            num_cpus=bundle["CPU"],
+            num_gpus=bundle.get("GPU", 0),
+            memory=bundle.get("memory"),
+            max_concurrency=4,  # control messages come in while a pull waits
+            scheduling_strategy=strategy,
+        )
+        return actor_class.remote(self._setup.config)
+
+    def _prepare(self, sees_folders: bool, leader_host: str) -> None:
+        shared_disk = self._setup.shared_disk
+        self._is_mirrored = not (sees_folders if shared_disk is None else shared_disk)
+        self._leader_host = leader_host
+        top, archive = self._setup.packed_project() if self._is_mirrored else (None, None)
+        ray.get([actor.prepare.remote(top, archive) for actor in self._actors])
+        self._is_prepared = True
 
     def _send_files(self, job: Job) -> None:
-        pieces = mirroring.copies(self._root, mirroring.outputs_of(Path(job.dir)))
+        chunks = mirroring.copy_files(self._root, mirroring.outputs_of(Path(job.dir)))
         if job.checkpoint:
-            pieces = chain(pieces, mirroring.tree(Path(job.checkpoint), Path(job.checkpoint).relative_to(self._root)))
-        while some := mirroring.batch(pieces):
-            ray.get([node.put.remote(some) for node in self._nodes])
+            checkpoint = Path(job.checkpoint)
+            chunks = chain(chunks, mirroring.copy_tree(checkpoint, checkpoint.relative_to(self._root)))
+        while batch := mirroring.next_batch(chunks):
+            ray.get([actor.put.remote(batch) for actor in self._actors])
 
-    def _parts(self, job: Job) -> Iterator[Job]:
-        if job.process_group is None:
+    def _jobs_by_node(self, job: Job) -> Iterator[Job]:
+        """Yield the job of each node's first rank, which starts the node's other ranks."""
+        group = job.process_group
+        if group is None:
             yield job
             return
-        per_node = job.process_group.per_node
-        yield replace(job, process_group=replace(job.process_group, host=self._host, forks=per_node - 1))
-        yield from (rank_job(job, rank, per_node - 1) for rank in range(per_node, job.process_group.size, per_node))
+        forks = group.per_node - 1
+        yield replace(job, process_group=replace(group, host=self._leader_host, forks=forks))
+        for rank in range(group.per_node, group.size, group.per_node):
+            yield rank_job(job, rank, forks)
