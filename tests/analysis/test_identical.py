@@ -36,6 +36,17 @@ def test_which_parameters_are_doubted(params, loss, keys, expected):
     assert doubted(params, loss, **keys) == expected
 
 
+@pytest.mark.parametrize("uses_seed", [False, True])
+def test_identical_reps_claim_no_certainty(uses_seed):
+    optimizer = besom.Optimizer({"a": [1, 2]}, minimize="loss", reps=3)
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=job.params["a"] + uses_seed * job.seed / 1e10, train_time=job.seed)
+    findings = optimizer.results.findings
+    assert [each.kind for each in findings.advice] == ([] if uses_seed else ["seed"])
+    assert ("95% interval" in findings.summary[0]) == uses_seed
+    assert ("more than noise" in " ".join(findings.summary)) == uses_seed
+
+
 def test_it_is_shown_everywhere_until_the_parameter_is_ignored(project):
     project.code('def train(config): return config["a"]')
     project.sweep('minimize = "loss"\nparams.a = [1, 2]\nparams.b = [1, 2]')

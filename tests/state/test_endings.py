@@ -45,6 +45,13 @@ def test_no_exit_after_a_caught_sigterm_counts_as_finished(project, target):
     assert [(trial.state, trial.step) for trial in project.results().trials] == [("done", 3)] * 4
 
 
+def test_an_exit_after_sigusr1_is_resumed_too(project):
+    project.code(SIGNALLED.replace("SIGTERM", "SIGUSR1") + AS_COMMAND)
+    project.sweep("minimize = 'loss'\nretries = 1\nparams.how = 'exits'", COMMAND)
+    project.run()
+    assert [(trial.state, trial.step, trial.attempts) for trial in project.results().trials] == [("done", 3, 2)]
+
+
 def test_a_signal_before_a_commands_first_call_of_besom_is_noticed(project):
     project.code("""
         signal.signal(signal.SIGTERM, lambda *_: None)

@@ -43,10 +43,10 @@ class Advice:
     """One change to make before the next run, with the evidence for it.
 
     Attributes:
-        kind: What it is about: "identical" (a parameter's values all give the same results), "edge" (the best value
-            lies at the end of its range), "improving" (the search had not levelled off), "irrelevant" (a parameter
-            made no difference), "failures" (trials fail in one region), "misleading" (early values did not predict
-            final ones) or "code" (trials ran under different code).
+        kind: What it is about: "identical" (a parameter's values all give the same results), "seed" (all reps give
+            the same results), "edge" (the best value lies at the end of its range), "improving" (the search had not
+            levelled off), "irrelevant" (a parameter made no difference), "failures" (trials fail in one region),
+            "misleading" (early values did not predict final ones) or "code" (trials ran under different code).
         text: What was found, in one sentence.
         evidence: The numbers that show it.
         edit: What to change.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from besom.analysis import advice
 from besom.analysis.advice import Advice
 from besom.analysis.axes import Axis, axes_of, format_value
-from besom.analysis.identical import identical_results
+from besom.analysis.identical import has_identical_reps, identical_reps, identical_results
 from besom.analysis.ranking import (
     Ranked,
     by_cell,
@@ -241,6 +241,10 @@ class SweepAnalysis:
             yield f"With one rep the noise is unknown, so the lead may be luck{remedy}."
             return
         name = self.definition.objectives[0].name
+        if has_identical_reps(configuration, self.definition):
+            value = format_value(score.values[0])
+            yield f"The best {name} is {value} in each of {score.n} reps, so the noise is unknown if they share a seed."
+            return
         value = format_value(score.values[0], digits_for(bounds))
         sentence = f"The best {name} is {value} (95% interval {show_interval(bounds)})"
         if original := configuration.confirms:
@@ -269,6 +273,7 @@ class SweepAnalysis:
 
     def _advice(self, importance: Importance | None) -> Iterator[Advice]:
         yield from identical_results(self.planned, self.definition)
+        yield from identical_reps(self.planned, self.definition)
         if self.complete and len(self.definition.objectives) == 1:
             irrelevant = self._irrelevant_shares(importance)
             leader = self.complete[0].configuration

@@ -1,4 +1,4 @@
-"""Parameters whose values give exactly the same results, which suggests that they never reach the program."""
+"""Parameters, or seeds, whose values give exactly the same results, and so may never reach the program."""
 
 from __future__ import annotations
 
@@ -54,6 +54,26 @@ def identical_results(planned: Sequence[Ranked], definition: Definition) -> Iter
         yield from found[:_MAX_SHOWN]
     else:
         yield from _check_parameters_together(rows, paths)
+
+
+def has_identical_reps(configuration: Configuration, definition: Definition) -> bool:
+    """Return whether a configuration has several finished reps, and all reported exactly the same."""
+    results = [_results(trial, definition) for trial in configuration.reps if trial.state == "done"]
+    return len(results) > 1 and any(results) and len(set(results)) == 1
+
+
+def identical_reps(planned: Sequence[Ranked], definition: Definition) -> Iterator[Advice]:
+    """Advise checking the seed, if it made no difference to any configuration."""
+    complete = (each for each, score in planned if score.standing is Standing.COMPLETE and score.n > 1)
+    configurations = list(islice(complete, _MAX_CONFIGURATIONS))
+    if configurations and all(has_identical_reps(each, definition) for each in configurations):
+        count = counted(len(configurations), "configuration")
+        yield Advice(
+            kind="seed",
+            text="Reps are identical, so intervals and comparisons say nothing about noise",
+            evidence=f"all seeds gave the same results, to the last digit, in {count}",
+            edit="if the program seeds itself, give it besom.trial().seed; if nothing in it is random, remove reps",
+        )
 
 
 def _results(trial: Trial, definition: Definition) -> tuple[Any, ...]:

@@ -9,6 +9,8 @@ from typing import Any
 from besom.binding import records
 from besom.binding.coercion import pick_member, rebind
 from besom.binding.encoder import ValueEncoder
+from besom.binding.original_values import untyped
+from besom.binding.rebuilding import compounding_fields
 from besom.binding.shapes import Shape, Signature
 from besom.binding.tags import TYPE_KEY, decode, has_tags, kind_of, parts_of, plain_of, recorded
 from besom.common.errors import InputError, brief
@@ -19,12 +21,18 @@ _IN_FIELD = "in the config's field "
 
 
 def build(signature: Signature, tree: Tree, objects: Mapping[str, Any]) -> Any:
-    """The config, from tagged values. The classes' own checks run, and what they raise is passed on."""
+    """Build a function's config. The classes' own checks run, and what they raise is passed on.
+
+    Args:
+        signature: What the function takes.
+        tree: A trial's tagged parameters.
+        objects: The objects that tags stand for.
+    """
     return _Builder(signature.classes, objects).build(signature.shape, tree, MISSING)
 
 
 def failing_fields(error: BaseException) -> list[str]:
-    """The fields that lead to the record whose class raised this in `build`."""
+    """Return the fields that lead to the record whose class raised this in `build`."""
     notes = reversed(getattr(error, "__notes__", []))
     return [note.removeprefix(_IN_FIELD) for note in notes if note.startswith(_IN_FIELD)]
 
@@ -45,16 +53,22 @@ def _as_group(value: Any) -> Any:
 
 
 class _Builder:
+    """Builds the values of one config."""
+
     def __init__(self, classes: list[Any], objects: Mapping[str, Any]) -> None:
         self._classes = classes
         self._objects = objects
 
     def build(self, shape: Shape, value: Any, default: Any) -> Any:
+        """Build a tagged value as a shape says. `default` is the object that it replaces, or MISSING."""
         cls: Any = None if shape.cls is None else self._classes[shape.cls]
         plain = plain_of(value)
         parts = parts_of(value)
         items = list(parts.values()) if isinstance(parts, dict) else parts
         match shape.kind:
+            case "record" if kind_of(value) == "object" and self._is_as_given(value, cls):
+                # Building it again would repeat its __post_init__.
+                return decode(value | {"changed": False}, self._objects)
             case "record" if isinstance(plain, dict):
                 return self._record(shape, cls, parts, default)
             case "record" if isinstance(plain, list):
@@ -82,6 +96,16 @@ class _Builder:
             case "any" if cls and isinstance(plain, dict) and kind_of(value) != "object":
                 return _from_table(cls, decode(value, self._objects))
         return decode(value, self._objects)
+
+    def _is_as_given(self, value: Any, cls: Any) -> bool:
+        original = self._objects[value["key"]]
+        if not isinstance(original, cls):
+            return False
+        if not value.get("changed"):
+            return True
+        # Only a whole number may have become a float, which is not worth a __post_init__ that changes more.
+        is_equal = untyped(ValueEncoder(lenient=True)(original)) == untyped(value["plain"])
+        return is_equal and bool(compounding_fields(original))
 
     def _field(self, name: str, shape: Shape, value: Any, default: Any) -> Any:
         try:
@@ -111,7 +135,7 @@ class _Builder:
         return records.construct(cls, arguments)
 
     def _table(self, key_shape: Shape, value_shape: Shape, value: Any) -> dict[Any, Any]:
-        """A dict whose keys are declared as something other than text, which is all that TOML and JSON have."""
+        """Build a dict whose keys are declared as something other than text, the only keys of TOML and JSON."""
         pairs = value["pairs"] if kind_of(value) == "table" else parts_of(value).items()
         return {self._key(key_shape, key): self.build(value_shape, item, MISSING) for key, item in pairs}
 
@@ -147,7 +171,7 @@ class _Builder:
         return next(iter([*as_given, *fitting, *unchecked]), Shape())
 
     def _tag_kind(self, member: Shape) -> str:
-        """The tag that a value of this member's type has."""
+        """Return the tag that a value of this member's type has."""
         if member.kind == "list" and member.cls is not None and self._classes[member.cls] is not list:
             return str(self._classes[member.cls].__name__)
         return {"path": "path", "tuple": "tuple", "record": "object"}.get(member.kind, "")
@@ -173,7 +197,7 @@ def _literal(text: str) -> Any:
 
 
 def _from_table(cls: Any, table: Tree) -> Any:
-    """An instance of a class that declares no fields."""
+    """Build an instance of a class that declares no fields."""
     if isinstance(table, cls):
         return table
     if records.is_namespace(cls):

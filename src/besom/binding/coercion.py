@@ -8,18 +8,36 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from besom.binding.shapes import Shape
+from besom.binding.rebuilding import compounding_message
+from besom.binding.shapes import Field, Shape
 from besom.binding.tags import TYPE_KEY
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.hashing import canonical, exact_text
 from besom.common.trees import MISSING, LiteralTable, Tree, indexed, is_number, join
 
 _LABEL = re.compile(r"<.+>|\{.+: .+\}", re.DOTALL)
-_WORDS = {"none": "None", "bool": "true or false", "int": "an integer", "float": "a number", "str": "text"}
+_WORDS = {
+    "none": "None",
+    "bool": "true or false",
+    "int": "an integer",
+    "float": "a number",
+    "str": "text",
+    "dict": "a table",
+}
 
 
 def bind(shape: Shape, below: Tree, values: Tree, partial: bool = False) -> Tree:
-    """The whole configuration: `values` merged into `below`, over the defaults. Problems are keyed by path."""
+    """Return a whole configuration, in its recorded form.
+
+    Args:
+        shape: The type of the target's config, with its defaults.
+        below: The base.
+        values: The nested parameters, which are merged into it.
+        partial: Whether a required field may still lack a value.
+
+    Raises:
+        InputError: With each value that does not fit its type, keyed by its path.
+    """
     if shape.kind == "any":
         return _merge(below, values)  # type: ignore[no-any-return]
     binder = _Binder(partial)
@@ -29,7 +47,13 @@ def bind(shape: Shape, below: Tree, values: Tree, partial: bool = False) -> Tree
 
 
 def bind_base(shape: Shape, base: Tree, may_be_none: Callable[[str], bool]) -> Tree:
-    """The base over the defaults. `may_be_none` says at which paths None is no error, whatever their type."""
+    """Return the base over the target's defaults.
+
+    Args:
+        shape: The type of the target's config.
+        base: The base, in its recorded form.
+        may_be_none: Says at which paths None is no error, whatever their type.
+    """
     if shape.kind == "any":
         return _merge({}, base)  # type: ignore[no-any-return]
     binder = _Binder(partial=True, may_be_none=may_be_none)
@@ -39,7 +63,7 @@ def bind_base(shape: Shape, base: Tree, may_be_none: Callable[[str], bool]) -> T
 
 
 def with_aliases(shape: Shape, paths: Collection[str]) -> Shape:
-    """The shape, with each field under the alias by which one of these paths names it."""
+    """Return the shape, with each field under the alias by which one of these paths names it."""
     heads: dict[str, list[str]] = {}
     for path in filter(None, paths):
         head, _, rest = path.partition(".")
@@ -57,7 +81,7 @@ def with_aliases(shape: Shape, paths: Collection[str]) -> Shape:
 
 
 def rebind(shape: Shape, tree: Any) -> Any:
-    """A configuration that was bound earlier, with the defaults of any fields that the target has gained."""
+    """Return a configuration that was bound earlier, with the defaults of any fields that the target has gained."""
     if shape.kind == "any":
         return tree
     binder = _Binder(partial=True, merge_tables=False, may_be_none=lambda path: True)
@@ -67,7 +91,7 @@ def rebind(shape: Shape, tree: Any) -> Any:
 
 
 def kinds_at(shape: Shape, path: str) -> set[str]:
-    """What the target declares at a path, through any unions; empty if it has no such field."""
+    """Return the kinds that the target declares at a path, through any unions; none if it has no such field."""
     if shape.kind == "union":
         return {kind for member in shape.parts for kind in kinds_at(member, path)}
     if not path:
@@ -104,9 +128,9 @@ def _expected(shape: Shape) -> str:
         return " or ".join(map(repr, shape.options))
     if shape.kind == "tuple":
         return f"a list of {len(shape.parts)}"
-    return {"record": f"a table for {shape.name}", "dict": "a table"}.get(shape.kind) or _WORDS.get(
-        shape.kind, f"a {shape.kind}"
-    )
+    if shape.kind == "record":
+        return f"a table for {shape.name}"
+    return _WORDS.get(shape.kind, f"a {shape.kind}")
 
 
 def _hint(shape: Shape, value: Any) -> str:
@@ -123,6 +147,14 @@ def _hint(shape: Shape, value: Any) -> str:
 
 
 class _Binder:
+    """Converts values to a shape, and collects those that do not fit.
+
+    Args:
+        partial: Whether a required field may still lack a value.
+        merge_tables: Whether a table is merged into the one beneath it. False for a configuration that is whole.
+        may_be_none: Says at which paths None is no error, whatever their type.
+    """
+
     def __init__(
         self, partial: bool, merge_tables: bool = True, may_be_none: Callable[[str], bool] = lambda path: False
     ) -> None:
@@ -130,11 +162,19 @@ class _Binder:
         self._partial = partial
         self._merge_tables = merge_tables
         self._may_be_none = may_be_none
+        self._in_literal = False  # inside a table or an object that is one value
 
     def apply(self, shape: Shape, below: Any, value: Any, path: str) -> Any:
-        if isinstance(value, LiteralTable) or not isinstance(below, dict):
+        """Return `value` laid over `below`, which may be MISSING, as the shape at `path` wants it."""
+        was_in_literal = self._in_literal
+        self._in_literal |= isinstance(value, LiteralTable)
+        is_whole = isinstance(value, LiteralTable) or (was_in_literal and "record" not in kinds_at(shape, ""))
+        if is_whole or not isinstance(below, dict):
             below = MISSING
-        result = self._convert(shape, below, value, path)
+        try:
+            result = self._convert(shape, below, value, path)
+        finally:
+            self._in_literal = was_in_literal
         if result is not MISSING:
             return result
         is_object = isinstance(value, str) and shape.kind in ("dict", "record") and _LABEL.fullmatch(value)
@@ -168,6 +208,10 @@ class _Binder:
         if value.get(TYPE_KEY, shape.name) != shape.name and path:
             self.problems.add(path, f"the target expects {shape.name}, not {value[TYPE_KEY]}; make the field a union")
             return value
+        if below is not MISSING and below.get(TYPE_KEY, shape.name) != shape.name and path:
+            self.problems.add(
+                path, f"its default is a {below[TYPE_KEY]}, and not a {shape.name}; make the field a union"
+            )
         below = self._by_field(shape, {} if below is MISSING else below, path)
         value = self._by_field(shape, value, path)
         bound = {name: item for name, item in below.items() if name not in shape.fields and shape.open}
@@ -176,10 +220,12 @@ class _Binder:
             if name in value:
                 default = field.default[0] if field.default else MISSING
                 unchecked = value[name] is None and (default is None or under is None)  # as in `x: int = None`
+                if under == default:
+                    self._check_default_can_be_rebuilt(field, value[name], join(path, name))
                 if field.default_fields is not None and under == default:
                     under = field.default_fields
                 bound[name] = None if unchecked else self.apply(field.shape, under, value[name], join(path, name))
-            elif _holds_record(field.shape, under):
+            elif _holds_record(field.shape, under) and not _is_default_of_a_subclass(field, under):
                 bound[name] = self.apply(field.shape, under, {}, join(path, name))
             elif under is not MISSING:
                 bound[name] = under
@@ -196,8 +242,12 @@ class _Binder:
                 )
         return bound
 
+    def _check_default_can_be_rebuilt(self, field: Field, value: Any, path: str) -> None:
+        if type(value) is dict and (compounding := [name for name in field.compounding if name not in value]):
+            self.problems.add(path, compounding_message("the class of its default", compounding))
+
     def _by_field(self, shape: Shape, table: Tree, path: str) -> Tree:
-        """With the fields' names in place of their aliases."""
+        """Return a table with the fields' names in place of their aliases."""
         if table.keys() <= shape.fields.keys():
             return table
         named: Tree = {}
@@ -214,9 +264,10 @@ class _Binder:
             return self._member(records, below, value, path)
         exact_first = sorted(shape.parts, key=lambda member: member.kind != type(value).__name__)
         for member in exact_first:
-            trial = _Binder(self._partial, self._merge_tables, self._may_be_none)
-            result = trial.apply(member, below, value, path)
-            if not trial.problems:
+            attempt = _Binder(self._partial, self._merge_tables, self._may_be_none)
+            attempt._in_literal = self._in_literal
+            result = attempt.apply(member, below, value, path)
+            if not attempt.problems:
                 return result
         return MISSING
 
@@ -225,10 +276,13 @@ class _Binder:
         with self.problems.at(path):
             if below is not MISSING:
                 earlier = pick_member(records, below)
+            if earlier and earlier.is_implied and not self._merge_tables:
+                earlier = None  # a whole configuration names that class, if it has it
             member = pick_member(records, value, earlier)
             bound = self._record(member, below if member is earlier else MISSING, value, path)
-            told_apart = sum(_fits(record, bound) for record in records) == 1 and _tags(member)
-            return bound if told_apart or len(records) == 1 else {TYPE_KEY: member.name} | bound
+            told_apart = sum(_fits(record, bound) for record in records) == 1 and _literal_fields(member)
+            is_declared_one = not member.is_implied and sum(not record.is_implied for record in records) == 1
+            return bound if told_apart or is_declared_one else {TYPE_KEY: member.name} | bound
         return value
 
 
@@ -238,17 +292,30 @@ def _holds_record(shape: Shape, under: Any) -> bool:
     return isinstance(under, dict) and "record" in kinds_at(shape, "")
 
 
-def _tags(record: Shape) -> dict[str, list[Any]]:
+def _is_default_of_a_subclass(field: Field, under: Any) -> bool:
+    return field.default == [under] and any(member.is_implied for member in field.shape.parts)
+
+
+def _literal_fields(record: Shape) -> dict[str, list[Any]]:
     return {name: field.shape.options for name, field in record.fields.items() if field.shape.kind == "literal"}
 
 
 def _fits(record: Shape, value: Tree) -> bool:
     named = value.get(TYPE_KEY, record.name) == record.name
-    return named and all(value[name] in options for name, options in _tags(record).items() if name in value)
+    return named and all(value[name] in options for name, options in _literal_fields(record).items() if name in value)
 
 
 def pick_member(records: list[Shape], value: Tree, current: Shape | None = None) -> Shape:
-    """The member of a union that a table is for: by its Literal field, else the current one, else by its fields."""
+    """Return the member of a union that a table is for: by its Literal field, else the current one, else by its fields.
+
+    Args:
+        records: The members that are config classes.
+        value: The table.
+        current: The member of the value beneath it, if there is one.
+
+    Raises:
+        InputError: No member fits, or several do.
+    """
     if len(records) == 1:
         return records[0]
     fitting = [record for record in records if _fits(record, value)]
@@ -256,10 +323,15 @@ def pick_member(records: list[Shape], value: Tree, current: Shape | None = None)
         return current
     if len(fitting) > 1:
         fitting = [record for record in fitting if value.keys() <= record.fields.keys()] or fitting
+    if len(fitting) > 1:
+        fitting = [record for record in fitting if not record.is_implied] or fitting
     if len(fitting) == 1:
         return fitting[0]
-    tag = next((name for name in _tags(records[0]) if all(name in _tags(record) for record in records)), TYPE_KEY)
-    options = [str(option) for record in records for option in _tags(record).get(tag, [record.name])]
+    tag = next(
+        (name for name in _literal_fields(records[0]) if all(name in _literal_fields(record) for record in records)),
+        TYPE_KEY,
+    )
+    options = [str(option) for record in records for option in _literal_fields(record).get(tag, [record.name])]
     if tag in value and not fitting:
         raise InputError(
             f"{tag} = {brief(value[tag])} picks no member of the union; {suggest(str(value[tag]), options)}"

@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from besom.binding.spelling import EXPANSIONS, json_text, portable, python_text
+from besom.binding.formatting import EXPANSIONS, Parameter, json_text, portable, python_text
+from besom.binding.script_options import ScriptOptions
 from besom.binding.tags import leaves, tagged_at
 from besom.binding.templates import Placeholder, Template, as_text, within_limit
 from besom.common.errors import InputError, suggest
@@ -20,6 +21,19 @@ _LONGEST_LINE = 100_000  # shlex takes quadratic time over one word
 
 
 class Command:
+    """The template of a trial's command line.
+
+    Args:
+        command: Its arguments, or text to split as a shell would.
+
+    Attributes:
+        words: Its arguments, with their placeholders.
+        paths: What the placeholders name.
+
+    Raises:
+        InputError: It is empty, needs a shell, or names an unknown style.
+    """
+
     def __init__(self, command: str | Sequence[Any]) -> None:
         if isinstance(command, str) and len(command) > _LONGEST_LINE:
             raise InputError(f"it is over {_LONGEST_LINE:,} characters long; put it in a script")
@@ -44,27 +58,34 @@ class Command:
 
     @property
     def fields(self) -> list[Placeholder]:
+        """Its placeholders, in order."""
         return [part for template in self._templates for part in template.parts if isinstance(part, Placeholder)]
 
-    def render(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> list[str]:
-        """The arguments.
+    def render(
+        self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any], script: ScriptOptions | None = None
+    ) -> list[str]:
+        """Return a trial's arguments.
 
         Args:
             params: The trial's parameters, tagged.
             special: The values of {config} and {trial.*}; MISSING for one that is absent.
-            objects: Those that the tags stand for.
+            objects: The objects that tags stand for.
+            script: How the command's script declares its options.
         """
-        arguments = within_limit(self._arguments(params, special, objects))
+        arguments = within_limit(self._arguments(params, special, objects, script or ScriptOptions()))
         if any("\0" in argument for argument in arguments):
             raise InputError(
                 "an argument holds a NUL character, which no program can receive; remove it, or use {config}"
             )
         return arguments
 
-    def _arguments(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[str]:
+    def _arguments(
+        self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any], script: ScriptOptions
+    ) -> Iterator[str]:
         def expand(field: Placeholder) -> list[str]:
-            spell = EXPANSIONS[field.path][field.format]
-            return [word for path, value in leaves(params).items() for word in spell(path, value, objects)]
+            style = EXPANSIONS[field.path][field.format]
+            parameters = (Parameter(path, value, objects, script) for path, value in leaves(params).items())
+            return [word for parameter in parameters for word in style(parameter)]
 
         def read(path: str) -> Any:
             return special[path] if path in special else tagged_at(params, path)

@@ -21,6 +21,7 @@ NATIVE_KINDS = {
 
 
 def config_text(config: Tree, suffix: str) -> str:
+    """Write a config in the format that a file's suffix names, or raise an InputError if that cannot hold it."""
     if suffix == ".toml":
         return _toml(config)
     if suffix in (".yaml", ".yml"):

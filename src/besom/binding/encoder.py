@@ -55,7 +55,7 @@ class ValueEncoder:
         self._left = MOST_VALUES
 
     def __call__(self, value: Any, key: str = "") -> Any:
-        """The value's recorded form."""
+        """Return the value's recorded form."""
         return recorded(self.encode(value, key))
 
     @property
@@ -64,7 +64,16 @@ class ValueEncoder:
         return {label: value for label, value in self.objects.items() if not label.startswith(_KEY_MARK)}
 
     def encode(self, value: Any, key: str = "", depth: int = 0) -> Any:
-        """The value's tagged form. `key` names it in errors."""
+        """Return a value's tagged form.
+
+        Args:
+            value: Any Python value.
+            key: Its dotted path, for errors.
+            depth: How deep it lies in the value that is being encoded.
+
+        Raises:
+            InputError: It is too large or too deep, or has no lasting name.
+        """
         self._check(value, key, depth)
         if value is None or type(value) in (bool, int, float, str):
             return value
@@ -87,7 +96,7 @@ class ValueEncoder:
         return self._scalar(value, key, depth)
 
     def encode_table(self, value: Any, key: str) -> Any:
-        """As `encode`, for a base or a table of parameters, whose own class does not reach the target."""
+        """Encode a base or a table of parameters, whose own class does not reach the target."""
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         if is_dataclass_or_model(type(value)) or isinstance(value, str | list | int | float):
@@ -174,7 +183,7 @@ class ValueEncoder:
         return f"<{label}>"
 
     def _parts(self, value: Any, key: str, depth: int) -> dict[str, Any]:
-        """Of an object that is recorded by its label, in case the sweep sets something inside it."""
+        """Encode the parts of an object that is recorded by its label, in case the sweep sets something inside it."""
         cls = type(value)
         if declares_fields(cls) or is_namespace(cls):
             content: Any = field_values(value)
@@ -195,7 +204,7 @@ class ValueEncoder:
 
 
 def size_of(value: Any) -> int:
-    """How many values a plain value counts as."""
+    """Return how many values a plain value counts as."""
     if isinstance(value, dict):
         return sum(size_of(item) + len(name) // CHARACTERS_A_VALUE for name, item in value.items()) or 1
     if isinstance(value, list):

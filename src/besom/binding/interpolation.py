@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ def _is_dict_config(value: Any) -> bool:
 
 
 def without_omegaconf(base: Any, prefix: str = "") -> tuple[Any, list[Interpolations]]:
-    """The base with dicts in place of OmegaConf's tables, and the interpolations that those hold."""
+    """Return the base with dicts in place of OmegaConf's tables, and the interpolations that those hold."""
     if _is_dict_config(base):
         from omegaconf import OmegaConf
 
@@ -36,7 +37,7 @@ def without_omegaconf(base: Any, prefix: str = "") -> tuple[Any, list[Interpolat
 
 
 def _interpolated(raw: Any, path: str) -> Iterator[str]:
-    """The paths of the values that hold an interpolation. A list is one value."""
+    """Yield the paths of the values that hold an interpolation. A list is one value."""
     if isinstance(raw, dict) and all(isinstance(name, str) for name in raw):
         for name, item in raw.items():
             yield from _interpolated(item, join(path, name))
@@ -64,14 +65,28 @@ def _resolved(config: Any) -> dict[Any, Any]:
 
 @dataclass
 class Interpolations:
-    """Those of one OmegaConf table."""
+    """The interpolations of one OmegaConf table.
 
-    prefix: str  # where the table stands in the base
+    Attributes:
+        prefix: Where the table stands in the base.
+        config: The table.
+        paths: The values in it that hold an interpolation.
+    """
+
+    prefix: str
     config: Any
-    paths: list[str]  # within the table
+    paths: list[str]
 
-    def changes(self, values: Tree) -> Tree:
-        """The interpolated values that these swept ones change, by path."""
+    def changes(self, values: Tree, is_read_again: bool = False) -> Tree:
+        """Return the interpolated values that differ from the base's, by path.
+
+        Args:
+            values: The swept values, by path.
+            is_read_again: Whether the target reads its config through OmegaConf, so that a literal ${ stays escaped.
+
+        Raises:
+            InputError: An interpolation leads nowhere.
+        """
         from omegaconf import OmegaConf, flag_override
         from omegaconf.errors import OmegaConfBaseException
 
@@ -79,19 +94,25 @@ class Interpolations:
             return {}
         start = len(self.prefix) + 1 if self.prefix else 0
         own = {path[start:]: value for path, value in values.items() if not start or is_within(path, self.prefix)}
+        aliases = {path: alias for path in own for alias in self.paths if path.startswith(f"{alias}.")}
         config = copy.deepcopy(self.config)
         changes = {}
         path = ""
         try:
             with flag_override(config, ["readonly", "struct"], False):
-                for path in sorted(own):
-                    value = dict(own[path]) if isinstance(own[path], dict) else own[path]
+                for path in sorted(own, key=lambda path: (path in aliases, path)):
+                    if path in aliases:
+                        _replace_alias_by_copy(config, aliases[path])
+                    value = _plain_tables(own[path]) if is_read_again else _escaped(own[path])
                     OmegaConf.update(config, path, value, merge=False, force_add=True)
             for path in self.paths:
-                if not any(is_within(path, swept) for swept in own):
-                    value = _value_at(config, path)
-                    if exact_text(value) != self._text_in_base(path):
-                        changes[join(self.prefix, path)] = LiteralTable(value) if isinstance(value, dict) else value
+                if any(is_within(path, swept) for swept in own):
+                    continue
+                value = _value_at(config, path)
+                if is_read_again:
+                    value = _escaped(value)
+                if exact_text(value) != self._text_in_base(path):
+                    changes[join(self.prefix, path)] = LiteralTable(value) if isinstance(value, dict) else value
         except OmegaConfBaseException as error:
             cause = str(error).partition("\n")[0]
             remedy = "set what it refers to in base or in the sweep"
@@ -105,6 +126,30 @@ class Interpolations:
             return exact_text(_value_at(self.config, path))
         except OmegaConfBaseException:
             return None
+
+
+def _replace_alias_by_copy(config: Any, path: str) -> None:
+    """Setting a part of `b: ${a}` must neither change `a` nor drop the rest of `b`."""
+    from omegaconf import OmegaConf
+
+    parent, _, name = path.rpartition(".")
+    table = OmegaConf.select(config, parent)
+    if OmegaConf.is_interpolation(table, name) and OmegaConf.is_config(table[name]):
+        table[name] = _escaped(OmegaConf.to_container(table[name], resolve=True))
+
+
+def _plain_tables(value: Any) -> Any:
+    """OmegaConf takes no subclass of dict."""
+    return {name: _plain_tables(item) for name, item in value.items()} if isinstance(value, dict) else value
+
+
+def _escaped(value: Any) -> Any:
+    """Return what OmegaConf reads as this very value."""
+    if isinstance(value, dict):
+        return {name: _escaped(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _value_at(config: Any, path: str) -> Any:

@@ -15,44 +15,57 @@ from besom.common.trees import MISSING
 
 
 class RecordField(NamedTuple):
-    """One field of a config class, whichever library declared it."""
+    """One field of a config class, whichever library declared it.
 
-    hint: Any  # perhaps still text; Any if a converter sees the value first
+    Attributes:
+        hint: Its annotation, perhaps still as text; Any if a converter sees the value first.
+        default: Its default, or MISSING.
+        factory: Makes its default. It gives MISSING for one that depends on other fields.
+        aliases: Its other names.
+        attribute: The attribute that holds its value, if that is not its name.
+    """
+
+    hint: Any
     default: Any = MISSING
-    factory: Callable[[], Any] | None = None  # it gives MISSING for a default that depends on other fields
+    factory: Callable[[], Any] | None = None
     aliases: tuple[str, ...] = ()
-    attribute: str = ""  # that holds the value, if that is not the field's name
+    attribute: str = ""
 
     def make_default(self) -> Any:
+        """Return its default, or MISSING."""
         return self.default if self.factory is None else self.factory()
 
 
 def is_dataclass_or_model(cls: Any) -> bool:
-    """Whether the journal holds its instances as tables. It holds those of other classes by their repr."""
+    """Return whether the journal holds a class's instances as tables, and not by their repr."""
     return isinstance(cls, type) and (dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_validator__"))
 
 
 def is_named_tuple(cls: Any) -> bool:
+    """Return whether a class is a named tuple."""
     return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
 def declares_fields(cls: Any) -> bool:
+    """Return whether a class lists its fields, as all config classes but plain ones do."""
     if is_dataclass_or_model(cls) or is_named_tuple(cls):
         return True
     return isinstance(cls, type) and (hasattr(cls, "__attrs_attrs__") or issubclass(cls, Struct))
 
 
 def is_namespace(cls: Any) -> bool:
+    """Return whether a class is argparse's Namespace or SimpleNamespace."""
     argparse = sys.modules.get("argparse")
     return cls is types.SimpleNamespace or (argparse is not None and cls is argparse.Namespace)
 
 
 def is_mapping_class(cls: Any) -> bool:
-    """Such as OmegaConf's DictConfig, or the ConfigDict of ml_collections, which is no Mapping."""
+    """Return whether a class acts as a dict, as OmegaConf's DictConfig and the ConfigDict of ml_collections do."""
     return all(hasattr(cls, name) for name in ("keys", "items", "__getitem__", "__setitem__"))
 
 
 def record_fields(cls: Any) -> dict[str, RecordField]:
+    """Return the fields that a config class takes, by the names of its arguments."""
     if dataclasses.is_dataclass(cls):
         return _dataclass_fields(cls)
     if hasattr(cls, "__pydantic_validator__"):
@@ -68,6 +81,7 @@ def record_fields(cls: Any) -> dict[str, RecordField]:
 
 
 def field_values(instance: Any) -> dict[str, Any]:
+    """Return the values of a config object's fields."""
     cls = type(instance)
     if is_namespace(cls) or (not declares_fields(cls) and _has_constructor(cls)):
         return {name: value for name, value in vars(instance).items() if not name.startswith("_")}
@@ -76,7 +90,7 @@ def field_values(instance: Any) -> dict[str, Any]:
 
 
 def takes_more(cls: Any) -> bool:
-    """Whether it takes values that are none of its fields."""
+    """Return whether a config class takes values that are none of its fields."""
     if declares_fields(cls):
         return bool(getattr(cls, "model_config", {}).get("extra") == "allow")
     parameters = inspect.signature(cls).parameters.values() if _has_constructor(cls) else ()
@@ -84,7 +98,7 @@ def takes_more(cls: Any) -> bool:
 
 
 def construct(cls: Any, values: Mapping[str, Any]) -> Any:
-    """An instance with these values, given by the fields' own names. The class's checks run."""
+    """Build an instance with these values, given by the fields' own names. The class's checks run."""
     if hasattr(cls, "__pydantic_validator__"):
         given = _by_pydantic_alias(cls, values)
         return cls.model_validate(given) if hasattr(cls, "model_validate") else cls(**given)
@@ -130,7 +144,7 @@ def _pydantic_default(hint: Any, info: Any) -> RecordField:
 
 
 def _converts_input(model: Any, name: str) -> bool:
-    """Whether a pydantic validator sees a field's value before its type is checked, so that only it can judge."""
+    """Return whether a pydantic validator sees a field's value before its type is checked."""
     decorated = any(
         validator.info.mode != "after" and {name, "*"} & set(validator.info.fields)
         for validator in model.__pydantic_decorators__.field_validators.values()
@@ -186,7 +200,7 @@ def _struct_field(field: structs.FieldInfo) -> RecordField:
 
 
 def _has_constructor(cls: Any) -> bool:
-    """Whether its __init__ takes arguments."""
+    """Return whether a class's __init__ takes arguments."""
     return cls.__init__ is not object.__init__ and bool(inspect.signature(cls).parameters)
 
 
@@ -195,7 +209,7 @@ def _annotations(cls: Any) -> dict[str, Any]:
 
 
 def _plain_fields(cls: Any) -> dict[str, RecordField]:
-    """The arguments of its __init__ or, if there are none, the public attributes of an instance."""
+    """Return the arguments of a class's __init__ or, if there are none, the public attributes of an instance."""
     fields = {}
     if _has_constructor(cls):
         for name, parameter in inspect.signature(cls).parameters.items():

@@ -16,10 +16,12 @@ from pathlib import PurePath
 from typing import Any, Literal, get_args, get_origin
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from besom.binding import records
 from besom.binding.encoder import ValueEncoder
-from besom.binding.tags import parts_of, recorded
+from besom.binding.rebuilding import compounding_fields
+from besom.binding.tags import TYPE_KEY, parts_of, recorded
 from besom.common.errors import InputError
 from besom.common.trees import MISSING, is_number
 
@@ -31,17 +33,33 @@ _SEQUENCES = (list, set, frozenset, collections.abc.Sequence, collections.abc.It
 
 
 class Shape(Struct, omit_defaults=True):
+    """The type of a config, or of one of its fields.
+
+    An "any" is not checked, but may be built: with `cls` from a table, or with `parts` as a dict[key, value].
+
+    Attributes:
+        kind: What sort of type it is. A "record" is a config class.
+        name: The name of its class.
+        cls: The index of its class in `Signature.classes`.
+        parts: A list's item, a tuple's items, a dict's value, or a union's members.
+        options: The recorded values of a literal or an enum.
+        option_names: The names of an enum's members.
+        fields: A record's fields.
+        open: Whether a record takes further fields.
+        positional: Whether a list can fill a record, as it can a named tuple.
+        is_implied: Whether a record is a union's member only because the field's default is of this subclass.
+    """
+
     kind: Kind = "any"
-    name: str = ""  # of a record or an enum
-    cls: int | None = None  # its index in Signature.classes
-    parts: list[Shape] = []  # a list's item, a tuple's items, a dict's value, a union's members
-    options: list[Any] = []  # of a literal or an enum
+    name: str = ""
+    cls: int | None = None
+    parts: list[Shape] = []
+    options: list[Any] = []
     option_names: list[str] = []
     fields: dict[str, Field] = {}
-    open: bool = False  # a record that takes further fields
-    positional: bool = False  # a record that a list can fill, as a named tuple is
-
-    # An "any" is not checked, but may be built: with `cls` from a table, or with `parts` as a dict[key, value].
+    open: bool = False
+    positional: bool = False
+    is_implied: bool = False
 
     @property
     def is_built(self) -> bool:
@@ -49,29 +67,56 @@ class Shape(Struct, omit_defaults=True):
         return self.kind != "any" or self.cls is not None
 
     def field_named(self, name: str) -> str | None:
-        """The field that has this name or alias."""
+        """Return the field that has this name or alias."""
         if name in self.fields:
             return name
         return next((own for own, field in self.fields.items() if name in field.aliases), None)
 
 
 class Field(Struct, omit_defaults=True):
+    """One field of a record.
+
+    Attributes:
+        shape: Its type.
+        required: Whether it has no default.
+        default: One recorded value; or none, if the field's own shape gives it or it differs from call to call.
+        aliases: Its other names.
+        default_fields: The fields of a default that is recorded whole, as a label or a list.
+        compounding: The fields of its default that would change if that were built again.
+    """
+
     shape: Shape
     required: bool = False
-    #: One plain value; or none, if the field's own shape gives it or it differs from call to call.
     default: list[Any] = []
     aliases: list[str] = []
-    default_fields: dict[str, Any] | None = None  # if the default is recorded whole, as a label or a list
+    default_fields: dict[str, Any] | None = None
+    compounding: list[str] = []
 
 
 class Signature(Struct):
+    """What a function takes.
+
+    Attributes:
+        shape: The type of its config.
+        classes: The classes that shapes refer to by index.
+        takes_config: False for a function of no arguments.
+    """
+
     shape: Shape
     classes: list[Any]
     takes_config: bool = True
 
 
 def signature_of(function: Callable[..., Any], namespace: Mapping[str, Any] | None = None) -> Signature:
-    """`namespace` helps to resolve annotations that are text and name local classes."""
+    """Describe the config that a function takes.
+
+    Args:
+        function: The function.
+        namespace: Resolves annotations that are text and name local classes.
+
+    Raises:
+        InputError: besom cannot call it with one config, or cannot build that config.
+    """
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         raise InputError("it is async or a generator; wrap it in a plain function that calls besom.report")
     try:
@@ -89,17 +134,17 @@ def signature_of(function: Callable[..., Any], namespace: Mapping[str, Any] | No
         )
     if not takes_config or parameters[0].annotation is inspect.Parameter.empty:
         return Signature(Shape(), [], takes_config)
-    describer = _Describer(dict(namespace or {}))
+    reader = _ShapeReader(dict(namespace or {}))
     inner = inspect.unwrap(getattr(function, "func", function))
     scope = getattr(inner, "__globals__", None) or vars(sys.modules[inner.__module__])
-    hint = describer.resolve(parameters[0].annotation, scope)
+    hint = reader.resolve(parameters[0].annotation, scope)
     if hint is MISSING:
         raise InputError(f"its annotation {parameters[0].annotation} is not defined at run time; import or remove it")
-    return Signature(describer.config_shape(hint), describer.classes)
+    return Signature(reader.config_shape(hint), reader.classes)
 
 
 def _takes_a_dict(cls: Any) -> bool:
-    """Whether a plain dict does for an argument that is annotated with this."""
+    """Return whether a plain dict does for an argument that is annotated with this."""
     if not isinstance(cls, type) or cls is Any or cls in dict.__mro__ or typing.is_typeddict(cls):
         return True
     if hasattr(cls, "__required_keys__") or cls.__module__ == "collections.abc":  # the first is typing_extensions'
@@ -107,13 +152,16 @@ def _takes_a_dict(cls: Any) -> bool:
     return getattr(cls, "_is_protocol", False) and hasattr(cls, "__getitem__")
 
 
-class _Describer:
+class _ShapeReader:
+    """Turns annotations into shapes, and collects their classes."""
+
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.classes: list[Any] = []
         self._namespace = namespace
         self._open: list[Any] = []
 
     def resolve(self, hint: Any, scope: dict[str, Any]) -> Any:
+        """Evaluate an annotation in a module's globals, or return MISSING."""
         holder = types.SimpleNamespace(__annotations__={"hint": hint})
         try:
             return typing.get_type_hints(holder, scope, self._namespace)["hint"]
@@ -121,7 +169,7 @@ class _Describer:
             return MISSING
 
     def config_shape(self, hint: Any) -> Shape:
-        """Of the function's argument, which must be something that besom can build."""
+        """Return the shape of the function's argument, which must be something that besom can build."""
         shape = self.shape(hint)
         members = shape.parts if shape.kind == "union" else [shape]
         if any(member.kind == "record" for member in members):
@@ -144,7 +192,9 @@ class _Describer:
         )
 
     def shape(self, hint: Any) -> Shape:
-        origin, arguments = get_origin(hint) or hint, get_args(hint)
+        """Return the shape of an annotation."""
+        origin = get_origin(hint) or hint
+        arguments = get_args(hint)
         if origin is typing.Annotated or origin is typing.Final:
             return self.shape(arguments[0]) if arguments else Shape()
         if hasattr(hint, "__supertype__") or type(hint).__name__ == "TypeAliasType":
@@ -174,7 +224,8 @@ class _Describer:
 
     def _class(self, cls: Any) -> Shape:
         if issubclass(cls, enum.Enum):
-            options, names = ValueEncoder()(list(cls)), [member.name for member in cls]
+            options = ValueEncoder()(list(cls))
+            names = [member.name for member in cls]
             return Shape("enum", cls.__name__, self._index(list(cls)), options=options, option_names=names)
         if issubclass(cls, PurePath):
             return Shape("path", cls=self._index(cls))
@@ -216,12 +267,27 @@ class _Describer:
         first = field.make_default()
         second = field.make_default()
         encoder = ValueEncoder(lenient=True)
+        described.shape = self._with_subclass(shape, type(first))
         if first is not MISSING and (first is second or encoder(first) == encoder(second)):
             tagged = encoder.encode(first)
             described.default = [recorded(tagged)]
             if isinstance(parts_of(tagged), dict) and not isinstance(recorded(tagged), dict):
-                described.default_fields = recorded(parts_of(tagged))
+                class_name = {} if described.shape is shape else {TYPE_KEY: type(first).__name__}
+                described.default_fields = class_name | recorded(parts_of(tagged))
+            if records.declares_fields(type(first)):
+                described.compounding = compounding_fields(first)
         return described
+
+    def _with_subclass(self, shape: Shape, cls: Any) -> Shape:
+        """Add the class of a field's default to its shape, if that is a subclass of one that it declares."""
+        members = shape.parts if shape.kind == "union" else [shape]
+        declared = [self.classes[member.cls or 0] for member in members if member.kind == "record"]
+        if cls in declared or not issubclass(cls, tuple(declared)):
+            return shape
+        subclass = self._class(cls)
+        if subclass.kind != "record":
+            return shape
+        return Shape("union", parts=[*members, replace(subclass, is_implied=True)])
 
     def _index(self, cls: Any) -> int:
         self.classes.append(cls)

@@ -2,7 +2,7 @@
 
 A value has three forms. The user gives a Python value. The journal holds its *recorded* form, which is plain JSON and
 identifies the trial: there a tuple is a list, and a path is text. A job carries its *tagged* form, in which each part
-that JSON would change stands in a tag. `binding.plain` makes tagged values; `recorded` and `decode` give the other two.
+that JSON would change stands in a tag. `binding.encoder` makes tagged values; `recorded` and `decode` give the others.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _FROM_ITEMS: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "set": set, "fro
 
 
 def tag(kind: str, plain: Any, **more: Any) -> dict[str, Any]:
-    """A tagged value.
+    """Make a tagged value.
 
     Args:
         kind: A key of the tables above; "table" for a dict whose keys JSON cannot hold; "object"; or
@@ -45,29 +45,30 @@ def tag(kind: str, plain: Any, **more: Any) -> dict[str, Any]:
 
 
 def kind_of(value: Any) -> str:
-    """Empty for a value that is not a tag."""
+    """Return a tag's kind, or "" for a value that is not a tag."""
     return value.get(KIND, "") if isinstance(value, dict) else ""
 
 
 def plain_of(value: Any) -> Any:
-    """A tag's recorded form. Any other value is returned as it is, with the tags inside it."""
+    """Return a tag's recorded form. Any other value is returned as it is, with the tags inside it."""
     return value["plain"] if kind_of(value) else value
 
 
 def is_opaque(value: Any) -> bool:
-    """Whether it stands for an object of which only a label is known."""
+    """Return whether a value stands for an object of which only a label is known."""
     is_label = kind_of(value) in ("object", "bytes") and str(value["plain"]).startswith("<")
     return is_label and "parts" not in value
 
 
 def has_tags(value: Any) -> bool:
+    """Return whether a value is a tag, or holds one."""
     if isinstance(value, dict):
         return KIND in value or any(map(has_tags, value.values()))
     return isinstance(value, list) and any(map(has_tags, value))
 
 
 def recorded(value: Any) -> Any:
-    """The form that the journal holds."""
+    """Return the form of a tagged value that the journal holds."""
     if kind_of(value):
         return value["plain"]
     if isinstance(value, dict):
@@ -79,12 +80,12 @@ def recorded(value: Any) -> Any:
 
 
 def key_text(key: Any) -> str:
-    """A table's key as a dotted path names it."""
+    """Return a table's key as a dotted path names it."""
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
 def parts_of(value: Any) -> Any:
-    """A tag's items as a list, or its fields as a dict. Any other value is returned as it is."""
+    """Return a tag's items as a list, or its fields as a dict. Any other value is returned as it is."""
     if not kind_of(value):
         return value
     if "value" in value:
@@ -95,7 +96,7 @@ def parts_of(value: Any) -> Any:
 
 
 def leaves(tree: Any, prefix: str = "") -> dict[str, Any]:
-    """A tagged table's values by dotted path, as `flatten` gives those of its recorded form."""
+    """Return a tagged table's values by dotted path, as `flatten` gives those of its recorded form."""
     flat = {}
     for name, item in parts_of(tree).items():
         if isinstance(plain_of(item), dict) and plain_of(item):
@@ -106,7 +107,7 @@ def leaves(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def tagged_at(tree: Any, path: str) -> Any:
-    """The tagged value at a dotted path, or MISSING."""
+    """Return the tagged value at a dotted path, or MISSING."""
     while isinstance(parts := parts_of(tree), dict | list):
         if isinstance(parts, list):
             parts = indexed(parts)
@@ -122,7 +123,7 @@ def tagged_at(tree: Any, path: str) -> Any:
 
 
 def decode(value: Any, objects: Mapping[str, Any]) -> Any:
-    """The value as the user gave it. Its containers are new, so that a trial may change them."""
+    """Return the value as the user gave it. Its containers are new, so that a trial may change them."""
     kind = kind_of(value)
     if kind in _FROM_TEXT:
         return _FROM_TEXT[kind](value.get("text", value["plain"]))

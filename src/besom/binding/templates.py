@@ -17,10 +17,13 @@ MOST_CHARACTERS = 2_000_000  # about the longest command line that Linux takes
 
 
 class Placeholder(NamedTuple):
+    """One {path:format} of a template."""
+
     path: str
     format: str
 
     def render(self, value: Any) -> str:
+        """Format a value, or raise an InputError if the format does not fit it."""
         if not self.format or value is None:
             return as_text(value)
         try:
@@ -32,15 +35,17 @@ class Placeholder(NamedTuple):
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and everything else as JSON."""
+    """Return text as it is, and everything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def within_limit(texts: Iterable[str]) -> list[str]:
-    """Takes them one at a time, since a long value in many fields could fill the memory."""
-    taken, size = [], 0
+    """Collect texts, and raise an InputError as soon as they are too long for a command line."""
+    taken = []
+    size = 0
     for text in texts:
-        if (size := size + len(text) + 1) > MOST_CHARACTERS:
+        size += len(text) + 1
+        if size > MOST_CHARACTERS:
             raise InputError(
                 f"with the values put in, it is over {MOST_CHARACTERS:,} characters long; pass long values in a file"
             )
@@ -49,6 +54,13 @@ def within_limit(texts: Iterable[str]) -> list[str]:
 
 
 class Template:
+    """Text with placeholders.
+
+    Attributes:
+        parts: Its literal texts and its placeholders, in order.
+        paths: What the placeholders name.
+    """
+
     def __init__(self, text: str) -> None:
         self.parts: list[str | Placeholder] = []
         end = 0
@@ -66,5 +78,6 @@ class Template:
         self.paths = [part.path for part in self.parts if isinstance(part, Placeholder)]
 
     def render(self, read: Callable[[str], Any]) -> str:
+        """Fill the placeholders in. `read` gives the value at a path."""
         texts = (part if isinstance(part, str) else part.render(read(part.path)) for part in self.parts)
         return "".join(within_limit(texts))

@@ -16,13 +16,13 @@ SUSPICIOUS = 3  # failures in a row, after which work from elsewhere in a grid g
 # Configurations in a row, if the code is as it was at the last success. Few successes say little about chance.
 _UNEXPLAINED_TO_HALT = 10
 _FEW_SUCCESSES = 5
-_SHOW_A_REGION = 3  # alike failures that a success has followed
+_ALIKE_IN_A_REGION = 3  # alike failures that a success has followed
 _QUICK_SECONDS = 60.0
 _SUCCEEDED = ("done", "stopped", "paused", "diverged")
 
 
 def failure_signature(trial: Trial, state: SweepState) -> str:
-    """Equal for failures that differ only in their numbers and paths."""
+    """Return text that is equal for failures that differ only in their numbers and paths."""
     error = error_of(trial, state.definition) or ""
     if trial.id in error:
         error = error.replace(trial.path, "").replace(trial.id, "")
@@ -30,7 +30,12 @@ def failure_signature(trial: Trial, state: SweepState) -> str:
 
 
 class FirstFailures:
-    """Watches a run's first trials, until one gets somewhere or two fail differently."""
+    """Watches a run's first trials, until one gets somewhere or two fail differently.
+
+    Attributes:
+        trials: The first trials, as long as all have failed alike.
+        cleared: Whether the sweep has been shown to work, so that there is nothing more to watch.
+    """
 
     def __init__(self, state: SweepState) -> None:
         self.trials: list[Trial] = []
@@ -38,25 +43,29 @@ class FirstFailures:
         self._state = state
 
     def see(self, trial: Trial) -> None:
-        """After an attempt of the trial has ended."""
+        """Take note of a trial whose attempt has ended."""
         if self.cleared or trial.status == "queued":
             return
-        if trial.state == "failed" and all(
-            failure_signature(trial, self._state) == failure_signature(t, self._state) for t in self.trials[:1]
-        ):
+        if trial.state == "failed" and self._is_like_the_first(trial):
             self.trials.append(trial)
         else:
-            self.cleared, self.trials = True, []
+            self.cleared = True
+            self.trials = []
+
+    def _is_like_the_first(self, trial: Trial) -> bool:
+        if not self.trials:
+            return True
+        return failure_signature(trial, self._state) == failure_signature(self.trials[0], self._state)
 
     def alarming(self) -> bool:
-        """While it is, nothing new starts. A slower trial that succeeds may yet clear it."""
+        """Return whether nothing new should start. A slower trial that succeeds may yet change that."""
         if not self.trials:
             return False
-        first, names = self.trials[0], [objective.name for objective in self._state.definition.objectives]
+        first = self.trials[0]
+        names = [objective.name for objective in self._state.definition.objectives]
         if first.status == "done" and first.metrics:  # it reported other names, so one is probably misspelt
-            return not any(all(name in trial.curves for name in names) for trial in self._state.trials.values()) or (
-                len(self.trials) >= ALIKE_TO_HALT
-            )
+            was_reported = any(all(name in trial.curves for name in names) for trial in self._state.trials.values())
+            return not was_reported or len(self.trials) >= ALIKE_TO_HALT
         return len(self.trials) >= ALIKE_TO_HALT and len({trial.configuration for trial in self.trials}) > 1
 
 
@@ -65,27 +74,35 @@ class FailureStreak:
 
     They are put down to their parameters if the same code has failed so before and then succeeded elsewhere, or if
     their cells share a value that no success had. Otherwise something has broken since the last success.
+
+    Args:
+        state: The sweep's state.
+        code: Returns the code as it is now.
+
+    Attributes:
+        trials: The failures in the present row.
+        alarming: Whether nothing new should start.
     """
 
     def __init__(self, state: SweepState, code: Callable[[], CodeSeen]) -> None:
         self.trials: list[Trial] = []
-        self.alarming = False  # while it is, nothing new starts
+        self.alarming = False
         self._state = state
         self._code = code
-        self._likeness = ""
+        self._signature = ""
         self._last_success: Trial | None = None
         self._successes = 0
         self._longest = 0.0
-        self._regions: Counter[str] = Counter()  # failures that were put down to their parameters, by likeness
+        self._regions: Counter[str] = Counter()  # failures that were put down to their parameters, by signature
         self._halted_by: set[str] = set()  # the failures that halted the last run, if the code is the same
         self._retried = set(state.halted)
-        self._recall()
+        self._read_earlier_runs()
 
     def see(self, trial: Trial) -> None:
-        """After an attempt of the trial has ended."""
+        """Take note of a trial whose attempt has ended."""
         if trial.state == "failed" and self._was_quick(trial):
-            if (kind := failure_signature(trial, self._state)) != self._likeness:
-                self._restart(kind)
+            if (signature := failure_signature(trial, self._state)) != self._signature:
+                self._restart(signature)
             self.trials.append(trial)
             self.alarming = self._is_alarming()
         elif trial.state in _SUCCEEDED and trial.end and trial.end.cause in ("finished", "obeyed"):
@@ -93,23 +110,22 @@ class FailureStreak:
             self._clear_by(trial)
 
     def see_report(self, trial: Trial) -> None:
-        """A trial that gets further than the failures did need not end to show that the sweep works."""
+        """Take note of a report: a trial that gets further than the failures did shows that the sweep works."""
         if self.trials and not any(failed.records for failed in self.trials):
             self._clear_by(trial)
 
     def is_expected(self) -> bool:
-        """Whether the run is to go on through these failures, even if they are its first."""
-        known = self._regions[self._likeness] >= _SHOW_A_REGION or self._likeness in self._halted_by
+        """Return whether the run is to go on through these failures, even if they are its first."""
+        known = self._regions[self._signature] >= _ALIKE_IN_A_REGION or self._signature in self._halted_by
         return bool(self.trials) and known and not self._is_edited()
 
     def doubtful(self) -> list[Trial]:
-        """At the end of a run that went on to the last: the failures that deserve one more try."""
+        """Return the failures at the end of a finished run that deserve one more try."""
         if len(self.trials) < ALIKE_TO_HALT or self._last_success is None or self._is_in_a_region():
             return []
         return [trial for trial in self.trials if trial.id not in self._retried]
 
-    def _recall(self) -> None:
-        """What earlier runs have shown."""
+    def _read_earlier_runs(self) -> None:
         state = self._state
         trials = state.active_trials()
         for trial in trials:
@@ -133,11 +149,11 @@ class FailureStreak:
     def _clear_by(self, trial: Trial) -> None:
         # One that began before the failures shows nothing about how things are now.
         if self.trials and _began(trial) >= _began(self.trials[0]):
-            self._regions[self._likeness] += len(self.trials)
+            self._regions[self._signature] += len(self.trials)
             self._restart("")
 
-    def _restart(self, kind: str) -> None:
-        self._likeness = kind
+    def _restart(self, signature: str) -> None:
+        self._signature = signature
         self.trials = []
         self.alarming = False
 
@@ -148,7 +164,7 @@ class FailureStreak:
         return seconds < self._longest / 2 or (not trial.records and seconds < _QUICK_SECONDS)
 
     def _is_edited(self) -> bool:
-        """Whether the code has changed since it last succeeded, or has yet to succeed."""
+        """Return whether the code has changed since it last succeeded, or has yet to succeed."""
         return self._last_success is None or not _is_same_code(self._last_success.code, self._code())
 
     def _is_alarming(self) -> bool:
@@ -163,9 +179,9 @@ class FailureStreak:
     def _is_in_a_region(self) -> bool:
         if self._is_edited():
             return False
-        if self._regions[self._likeness] < _SHOW_A_REGION and self._share_an_unproven_value():
-            self._regions[self._likeness] = _SHOW_A_REGION
-        return self._regions[self._likeness] >= _SHOW_A_REGION
+        if self._regions[self._signature] < _ALIKE_IN_A_REGION and self._share_an_unproven_value():
+            self._regions[self._signature] = _ALIKE_IN_A_REGION
+        return self._regions[self._signature] >= _ALIKE_IN_A_REGION
 
     def _share_an_unproven_value(self) -> bool:
         cells = [trial.configuration.cell for trial in self.trials]
@@ -179,7 +195,7 @@ def _began(trial: Trial) -> float:
 
 
 def _duration(trial: Trial) -> float:
-    """Of its latest attempt."""
+    """Return the seconds that a trial's latest attempt took."""
     return trial.end.time - _began(trial) if trial.end else 0.0
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from besom.binding.config_files import NATIVE_KINDS, config_text
-from besom.binding.spelling import portable
+from besom.binding.formatting import portable
 from besom.binding.tags import has_tags
 from besom.common.trees import MISSING, Tree, is_number
 from besom.spec.sweep import Spec
@@ -92,10 +92,12 @@ def _add_command(spec: Spec, job: Job) -> None:
         "trial.dir": job.dir,
         "trial.checkpoint": job.checkpoint or MISSING,
     }
-    job.command = command.render(params, special, objects)
+    job.command = command.render(params, special, objects, spec.script_options)
     job.patterns = spec.settings.metrics
     if "trial.checkpoint" in command.paths:
-        job.resume_command = command.render(params, special | {"trial.checkpoint": SOME_CHECKPOINT}, objects)
+        job.resume_command = command.render(
+            params, special | {"trial.checkpoint": SOME_CHECKPOINT}, objects, spec.script_options
+        )
     if "config" in command.paths:
         config = portable(params, objects, NATIVE_KINDS[spec.config_suffix])
         job.files = {config_name: config_text(config, spec.config_suffix)}

@@ -14,7 +14,12 @@ from typing import Any
 Handler = Callable[[int, Any], object]
 
 _LISTENER_VARIABLE = "_BESOM_LISTENER"
-_ENDING_SIGNALS = (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP)
+_ENDING_SIGNALS = (
+    _signal.SIGTERM,
+    _signal.SIGINT,
+    _signal.SIGHUP,
+    _signal.SIGUSR1,
+)  # USR1 often announces a preemption
 _WARNING_SIGNAL = _signal.SIGUSR2  # of a Slurm job's time limit; anywhere else it means what the program likes
 _set_handler = _signal.signal
 _get_handler = _signal.getsignal

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from besom.common.errors import InputError
-from besom.common.trees import MISSING, Tree, is_within, lookup, nest
+from besom.common.trees import MISSING, LiteralTable, Tree, is_within, lookup, nest
 from besom.space.distributions import Distribution
 from besom.space.expressions import Expression
 from besom.space.parameters import Setting
@@ -47,6 +47,8 @@ class Scope:
             values[path] = self.evaluate(setting.expression, values, setting.key)
         else:
             values[path] = draw(path) if draw and setting.distribution else setting.value
+        if type(values[path]) is dict:  # one that was computed, or read from the journal, is one value too
+            values[path] = LiteralTable(values[path])
 
     def read(self, name: str, values: Tree) -> Any:
         """Return what a name means in an expression: a value, a group of them, a part of one, or None if absent."""

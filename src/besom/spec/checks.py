@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from besom.binding.coercion import kinds_at
-from besom.binding.spelling import EXPANSIONS
+from besom.binding.formatting import EXPANSIONS
 from besom.common.errors import Problems, brief, suggest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.search.registry import DEFAULT_WITH_OBJECTIVE

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from besom.binding.coercion import kinds_at
-from besom.binding.spelling import EXPANSIONS
+from besom.binding.formatting import EXPANSIONS
 from besom.common.errors import Problems, brief, nearest
 from besom.common.trees import MISSING, Tree, flatten, is_number, is_within, join, lookup
 from besom.space.distributions import Numeric

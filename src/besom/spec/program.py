@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from besom.binding.commands import Command
+from besom.binding.script_options import ScriptOptions
 from besom.common.errors import InputError, nearest
 
 INTERPRETER = re.compile(r"python[\d.]*|(ba|z|da)?sh|Rscript|julia|node|perl|ruby")
@@ -29,6 +31,11 @@ class Program:
     reference: str = ""
     command: Command | None = None
     files: tuple[Path, ...] = ()
+
+    @cached_property
+    def script_options(self) -> ScriptOptions:
+        """How the command's script declares its options. Its files are read once, when that is first needed."""
+        return ScriptOptions(self.files)
 
 
 def require_file(file: Path, key: str = "") -> None:

@@ -44,6 +44,7 @@ class Source:
         tagged: The params, axes, base and overrides, with the types that the user gave.
         interpolations: Those of a base that is an OmegaConf config.
         wandb_table: The W&B sweep as it was written, from which `wandb` can be read again.
+        base_object: The base, if it was given as a config object.
         base_file: The tagged contents of the base file, once `resolve` has read it. It is then not read again.
     """
 
@@ -63,6 +64,7 @@ class Source:
     interpolations: tuple[Interpolations, ...] = ()
     wandb_table: Tree | None = None
     base_file: Any = None
+    base_object: Any = None
 
     @property
     def format(self) -> FileFormat:
@@ -125,7 +127,9 @@ class Source:
             source = source._with_function(function, namespace)
         if "base" in given:
             given["base"], interpolations = without_omegaconf(given["base"])
-            source = replace(source, interpolations=tuple(interpolations))
+            is_object = not isinstance(given["base"], str | os.PathLike) and not hasattr(given["base"], "items")
+            base_object = given["base"] if is_object else None
+            source = replace(source, interpolations=tuple(interpolations), base_object=base_object)
         objects = dict(self.objects)
         tagged = dict(self.tagged or {})
         for key, value in given.items():

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.coercion import bind
-from besom.binding.given import GivenValues
+from besom.binding.original_values import OriginalValues
+from besom.binding.script_options import ScriptOptions
 from besom.binding.shapes import Shape
 from besom.binding.tags import TYPE_KEY, decode, leaves
 from besom.binding.templates import Template, as_text
 from besom.common.hashing import canonical_of_text, digest, exact_text
-from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, with_value
+from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, nest, with_value
 from besom.common.units import parse_seconds
 from besom.search.options import SearchOptions
-from besom.space.cell import Cell
+from besom.space.cell import Cell, present
 from besom.space.distributions import Numeric
 from besom.spec.program import Program
 from besom.spec.settings import Settings
@@ -65,7 +66,7 @@ class Spec:
     partial: bool = False
     custom_searcher: Callable[..., Any] | None = None
     warnings: list[str] = field(default_factory=list)
-    given: GivenValues | None = None
+    given: OriginalValues | None = None
 
     @property
     def name(self) -> str:
@@ -76,6 +77,16 @@ class Spec:
     def workdir(self) -> Path:
         """The folder in which trials start."""
         return self.source.workdir or self.source.root
+
+    @property
+    def script_options(self) -> ScriptOptions:
+        """How the command's script declares its options."""
+        return self.program.script_options
+
+    @cached_property
+    def passes_overrides(self) -> bool:
+        """Whether the command takes the parameters as Hydra's overrides."""
+        return self.program.command is not None and "overrides" in self.program.command.paths
 
     @cached_property
     def objectives(self) -> list[Objective]:
@@ -143,7 +154,7 @@ class Spec:
 
     def bind(self, values: Tree) -> Tree:
         """Lay values by dotted path over the base and the defaults, and check their types. The seed is left out."""
-        nested = self.source.format.nest
+        nested = _nest_beside_groups if self.passes_overrides else self.source.format.nest
         if self.source.interpolations:
             values = self._with_interpolations(values)
         if self.seed_path is None:
@@ -158,7 +169,7 @@ class Spec:
         params = with_value(params, self.seed_path, seed)
         for interpolations in self.source.interpolations:
             swept = {path: lookup(params, path) for path in (*self.keys, self.seed_path)}
-            changes = interpolations.changes({path: value for path, value in swept.items() if value is not MISSING})
+            changes = interpolations.changes(present(swept), self._interpolates(interpolations.prefix))
             for path, value in changes.items():
                 if value != lookup(params, path):
                     params = with_value(params, path, value)
@@ -171,8 +182,16 @@ class Spec:
             seeded = values | {self.seed_path: 0}
         changes: Tree = {}
         for interpolations in self.source.interpolations:
-            changes |= interpolations.changes(seeded)
+            changes |= interpolations.changes(seeded, self._interpolates(interpolations.prefix))
         return {path: value for path, value in values.items() if not any(is_within(path, c) for c in changes)} | changes
+
+    def _interpolates(self, path: str) -> bool:
+        """Return whether the target reads the values under a path through OmegaConf again."""
+        shape = self.shape
+        for name in filter(None, path.split(".")):
+            if field := shape.field_named(name):
+                shape = shape.fields[field].shape
+        return self.passes_overrides or any(each.name == "DictConfig" for each in (shape, *shape.parts))
 
     def identity(self, params: Tree) -> str:
         """Return text that is equal for configurations which are the same experiment."""
@@ -286,6 +305,13 @@ class Spec:
                 stepped=own.stepped and other.stepped,
             )
         return ranges
+
+
+def _nest_beside_groups(values: Tree) -> Tree:
+    """Nest values by dotted path. Hydra takes `db=mysql` with `db.user=me`, so the second stays beside the first."""
+    groups = [path for path, value in values.items() if isinstance(value, str)]
+    members = {path: value for path, value in values.items() if any(path.startswith(f"{group}.") for group in groups)}
+    return nest({path: value for path, value in values.items() if path not in members}) | members
 
 
 @lru_cache(maxsize=1024)

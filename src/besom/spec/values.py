@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from types import FunctionType
 from typing import Any
 
 from besom.binding.coercion import bind, bind_base, kinds_at
 from besom.binding.encoder import ValueEncoder
-from besom.binding.given import GivenValues, opened, untyped_text
+from besom.binding.original_values import OriginalValues, expand_objects, untyped_text
+from besom.binding.rebuilding import compounding_fields, compounding_message
 from besom.binding.shapes import Shape
-from besom.binding.tags import decode, has_tags, parts_of, plain_of, recorded, tag
+from besom.binding.tags import decode, has_tags, kind_of, parts_of, plain_of, recorded, tag
 from besom.common.errors import InputError, Problems, brief, reading
 from besom.common.paths import typed_path
 from besom.common.trees import MISSING, LiteralTable, Tree, is_within, join
@@ -23,7 +25,7 @@ from besom.spec.source import Source
 _Visit = Callable[[str, Any], Any]
 
 
-def read_swept_values(source: Source, settings: Settings, shape: Shape) -> tuple[Settings, GivenValues]:
+def read_swept_values(source: Source, settings: Settings, shape: Shape) -> tuple[Settings, OriginalValues]:
     """Return settings in which no two values of a parameter are recorded alike, and the values as given."""
     tagged = source.tagged or {}
     found: dict[str, dict[str, list[Any]]] = {}
@@ -35,9 +37,9 @@ def read_swept_values(source: Source, settings: Settings, shape: Shape) -> tuple
     axes = tagged.get("axes", settings.axes) if settings.axes else {}
     overrides = tagged.get("overrides", {})
     if not has_tags([params, axes, overrides]):
-        return settings, GivenValues()
+        return settings, OriginalValues()
     _visit_sweep(params, axes, collect)
-    given = GivenValues()
+    given = OriginalValues()
     labels: dict[tuple[str, int], str] = {}
     for path, groups in found.items():
         if not has_tags(list(groups.values())):
@@ -131,7 +133,7 @@ def with_base_file(source: Source, settings: Settings, problems: Problems) -> So
 
 
 def read_base(
-    source: Source, settings: Settings, shape: Shape, swept: Collection[str], given: GivenValues, problems: Problems
+    source: Source, settings: Settings, shape: Shape, swept: Collection[str], given: OriginalValues, problems: Problems
 ) -> tuple[Tree, Tree]:
     """Return the base, and the base over the target's defaults, which expressions read. Its tags go to `given`."""
     base: Tree = {}
@@ -156,14 +158,42 @@ def read_base(
         def may_be_none(path: str) -> bool:
             return is_object or any(is_within(own, path) or is_within(path, own) for own in swept)
 
-        table = opened(tagged, needs_parts)
+        table = expand_objects(tagged, needs_parts)
         given.base = tagged if has_tags(tagged) else MISSING
+        _check_objects_can_be_rebuilt(source, shape, swept, given)
         with reading(label):
             base = bind_base(shape, table, may_be_none) if table else {}
     background = base
     with Problems().at():  # a union at the top may have no member yet
         background = bind(shape, base, {}, partial=True)
     return base, background
+
+
+def _check_objects_can_be_rebuilt(source: Source, shape: Shape, swept: Collection[str], given: OriginalValues) -> None:
+    """Refuse a config object that besom has to build again with other values, if that would change the rest of it."""
+    instances = []
+    for path, value in given.tags():
+        has_swept_part = any(own.startswith(f"{path}.") for own in swept)
+        if kind_of(value) == "object" and has_swept_part and isinstance(parts_of(value), dict):
+            instances.append((path, source.objects[value["key"]]))
+    if source.base_object is not None and shape.kind != "any":
+        instances.append(("", source.base_object))
+        _check_is_no_subclass(type(source.base_object), shape)
+    for path, instance in instances:
+        if fields := [name for name in compounding_fields(instance) if join(path, name) not in swept]:
+            raise InputError(compounding_message(type(instance).__name__, fields))
+
+
+def _check_is_no_subclass(cls: type, shape: Shape) -> None:
+    """A subclass that only gives other defaults does no harm, but one with methods of its own would lose them."""
+    names = [each.__name__ for each in cls.__mro__]
+    subclasses = cls.__mro__[: names.index(shape.name)] if shape.name in names else ()
+    members = (item for each in subclasses for item in vars(each).items())
+    if any(isinstance(member, FunctionType | property) and not name.startswith("_") for name, member in members):
+        raise InputError(
+            f"it is a {cls.__name__}, but the function would get a {shape.name}, without that subclass's methods; "
+            f"annotate the function's config as {cls.__name__}"
+        )
 
 
 def _records_as_tables(fields: Any) -> Tree:

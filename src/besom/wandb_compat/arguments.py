@@ -9,6 +9,7 @@ from typing import Any
 
 from besom.binding.commands import Command
 from besom.binding.config_files import config_text
+from besom.binding.script_options import ScriptOptions
 from besom.binding.tags import recorded
 from besom.binding.templates import Placeholder
 from besom.common.late import late_variable
@@ -136,7 +137,9 @@ class MacroCommand(Command):
         """It has none of besom's placeholders."""
         return []
 
-    def _arguments(self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[str]:
+    def _arguments(
+        self, params: Tree, special: Mapping[str, Any], objects: Mapping[str, Any], script: ScriptOptions
+    ) -> Iterator[str]:
         config = self._names.config(recorded(params))
         for word in self.words:
             macro = _macro_name(word)

@@ -12,44 +12,56 @@ from besom.common.trees import MISSING, Tree, flatten, indexed, join
 
 
 def untyped_text(plain: Any) -> str:
-    """Equal for recorded values that a target with no types could not tell apart."""
-    return exact_text(_without_class_names(plain))
+    """Return text that is equal for recorded values that a target with no types could not tell apart."""
+    return exact_text(untyped(plain))
 
 
-def _without_class_names(plain: Any) -> Any:
+def untyped(plain: Any) -> Any:
+    """Return a recorded value without the names of its classes."""
     if isinstance(plain, dict):
-        return {name: _without_class_names(item) for name, item in plain.items() if name != TYPE_KEY}
+        return {name: untyped(item) for name, item in plain.items() if name != TYPE_KEY}
     return plain
 
 
-def opened(value: Any, wanted: Callable[[str, Any], bool], path: str = "") -> Any:
-    """A tagged value's recorded form, with the parts of an object in place of its label wherever they are `wanted`."""
+def expand_objects(value: Any, wanted: Callable[[str, Any], bool], path: str = "") -> Any:
+    """Return a tagged value's recorded form, with the parts of some objects in place of their labels.
+
+    Args:
+        value: The tagged value.
+        wanted: Says from an object's path and recorded form whether its parts are needed.
+        path: The value's own path.
+    """
     parts = parts_of(value)
     is_table = isinstance(plain_of(value), dict)
     if kind_of(value) and not is_table and not wanted(path, value["plain"]):
         return value["plain"]
     if isinstance(parts, dict):
-        return type(parts)({name: opened(item, wanted, join(path, name)) for name, item in parts.items()})
+        return type(parts)({name: expand_objects(item, wanted, join(path, name)) for name, item in parts.items()})
     if isinstance(parts, list):
-        return [opened(item, wanted, join(path, index)) for index, item in indexed(parts).items()]
+        return [expand_objects(item, wanted, join(path, index)) for index, item in indexed(parts).items()]
     return parts
 
 
 @dataclass
-class GivenValues:
-    """Tagged values, by where the sweep sets them. It is empty if JSON holds them all."""
+class OriginalValues:
+    """Tagged values, by where the sweep sets them. It is empty if JSON holds them all.
+
+    Attributes:
+        base: The tagged base, or MISSING.
+        swept: The values of the parameters, by path and then by `untyped_text`.
+    """
 
     base: Any = MISSING
-    swept: dict[str, dict[str, Any]] = field(default_factory=dict)  # by path, and then by `untyped_text`
+    swept: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def tagged(self, params: Tree) -> Tree:
-        """A trial's recorded parameters, tagged."""
+        """Return a trial's recorded parameters, tagged."""
         if self.base is MISSING and not self.swept:
             return params
         return self._tagged(params, self.base, "")  # type: ignore[no-any-return]
 
     def tags(self) -> Iterator[tuple[str, Any]]:
-        """Every tag, with its path."""
+        """Yield every tag, with its path."""
         yield from _tags_in(self.base, "")
         for path, options in self.swept.items():
             for option in options.values():
@@ -71,7 +83,7 @@ class GivenValues:
         return _in_tag(given, value, list(inner.values()) if isinstance(value, list) else inner)
 
     def _source(self, value: Any, below: Any, options: dict[str, Any]) -> Any:
-        """Which of the values that the sweep has for a path this one came from."""
+        """Return the tagged value that a recorded one came from: one of a path's options, or the one below."""
         if (option := options.get(untyped_text(value), MISSING)) is not MISSING:
             return option
         if not isinstance(value, dict):
@@ -88,7 +100,7 @@ class GivenValues:
 
 
 def _in_tag(given: Any, value: Any, parts: Any) -> Any:
-    """The parts, in the kind of container that was given."""
+    """Return the parts, in the kind of container that was given."""
     kind = kind_of(given)
     if kind == "table" and isinstance(parts, dict):
         return tag(kind, value, pairs=_pairs(given, parts))
