@@ -38,3 +38,23 @@ def test_the_checks_notice_a_broken_promise(tmp_path, sabotage, complaint):
     environment = os.environ | {"PYTHONPATH": str(HERE.parent), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "faults.sabotage", sabotage]
     assert complaint in subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+
+@pytest.mark.clusters  # for root
+def test_a_save_that_hides_a_full_disk_is_tried_again_by_the_next_run(project):
+    project.code("""
+        def save(folder):
+            try:
+                (folder / "model").write_bytes(bytes(2**20 if besom.trial().dir.joinpath("failed").exists() else 2**25))
+            except OSError:
+                besom.trial().dir.joinpath("failed").touch()
+                raise RuntimeError("the writer failed") from None
+
+        def train(config):
+            besom.report(step=1, loss=1, save=save)
+    """)
+    project.sweep("minimize = 'loss'\ncheckpoints.every = 1")
+    run = f"{sys.executable} -m besom run sweep.toml --dir disk/sweep"
+    script = f"mkdir disk && mount -t tmpfs -o size=24m tmpfs disk && ! {run} && {run}"
+    done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -43,6 +43,10 @@ def publish_checkpoint(trial_dir: str, attempt: int, step: float, save: Callable
         save(scratch)
         sizes = sync_files(scratch)
         retry_io(scratch.rename, parent / name)
+    except Exception:
+        # torch.save, for one, hides a full disk behind a RuntimeError, and deleting its files would make room again.
+        require_room(trial_dir)
+        raise
     finally:
         _delete(scratch)
     sync(parent)
