@@ -171,7 +171,8 @@ import library
 
 def seen():
     levels = [logging.getLogger(name).level for name in ("a", "b")]
-    return [library.OUT, library.SETTINGS, library.scale, np.geterr(), np.get_printoptions()["precision"], levels]
+    printed = [str(np.array([1 / 3])), str(np.array([1]))]
+    return [library.OUT, library.SETTINGS, library.scale, np.geterr(), printed, levels]
 
 def train(config):
     note(seen())
@@ -191,6 +192,7 @@ if __name__ == "__main__":
     printing = {"precision": 3}
     np.set_printoptions(**printing)
     printing["precision"] = 4
+    np.set_printoptions(formatter={"int": lambda number: f"{out}{number}"})
     args = argparse.Namespace(mode="raise")
     data = library.load(args.mode)
     args.other = 1

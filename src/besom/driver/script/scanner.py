@@ -85,6 +85,7 @@ class SetUpScanner:
     def scan(self) -> None:
         """Read the statements."""
         scope = self._script
+        depth = len(self._entered)
         position = 0
         for statement in self._statements:
             if statement.values is not scope.current:
@@ -92,7 +93,11 @@ class SetUpScanner:
             scope.position = position
             self._script.position = position
             frame = _Frame(scope, statement.file, statement.is_certain, statement.in_running_loop)
-            self._scan(statement.node, frame)
+            try:
+                self._scan(statement.node, frame)
+            except Exception as error:  # even looking at the user's objects may run their code
+                self.found.failures[place_of(statement.file, statement.node)] = f"besom cannot read it ({error!r})"
+                del self._entered[depth:]
             position += statement.is_certain
 
     def _scan_block(self, block: list[ast.stmt], frame: _Frame, is_certain: bool = True) -> None:
@@ -242,7 +247,7 @@ class SetUpScanner:
                 items = value.content if value and not value.is_outdated else None
                 fits = isinstance(items, tuple | list) and len(items) == len(parts)
                 for index, part in enumerate(parts):
-                    item = replace(value, content=items[index], reference=None) if value and items and fits else None
+                    item = replace(value, content=items[index], reference=None) if value and fits and items else None
                     self._assign(part, item, node, frame)
             case ast.Starred(inner):
                 self._assign(inner, None, node, frame)

@@ -158,7 +158,21 @@ class Evaluator:
                 return Value("".join(text.content for text in texts), is_volatile=_any_volatile(texts))
             case ast.FormattedValue():
                 return self._combine(node, _OPERANDS)
+            case ast.Lambda():
+                return self._lambda(node)
         raise UnknownValueError
+
+    def _lambda(self, node: ast.Lambda) -> Value:
+        """Make the function again, with the variables that it reads."""
+        if any(isinstance(part, ast.Call) for part in ast.walk(node.args)):  # a default, which would be computed again
+            raise UnknownValueError
+        parts = list(ast.walk(node))
+        names = [part for part in parts if isinstance(part, ast.Name)]
+        own = {part.arg for part in parts if isinstance(part, ast.arg)}
+        own |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        variables = {name.id: self._data(name).content for name in names if name.id not in own}
+        code = compile(ast.Expression(node), "<set-up>", "eval")
+        return Value(eval(code, {"__name__": "__main__", **variables}))
 
     def _combine(self, node: ast.expr, allowed: tuple[type, ...]) -> Value:
         """Let Python apply an operator or build a container, with the operands' values put in."""
