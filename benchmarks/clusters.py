@@ -62,10 +62,12 @@ def script_seconds(script: str, **fields: object) -> float:
 
 
 def on_slurm(values: list[int], workers: int) -> dict[str, float]:
-    from besom.executors.slurm.commands import largest_array
+    from besom.executors.slurm.commands import Cluster
 
     return {
-        "submitit, map_array": script_seconds(SUBMITIT, values=values, workers=workers, array=largest_array()),
+        "submitit, map_array": script_seconds(
+            SUBMITIT, values=values, workers=workers, array=Cluster().largest_array()
+        ),
         "besom, reuse_workers": besom_seconds("slurm", values, workers),
     }
 

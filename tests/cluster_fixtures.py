@@ -1,6 +1,7 @@
 """Real Slurm and real Ray, started once for each pytest process."""
 
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -34,6 +35,15 @@ class Slurm:
         wait_until(lambda: not self.jobs())
 
 
+def wrap(project, monkeypatch, name, script):
+    """Put a script in front of one of Slurm's commands, which it knows as $REAL. $CALL counts its calls from 1."""
+    counter = project.root / f"{name}.calls"
+    head = f'#!/bin/sh\nREAL={shutil.which(name)}\necho "$*" >> {counter}\nCALL=$(wc -l < {counter})'
+    project.write(f"bin/{name}", f"{head}\n{script}\n").chmod(0o755)
+    if str(project.root / "bin") not in os.environ["PATH"]:
+        monkeypatch.setenv("PATH", f"{project.root / 'bin'}:{os.environ['PATH']}")
+
+
 @pytest.fixture(scope="session")
 def sandbox():
     with tempfile.TemporaryDirectory() as folder:
@@ -51,6 +61,8 @@ def slurm(sandbox, project, monkeypatch):
     project.close()
     sandbox.call("scancel", "--user=root")
     sandbox.wait_until_idle()
+    if drained := sandbox.call("sinfo", "--noheader", "--partition=low", "--states=drain", "--format=%N"):
+        sandbox.call("scontrol", "update", f"nodename={drained}", "state=resume")
 
 
 @pytest.fixture(scope="session")

@@ -4,16 +4,17 @@ from itertools import islice
 from types import SimpleNamespace
 
 from besom.executors.ray import mirroring
-from besom.executors.slurm import commands
+from besom.executors.slurm import job_files
 from besom.executors.slurm.submitter import Submitter
 from besom.state.attempts import Job
 
 
 def test_no_more_than_a_thousand_slurm_jobs_share_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "largest_array", lambda: 4_000_001)
-    request = SimpleNamespace(submit=lambda folder, module, more: folder.name)
+    monkeypatch.setattr(job_files, "retry_file", lambda run, command: None)
+    cluster = SimpleNamespace(largest_array=lambda: 4_000_001)
+    request = SimpleNamespace(submit=lambda folder, module, more: folder.name, cluster=cluster, name_template=None)
     jobs = [Job(str(number), "", 1, 0, 0, {}, "", "", "") for number in range(2500)]
-    folders = [entry.submission for _, entry in Submitter(request, tmp_path, print).arrays(jobs, None)]
+    folders = [entry.submission for _, entry in Submitter(request, tmp_path, 1, print).submit_arrays(jobs, None)]
     assert [folders.count(folder) for folder in dict.fromkeys(folders)] == [1000, 1000, 500]
 
 

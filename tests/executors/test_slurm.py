@@ -1,7 +1,6 @@
 """Submitting to real Slurm: limits, refusals, detaching and the jobs' surroundings."""
 
 import os
-import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -11,17 +10,12 @@ import pytest
 
 import besom
 from besom.engine import controller
+from cluster_fixtures import wrap
 from support import STEPPER, snapshot, wait_until
 
 pytestmark = pytest.mark.clusters
 QUICK = "minimize = 'loss'\nslurm.poll = 1\n"
 NOTING = "def train(config): note(config['a']); return config['a']"
-
-
-def wrap(project, monkeypatch, name, script):
-    """Put a script in front of one of Slurm's commands, which it knows as $REAL."""
-    project.write(f"bin/{name}", f"#!/bin/sh\nREAL={shutil.which(name)}\n{script}\n").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{project.root / 'bin'}:{os.environ['PATH']}")
 
 
 def test_a_grid_is_split_into_throttled_arrays_with_no_sacct_and_few_queries(project, slurm, monkeypatch):
@@ -114,6 +108,9 @@ def test_a_detached_fixed_sweep_needs_no_controller_even_to_retry_and_prune(proj
     assert [(trial.state, trial.attempts) for trial in project.results().trials] == [("done", 2)] * 3
     assert project.steps_run() == [[*range(1, 8), *range(7, 11)]] * 3
     assert len(list(project.folder.glob("trials/*/*/checkpoints/*"))) == 3
+    with closing(sqlite3.connect(project.folder / "results.db")) as database:
+        assert database.execute("SELECT state, attempts FROM results").fetchall() == [("done", 2)] * 3
+    assert "x=1" in (project.folder / "report.html").read_text()
     project.run()
     assert len(project.calls()) == 33
     assert [row["step"] for row in project.trials("--curves")] == list(range(1, 11)) * 3

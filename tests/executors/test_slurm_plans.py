@@ -1,11 +1,13 @@
 """The [slurm] table and the job script, which need no cluster."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from besom.executors import snapshot
-from besom.executors.slurm.submitter import lanes
+from besom.executors.slurm.submitter import array_chains
 
 
 def plan(project, text):
@@ -42,6 +44,32 @@ def test_time_is_read_as_slurm_reads_it(project, time, minutes):
     assert f"--time={minutes}\n" in plan(project, f"slurm.time = {time}")["script"]
 
 
+@pytest.mark.parametrize(
+    ("options", "gres", "gpus", "warns"),
+    [
+        ("gres = 'lscratch:50'", "gpu:2,lscratch:50", 2, False),
+        ("gres = ['tmp:5', 'gpu:a100']", "tmp:5,gpu:a100:2", 2, False),
+        ("gres = 'gpu:a100:2'", "gpu:a100:2", 2, False),
+        ("gres = 'gpu:a100:1'", "gpu:a100:1", 1, True),
+        ("gres = 'lscratch:50', gpus_per_node = 'a100:4'", "lscratch:50", 4, True),
+    ],
+)
+def test_gres_and_gpus_are_merged_and_the_plan_counts_what_is_asked_for(project, options, gres, gpus, warns):
+    found = plan(project, f"resources.gpus = 2\nslurm = {{ time = 60, max_requeues = 0, {options} }}")
+    assert f"--gres={gres}\n" in found["script"]
+    assert (found["gpu_hours"], bool(found["warnings"])) == (gpus, warns)
+
+
+@pytest.mark.parametrize(
+    ("exported", "keys", "cluster"), [("a", "", "a"), ("a", "slurm.clusters = 'b'", "b"), ("a,b", "", None)]
+)
+def test_one_cluster_is_chosen(project, monkeypatch, exported, keys, cluster):
+    monkeypatch.setenv("SLURM_CLUSTERS", exported)
+    found = plan(project, keys)
+    assert re.findall("--clusters=(.*)", found["script"]) == ([cluster] if cluster else [])
+    assert bool(found["warnings"]) == (cluster is None)
+
+
 def test_a_short_job_gets_a_short_warning(project):
     assert "--signal=USR2@30\n" in plan(project, "slurm.time = 2")["script"]
 
@@ -53,6 +81,9 @@ def test_a_short_job_gets_a_short_warning(project):
         ("slurm.nodes = 2", "[resources]"),
         ('slurm.comment = "a\\nrm -rf x"', "one line"),
         ("slurm = { time = 1, signal_delay = 60 }", "shorten it"),
+        ("slurm.clusters = 'a,b'", "not the name of one cluster"),
+        ("params.rate = 1\nslurm.job_name = '{rat}'", "slurm.job_name: unknown parameter 'rat'; did you mean 'rate'"),
+        ("params.rate = 0.5\nslurm.job_name = '{rate:d}'", "cannot format 0.5"),
         ("slurm.time = 'long'", "slurm.time"),
         ("slurm.controller.tim = 5", "did you mean 'time'"),
     ],
@@ -65,7 +96,7 @@ def test_the_table_is_checked_only_for_slurm(project, text, remedy):
 
 @given(st.integers(1, 500), st.none() | st.integers(1, 60), st.integers(1, 50))
 def test_arrays_cover_the_trials_within_the_size_and_the_workers(total, workers, largest):
-    chains = lanes(total, workers, largest)
+    chains = array_chains(total, workers, largest)
     sizes = [size for chain, _ in chains for size in chain]
     assert sum(sizes) == total and 1 <= min(sizes) <= max(sizes) <= largest
     assert sum(throttle or sum(chain) for chain, throttle in chains) == min(workers or total, total)

@@ -156,14 +156,14 @@ def test_a_vanished_job_is_told_from_a_finished_one(project, slurm):
 
 def test_files_that_show_only_after_their_job_has_gone(project, slurm, monkeypatch):
     """The controller's host sees no report file until it has twice found the queue empty."""
-    empty, queue, listdir, read = [], commands.queue, os.listdir, executor.AttemptReader.read
+    empty, queue, listdir, read = [], commands.Cluster.queue, os.listdir, executor.AttemptReader.read
 
-    def counting_queue(folder):
-        jobs = queue(folder)
+    def counting_queue(cluster, folder):
+        jobs = queue(cluster, folder)
         empty.extend([1] if project.calls() and not jobs else [])
         return jobs
 
-    monkeypatch.setattr(commands, "queue", counting_queue)
+    monkeypatch.setattr(commands.Cluster, "queue", counting_queue)
     monkeypatch.setattr(os, "listdir", lambda path: [] if "attempts" in str(path) and len(empty) < 2 else listdir(path))
     monkeypatch.setattr(executor.AttemptReader, "read", lambda self: read(self) if len(empty) >= 2 else [])
     project.code("def train(config): note(1); return 1")

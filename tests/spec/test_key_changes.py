@@ -27,6 +27,7 @@ parameters:
         ({}, ["version=1.10", "trial_name={lr}"], {"version": "1.10", "trial_name": "{lr}"}),
         ({}, ["env.A=1.10", "env.B=none", "env.C=x=y"], {"env": {"A": "1.10", "B": "none", "C": "x=y"}}),
         ({}, ["slurm.account=1e5", "slurm.exclusive=true"], {"slurm": {"account": "1e5", "exclusive": True}}),
+        ({}, ["slurm.job_name={lr}", "slurm.options={a=1}"], {"slurm": {"job_name": "{lr}", "options": {"a": 1}}}),
         ({}, ["budget.time=1", "budget={steps=5}", "budget.time=2h"], {"budget": {"steps": 5, "time": "2h"}}),
     ],
 )

@@ -158,6 +158,11 @@ class Database:
                 self._warn(f"results.db could not be written ({error}); `besom results` still has everything")
             self._warned = True
 
+    def publish_all(self, state: SweepState) -> None:
+        """Write results.db from a state whose events it has not been told of."""
+        self._stale = dict.fromkeys(state.trials.values())
+        self.publish(state)
+
     def close(self) -> None:
         """Delete the private database."""
         self._private.close()

@@ -114,9 +114,9 @@ def show_status(location: str, as_json: bool) -> None:
     state, folder = _read_sweep(location)
     holder = live_holder(folder.journal)
     if not as_json:
-        from besom.executors.registry import queued_jobs
+        from besom.executors.registry import queue_statuses
 
-        _printer(state, folder, {}).status(holder, queued_jobs(folder.root))
+        _printer(state, folder, {}).status(holder, queue_statuses(folder.root))
         return
     controller = None
     if holder:

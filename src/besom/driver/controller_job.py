@@ -1,8 +1,7 @@
-"""What the controller's Slurm job runs: `python -m besom.driver.controller_job SUBMISSION [FAILED_SETUP_LINE]`."""
+"""What a controller's job in a batch queue runs: `python -m besom.driver.controller_job PATH [ARGUMENT ...]`."""
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import signal
@@ -19,47 +18,54 @@ from besom.driver.prepare import store_payload
 from besom.driver.run import Finished, conclude
 from besom.driver.saved_run import SavedRun, load_run
 from besom.driver.workload import make_trial_setup, make_workload
-from besom.executors.slurm import commands, job_files
-from besom.executors.slurm.backend import SlurmBackend
+from besom.executors.backend import ControllerJob, QueueBackend
+from besom.executors.registry import BACKENDS
 from besom.state.events import Definition
 from besom.state.sweep_state import SweepState
 from besom.store import codec
-from besom.store.folder import SweepFolder
+from besom.store.folder import MARKER, SweepFolder
 from besom.store.lease import STALE_SECONDS, live_holder
 from besom.store.writing import FolderWriter
+from besom.terminal.text import say
 
 
-def main(submission: str, failed_line: str = "") -> None:
+def main(*arguments: str) -> None:
     """Run the controller. An error ends controller.log with one line, which `besom status` shows.
 
     Args:
-        submission: The folder of the job's script.
-        failed_line: The index of a setup line that failed, if the job is only to report that.
+        arguments: The backend's own. The first is a path in its folder, which lies in the sweep's.
     """
-    folder = SweepFolder(job_files.sweep_dir_of(Path(submission)))
+    backend_dir = next(
+        parent for parent in Path(arguments[0]).parents if parent.name in BACKENDS and (parent.parent / MARKER).exists()
+    )
+    folder = SweepFolder(backend_dir.parent)
+    backend_class = BACKENDS[backend_dir.name].load()
     try:
-        if failed_line:
-            line = json.loads(Path(submission, job_files.SETUP).read_bytes())[int(failed_line)]
-            raise BesomError(f"the setup line `{line}` failed in the controller's job; its log is in {submission}")
-        _run_job(Path(submission), folder)
+        _run_job(backend_class.controller_job(*arguments), backend_class, folder)
     except BesomError as error:
         with folder.controller_log.open("a", encoding="utf-8", errors="backslashreplace") as file:
             print("error:", *str(error).splitlines(), file=file)
         sys.exit(1)
 
 
-def _run_job(submission: Path, folder: SweepFolder) -> None:
-    """When the job is about to end, it requeues itself, and the trials go on meanwhile."""
-    files = [submission / job_files.SWEEP, submission / job_files.LEGACY_SWEEP]
-    file = next((file for file in files if file.exists()), None)
+def _run_job(job: ControllerJob, backend_class: type[QueueBackend], folder: SweepFolder) -> None:
+    """When the job is about to end, or is in its trials' way, it requeues itself, and the trials go on meanwhile."""
+    file = job.saved_run()
     if file is None:  # the sweep has been cancelled
         return
     signals: list[int] = []
-    for number in commands.WARNING_SIGNALS:
+    for number in job.warning_signals:
         signal.signal(number, lambda number, _: signals.append(number))
 
     with ExitStack() as stack:
-        run, backend = _load(file, folder, stack)
+        run, backend = _load(file, backend_class, folder, stack)
+
+        def may_leave() -> bool:
+            if backend.is_blocking_trials():
+                say("The controller's job holds what the trials wait for, so it goes back into the queue")
+                return True
+            return bool(signals)
+
         log = os.open(folder.controller_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         os.dup2(log, 1)
         os.dup2(log, 2)
@@ -71,22 +77,22 @@ def _run_job(submission: Path, folder: SweepFolder) -> None:
                 open_executor=partial(backend.open_executor, run.workload),
                 code=lambda: run.code,
                 since=run.since,
-                may_leave=lambda: bool(signals),
+                may_leave=may_leave,
             )
     if ending.kind == "left":
-        commands.requeue_self()
+        job.requeue()
     else:
-        job_files.revoke_controller(submission)
+        job.finish()
         conclude(Finished(writer.state, folder, ending))
 
 
-def _load(file: Path, folder: SweepFolder, stack: ExitStack) -> tuple[SavedRun, SlurmBackend]:
+def _load(
+    file: Path, backend_class: type[QueueBackend], folder: SweepFolder, stack: ExitStack
+) -> tuple[SavedRun, QueueBackend]:
     try:
-        if file.name == job_files.LEGACY_SWEEP:
-            run = _load_legacy(file, stack)
-        else:
-            run = load_run(file.read_bytes(), folder.root, stack)
-        return run, SlurmBackend.from_state(run.backend_state)
+        is_legacy = file.suffix == ".pickle"
+        run = _load_legacy(file, stack) if is_legacy else load_run(file.read_bytes(), folder.root, stack)
+        return run, backend_class.from_state(run.backend_state)
     except (Exception, SystemExit) as error:  # otherwise only the job's own log would show it
         reason = str(error) if isinstance(error, BesomError) else repr(error)
         raise BesomError(

@@ -176,12 +176,13 @@ def _prepare(
     problems.raise_any()
 
     fork_hazard = loaded.fork_hazard if loaded else ""
+    examples = [params for params, _ in preflight.preview]
     return PreparedSweep(
         spec=spec,
         folder=folder,
         preflight=preflight,
         backend=backend,
-        workload=make_workload(spec, setup, _code_files(program, loaded), fork_hazard),
+        workload=make_workload(spec, setup, _code_files(program, loaded), fork_hazard, examples),
         fork_server=fork_server,
         loaded=loaded,
         script=script,

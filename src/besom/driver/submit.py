@@ -8,6 +8,7 @@ from besom.common.errors import reading
 from besom.driver.prepare import PreparedSweep, prepare
 from besom.driver.run import RunOptions, announce, open_folder, search_began
 from besom.driver.saved_run import SavedRun, dump_run
+from besom.driver.write_results import write_results
 from besom.engine.controller import Controller
 from besom.executors.backend import QueueBackend
 from besom.executors.protocol import DetachableExecutor
@@ -38,7 +39,10 @@ def submit(source: Source, options: RunOptions) -> SweepFolder:
             announce(prepared, placement)
             with closing(backend.open_submitter(workload, writer.epoch, say)) as executor:
                 is_all_queued = _queue_trials(prepared, writer, executor, code, options.retry_failed)
-        if not is_all_queued:
+            has_jobs = any(trial.status == "running" for trial in writer.state.trials.values())
+        if is_all_queued and not has_jobs:  # otherwise the last of them does it
+            write_results(prepared.folder)
+        elif not is_all_queued:
             saved = SavedRun(
                 spec=prepared.spec,
                 workload=workload,

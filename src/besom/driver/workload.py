@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from besom.common.trees import Tree, flatten
 from besom.executors.workload import TrialResources, TrialSetup, Workload
 from besom.runner.channel import Target
 from besom.spec.settings import Settings
@@ -33,8 +36,21 @@ def make_trial_setup(
     )
 
 
-def make_workload(spec: Spec, setup: TrialSetup, code_files: list[Path], fork_hazard: str = "") -> Workload:
-    """Describe the trials of a sweep that has been checked."""
+def make_workload(
+    spec: Spec, setup: TrialSetup, code_files: list[Path], fork_hazard: str = "", examples: Sequence[Tree] = ()
+) -> Workload:
+    """Describe the trials of a sweep that has been checked.
+
+    Args:
+        spec: The sweep.
+        setup: How a trial's process is started.
+        code_files: The files that the target is known to be in.
+        fork_hazard: Why trials cannot be forked, if they cannot.
+        examples: The parameters of its first trials.
+    """
+    parameters: dict[str, Any] = dict.fromkeys(spec.keys)
+    for example in reversed(examples):
+        parameters |= flatten(example)
     settings = spec.settings
     command = spec.program.command
     words_to_first_argument = 2 if spec.source.format.is_native else 3  # W&B's commands begin with `env`
@@ -48,4 +64,5 @@ def make_workload(spec: Spec, setup: TrialSetup, code_files: list[Path], fork_ha
         code_files=code_files,
         command_start=command.words[:words_to_first_argument] if command else None,
         fork_hazard=fork_hazard,
+        parameters=parameters,
     )

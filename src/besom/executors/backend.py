@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from besom.common.errors import Problems
 from besom.executors.environment import trial_environment
 from besom.executors.fork_server import ForkServer
-from besom.executors.protocol import DetachableExecutor, Executor
+from besom.executors.protocol import DetachableExecutor, Executor, QueueStatus
 from besom.executors.workload import TrialSetup, Workload
 
 #: Shows the user one line.
@@ -106,6 +105,29 @@ class Backend(ABC):
         self.exit_stack.close()
 
 
+class ControllerJob(ABC):
+    """The job in which a detached sweep's controller runs, from inside."""
+
+    #: The signals that say that it is about to end.
+    warning_signals: ClassVar[tuple[int, ...]]
+
+    @abstractmethod
+    def saved_run(self) -> Path | None:
+        """Return the file with the `content` that it was submitted with, or None if it has been revoked.
+
+        Raises:
+            BesomError: The job cannot run the controller.
+        """
+
+    @abstractmethod
+    def requeue(self) -> None:
+        """Have the job run again, since its controller has left before the sweep's end."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Clean up after a controller that has ended."""
+
+
 class QueueBackend(Backend):
     """A backend whose jobs wait in a batch queue, and outlive the process that submitted them.
 
@@ -125,21 +147,35 @@ class QueueBackend(Backend):
     def dump_state(self, workload: Workload) -> dict[str, Any]:
         """Return, as JSON values, what a controller's job needs to rebuild this backend, but no variable's value."""
 
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild a backend in a controller's job, from what `dump_state` returned."""
+
     @abstractmethod
     def submit_controller(self, workload: Workload, module: str, content: bytes, note: Note) -> None:
         """Submit the job in which the controller runs.
 
         Args:
             workload: What `check_controller` has accepted.
-            module: What the job runs with `python -m`.
+            module: What the job runs with `python -m`. Its first argument must be a path in the backend's folder.
             content: What that module loads.
             note: Shows the user a line.
         """
 
+    def is_blocking_trials(self) -> bool:
+        """In a controller's job, return whether it holds what the trials wait for, and so should be requeued."""
+        return False
+
     @staticmethod
     @abstractmethod
-    def count_jobs(sweep_dir: Path) -> Counter[str]:
-        """Count a sweep's jobs by state, as far as this host can ask."""
+    def controller_job(*arguments: str) -> ControllerJob:
+        """Return the controller's job that this process runs in, from the arguments of its module."""
+
+    @staticmethod
+    @abstractmethod
+    def queue_status(sweep_dir: Path) -> QueueStatus:
+        """Describe a sweep's jobs, as far as this host can ask."""
 
     @staticmethod
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -27,6 +28,18 @@ class PollResult(NamedTuple):
     outcome: Outcome | None = None
     claim: Claim | None = None
     again: bool = False
+
+
+class QueueStatus(NamedTuple):
+    """What a batch queue holds of a sweep.
+
+    Attributes:
+        states: The number of its jobs in each state.
+        lines: What else the user should know, such as why they wait.
+    """
+
+    states: Counter[str]
+    lines: list[str]
 
 
 class Executor(Protocol):
@@ -79,10 +92,10 @@ class DetachableExecutor(Executor, Protocol):
 
     @property
     def at_limit(self) -> bool:
-        """Whether the queue takes no more jobs for now."""
+        """Whether the queue holds all the jobs that it may."""
 
     def submit_all(self) -> bool:
-        """Submit all that is left, behind the jobs of earlier runs. Return whether every attempt then has a job."""
+        """Submit all that is left, behind the jobs that there are. Return whether every attempt then has a job."""
 
     def check_queue(self) -> None:
         """Raise an InputError if the queue will never start the jobs, for a run that will not stay to see that."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from besom.common.errors import InputError, brief, suggest
 from besom.common.registry import Plugin
+
+if TYPE_CHECKING:
+    from besom.executors.protocol import QueueStatus
 
 DEFAULT_BACKEND = "local"
 
@@ -67,9 +69,8 @@ def queue_backends(sweep_dir: Path) -> dict[str, Any]:
     return {name: entry.load() for name, entry in BACKENDS.items() if entry.has_queue and (sweep_dir / name).is_dir()}
 
 
-def queued_jobs(sweep_dir: Path) -> dict[str, Counter[str]]:
-    """Count a sweep's jobs by state, under the title of each backend that has some."""
-    counts = {
-        BACKENDS[name].title: backend.count_jobs(sweep_dir) for name, backend in queue_backends(sweep_dir).items()
+def queue_statuses(sweep_dir: Path) -> dict[str, QueueStatus]:
+    """Describe a sweep's jobs, under the title of each backend to whose queue it has ever submitted."""
+    return {
+        BACKENDS[name].title: backend.queue_status(sweep_dir) for name, backend in queue_backends(sweep_dir).items()
     }
-    return {title: states for title, states in counts.items() if states}

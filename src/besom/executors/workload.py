@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from besom.runner.channel import Target
 
@@ -80,6 +81,7 @@ class Workload(TrialSetup):
         code_files: The files that the target is known to be in.
         command_start: A command's words, up to the program's first argument. It is None for a function.
         fork_hazard: Why trials cannot be forked from a process that has imported the function, if they cannot.
+        parameters: A value of each parameter, or None, by its dotted path. It is for checking the backend's table.
     """
 
     name: str
@@ -90,3 +92,4 @@ class Workload(TrialSetup):
     code_files: list[Path]
     command_start: list[str] | None
     fork_hazard: str
+    parameters: Mapping[str, Any]

@@ -99,12 +99,14 @@ def _read_value(path: list[str], text: str) -> Any:
         types = _types_at(BACKENDS[path[0]].options_model(), path[1:])
     else:
         types = _types_at(Settings, path)
+    is_passed_on = path[0] in BACKEND_TABLES and types <= {Any}  # as an option of sbatch is
+    if is_passed_on and text.startswith("{") and "=" not in text.partition("}")[0]:
+        return text
     if types - {NoneType} == {str}:
         if text.lstrip().startswith(("[", "{")):
             return text
         return parse_value(text, {"str", "none"} if NoneType in types else {"str"})
     value = parse_value(text, set())
-    is_passed_on = path[0] in BACKEND_TABLES and types <= {Any}  # as an option of sbatch is
     return text if is_passed_on and is_number(value) and str(value) != text else value
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -26,6 +26,9 @@ from besom.store.lease import Holder
 from besom.terminal.progress import expected_count, finished_count
 from besom.terminal.tables import ranking_table, trials_table
 from besom.terminal.text import assignments, counts_text, printable, say, shown_path
+
+if TYPE_CHECKING:
+    from besom.executors.protocol import QueueStatus
 
 _KINDS_OF_FAILURE_SHOWN = 5
 
@@ -136,12 +139,12 @@ class Printer:
             self.line(f"\n{counted(len(trials), 'trial')} failed: {error}", "red", wrap=False)
             self.line(f"  besom logs {shown_path(self._folder.root)} {trials[0].id}", wrap=False)
 
-    def status(self, holder: Holder | None, jobs: Mapping[str, Counter[str]]) -> None:
+    def status(self, holder: Holder | None, queues: Mapping[str, QueueStatus]) -> None:
         """Print how far the sweep is, what is running, and its winners and failures.
 
         Args:
             holder: The controller that is at work on it, if any.
-            jobs: For each backend that has jobs of the sweep, its title and the number of jobs in each state.
+            queues: What each batch queue holds of the sweep, by its backend's title.
         """
         state = self._state
         running = [trial for trial in state.trials.values() if trial.state == "running"]
@@ -150,14 +153,18 @@ class Printer:
             self.line(f"{finished_count(state):,} of {counted(expected, 'planned trial')} finished")
         if holder:
             self.line(f"The controller is {holder.describe()}")
-        elif not jobs:
+        elif not any(queue.states for queue in queues.values()):
             self.line("No controller is active" + ("; the next `besom run` collects these trials" if running else ""))
             log = self._folder.controller_log
             last_line = tail(log, lines=1)
             if last_line.startswith("error: ") and log.stat().st_mtime > state.began:
                 self.line(f"The last one ended with an {last_line}", "red")
-        for title, counts in jobs.items():
-            self.line(f"{title} jobs: " + ", ".join(f"{count:,} {name.lower()}" for name, count in counts.items()))
+        for title, queue in queues.items():
+            if queue.states:
+                counts = ", ".join(f"{count:,} {name.lower()}" for name, count in queue.states.items())
+                self.line(f"{title} jobs: {counts}")
+            for line in queue.lines:
+                self.line(line)
         if running:
             self.line()
             self._print_trials(running)

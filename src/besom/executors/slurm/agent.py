@@ -18,8 +18,10 @@ from msgspec.structs import replace
 
 from besom.executors.environment import trial_environment
 from besom.executors.node_runner import NodeRunner
-from besom.executors.slurm import commands, job_files
+from besom.executors.slurm import job_files, last_job, own_job
 from besom.executors.slurm.checkpoint_cleaner import CheckpointCleaner
+from besom.executors.slurm.commands import SlurmError
+from besom.executors.slurm.own_job import Fate
 from besom.executors.slurm.requeue import JOB_WARNED, close_attempt, due_attempt
 from besom.executors.snapshot import SOURCE_SUFFIXES
 from besom.runner.descendants import kill_orphans
@@ -28,115 +30,171 @@ from besom.runner.ranks import rank_job
 from besom.state.attempts import Closed, EvictionNotice, Job, Outcome
 from besom.store.attempt_files import AttemptReader, RecordWriter, control_path, forbid
 from besom.store.files import publish
+from besom.store.folder import SweepFolder
 from besom.store.lease import live_holder
 
 IDLE_SECONDS = 120.0  # after which a pool's job gives its allocation back
-_PRUNE_SECONDS = 5.0
-_EARLY_SECONDS, _LEAVING_SECONDS = 70.0, 8.0
-_LOOK_SECONDS = (0.005, 0.5)  # between looks at a feed: at first, and after a long wait
+_CLEAN_SECONDS = 5.0  # between deletions of old checkpoints
+_EARLY_WARNING_SECONDS = 70.0  # by which Slurm's warning may come early
+_REQUEUE_SECONDS = 8.0  # that a job keeps for requeueing itself
+# The time between looks at a pool's list of attempts: at first, and after a long wait.
+_SHORTEST_PAUSE_SECONDS = 0.005
+_LONGEST_PAUSE_SECONDS = 0.5
 # Slurm signals a job's processes one after another, so a trial may die of a signal that its agent has yet to get.
 _LATE_SIGNAL_SECONDS = {"finished": 0.05, "obeyed": 0.0}
 
 
 class Agent:
+    """Runs a job's attempts in one of its tasks.
+
+    Args:
+        submission: The folder of the job's script.
+
+    Attributes:
+        rank: The task's number in the job.
+    """
+
     def __init__(self, submission: Path) -> None:
         self._signals, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in commands.WARNING_SIGNALS:
+        for number in own_job.WARNING_SIGNALS:
             signal.signal(number, lambda *_: None)
-        self._submission, self._run = submission, job_files.run_of(submission)
-        self._setting = job_files.read_settings(self._run)
-        self._id = commands.own_id()
-        self._allocation = f"{self._id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
-        self._notice = submission / f"{self._allocation}.notice"
-        self._calls = submission / f"{self._allocation}.ranks"  # the attempts that the other tasks are to join
         self.rank = int(os.environ.get("SLURM_PROCID", 0))
-        self._terminated = False
+        self._submission = submission
+        self._run = job_files.run_of(submission)
+        self._settings = job_files.read_settings(self._run)
+        self._id = own_job.own_id()
+        self._allocation = f"{self._id}.{own_job.restarts()}"
+        self._notice = submission / f"{self._allocation}.notice"
+        self._rank_jobs = submission / f"{self._allocation}.ranks"  # the attempts that the other tasks are to join
+        self._is_terminated = False
+        self._had_controller = False  # when its latest attempt ended
 
-    def lead(self) -> None:
-        work_left = not all(map(self._see_through, self._tickets()))
+    def run_first_rank(self) -> None:
+        """Run the job's attempts, and requeue it if it is warned before they are done."""
+        is_done = all(self._run_trial(job) for job in self._submitted_jobs())
         if int(os.environ.get("SLURM_NTASKS", 1)) > 1:
-            job_files.append_jobs(self._calls, [None])
-        if work_left:
-            commands.requeue_self()
+            job_files.append_jobs(self._rank_jobs, [None])
+        if is_done:
+            self._leave()
+        else:
+            # A job that runs out of time before any attempt has begun would otherwise be requeued for ever.
+            own_job.requeue(after_time_limit=own_job.restarts() < self._settings.max_requeues)
 
-    def follow(self) -> None:
-        node_runner, calls = self._node_runner, job_files.follow_jobs(self._calls)
+    def run_other_rank(self) -> None:
+        """Join each attempt that the first rank begins."""
+        node_runner = self._node_runner
+        follower = job_files.follow_jobs(self._rank_jobs)
         while True:
-            seen = self._calls.name in os.listdir(self._submission)  # listing makes NFS forget that it was missing
-            for job in calls.read() if seen else ():
+            # Listing makes NFS forget that the file was missing.
+            jobs = follower.read() if self._rank_jobs.name in os.listdir(self._submission) else []
+            for job in jobs:
                 if job is None:
                     return
-                self._wait_for(own := rank_job(job, self.rank), None)
+                own = rank_job(job, self.rank)
+                self._run_to_end(own, cleaner=None)
                 if node_runner.lost_supervisor:
                     kill_orphans(None, own.file, own.sweep_dir)
                     with closing(RecordWriter(own.file, create=True, exclusive=False)) as writer:
                         writer.write(Outcome(time.time(), "lost", "it vanished", node_runner.log_tail()), Closed())
-            self._sleep(0.05)
+            self._wait_for_warning(0.05)
 
-    def fail(self, line: int) -> None:
-        """In place of a trial that cannot start."""
-        error = f"the setup line `{self._setting.setup[line]}` failed; correct slurm.setup"
-        outcome = Outcome(time.time(), "error", error, job_files.log_tail(self._submission, self._id))
-        for ticket in self._tickets(patient=False):
-            if (job := due_attempt(ticket, self._setting, self._id)) and forbid(job.file, outcome):
-                os.makedirs(job.dir, exist_ok=True)
-                Path(job.log).write_text(f"{outcome.detail}\nbesom error: {error}\n", encoding="utf-8")
+    def report_failed_setup(self, line: int) -> None:
+        """Fail the job's trial because of a setup line, by its index. A pool's job leaves the trials to others."""
+        with suppress(SlurmError):
+            if own_job.fate() not in (Fate.RUNNING, Fate.TIMED_OUT):  # the line was only cut short
+                own_job.requeue()
                 return
+        error = f"the setup line `{self._settings.setup[line]}` failed; correct slurm.setup"
+        outcome = Outcome(time.time(), "error", error, job_files.log_tail(self._submission, self._id))
+        print(f"besom: {error}", flush=True)
+        due = (due_attempt(job, self._settings, self._id) for job in self._submitted_jobs(waits=False))
+        job = next(filter(None, due), None)
+        if job_files.is_pool(self._submission):
+            if self._leave() and job:
+                with SweepFolder(self._settings.sweep_dir).controller_log.open("a", encoding="utf-8") as log:
+                    print(f"error: {' '.join(error.splitlines())}. The jobs' logs are in {self._submission}", file=log)
+            return
+        self._had_controller = last_job.has_controller(self._settings)
+        if job and forbid(job.file, outcome):
+            os.makedirs(job.dir, exist_ok=True)
+            Path(job.log).write_text(f"{outcome.detail}\nbesom error: {error}\n", encoding="utf-8")
+        self._leave()
+
+    def close(self) -> None:
+        """End the fork server, if one was started."""
+        if "_node_runner" in vars(self):
+            vars(self).pop("_node_runner").close()
+
+    def _leave(self) -> bool:
+        """Do what a controller would at the job's end. Return whether there is none, and no other job either."""
+        if last_job.has_controller(self._settings):
+            return False
+        last_job.mark_as_leaving(self._submission)
+        if self._had_controller:  # which has just ended, and has written the results
+            return False
+        self.close()  # its memory may be needed
+        return last_job.wrap_up(self._submission)
 
     @cached_property
     def _node_runner(self) -> NodeRunner:
-        setting, payload = self._setting, self._run / job_files.PAYLOAD
-        target = replace(setting.target, deaf_to=[signal.SIGUSR2])
-        target.payload = None if target.payload is None else os.open(payload, os.O_RDONLY)
-        own = {name: os.environ[name] for name in setting.own_variables if name in os.environ}
+        settings = self._settings
+        target = replace(settings.target, deaf_to=[signal.SIGUSR2])
+        if target.payload is not None:
+            target.payload = os.open(self._run / job_files.PAYLOAD, os.O_RDONLY)
+        variables = {name: os.environ[name] for name in settings.own_variables if name in os.environ}
         if target.copy and not target.is_function and (paths := self._import_paths(target.copy)):
-            own["PYTHONPATH"] = os.pathsep.join(paths)
-        environment = trial_environment(setting.sweep_dir, setting.threads, own, keeps_task=True)
-        return NodeRunner(target, setting.cwd, environment)
+            variables["PYTHONPATH"] = os.pathsep.join(paths)
+        environment = trial_environment(settings.sweep_dir, settings.threads, variables, keeps_task=True)
+        return NodeRunner(target, settings.cwd, environment)
 
     def _import_paths(self, copy: tuple[str, str]) -> list[str]:
-        """The copy's twins of PYTHONPATH, and of the project's packages that are installed as editable."""
-        listed = [self._copied(copy, path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-        return listed + [twin for path in sys.path if (twin := in_copy(path, *copy)) != path]
+        """Where the copy of the code has the folders of PYTHONPATH, and the packages installed as editable."""
+        listed = [self._in_copy(copy, path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+        editable = [copied for path in sys.path if (copied := in_copy(path, *copy)) != path]
+        return listed + editable
 
-    def _tickets(self, patient: bool = True) -> Iterator[Job]:
+    def _submitted_jobs(self, waits: bool = True) -> Iterator[Job]:
+        """The one attempt of an array's element, or those of a pool for as long as more may come."""
         if not job_files.is_pool(self._submission):
             yield job_files.read_array_job(self._submission, int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)))
             return
-        feed, busy = job_files.follow_jobs(self._run / job_files.POOL_JOBS), time.monotonic()
+        follower = job_files.follow_jobs(self._run / job_files.POOL_JOBS)
+        idle_since = time.monotonic()
         while True:
-            idle = time.monotonic() - busy
-            fed = idle < 1 or live_holder(Path(self._setting.sweep_dir, "journal"), self._setting.epoch)
-            if tickets := feed.read():
-                yield from tickets
-                busy = time.monotonic()
-            elif not (patient and fed) or idle > IDLE_SECONDS or self._is_warned():
+            idle = time.monotonic() - idle_since
+            may_get_more = idle < 1 or live_holder(Path(self._settings.sweep_dir, "journal"), self._settings.epoch)
+            if jobs := follower.read():
+                yield from jobs
+                idle_since = time.monotonic()
+            elif not (waits and may_get_more) or idle > IDLE_SECONDS or self._is_warned():
                 return
             else:
-                self._sleep(min(max(idle / 10, _LOOK_SECONDS[0]), _LOOK_SECONDS[1]))
+                self._wait_for_warning(min(max(idle / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
 
-    def _see_through(self, ticket: Job) -> bool:
-        """Run a ticket's attempts. Returns false if the job has been warned, and one is still due."""
-        while job := due_attempt(ticket, self._setting, self._id):
+    def _run_trial(self, submitted: Job) -> bool:
+        """Run a trial's attempts. Return false if the job has been warned, and one is still due."""
+        while job := due_attempt(submitted, self._settings, self._id):
             if self._is_warned():
                 return False
-            if not self._attend(job):
-                return not (self._is_warned() and due_attempt(ticket, self._setting, self._id))
+            if not self._run_attempt(job):
+                return not (self._is_warned() and due_attempt(submitted, self._settings, self._id))
         return True
 
-    def _attend(self, job: Job) -> bool:
-        """Returns whether the trial goes on."""
-        job = replace(job, allocation=self._allocation, notice=str(self._notice), edited=self._edited(job))
-        if job.command and (copy := self._setting.target.copy):
-            job.command = [self._copied(copy, word) if _is_source(word) else word for word in job.command]
+    def _run_attempt(self, job: Job) -> bool:
+        """Run an attempt, unless another job has taken it. Return whether its trial goes on."""
+        job = replace(job, allocation=self._allocation, notice=str(self._notice), edited=self._is_edited(job))
+        copy = self._settings.target.copy
+        if job.command and copy:
+            job.command = [self._in_copy(copy, word) if _is_source(word) else word for word in job.command]
         Path(control_path(job.file)).touch()  # NFS would remember a name that the trial looked for and did not find
         if job.process_group:
             job.process_group = replace(job.process_group, host=socket.gethostname())
-            job_files.append_jobs(self._calls, [job])
-        cleaner = CheckpointCleaner(job, self._setting.keep) if self._setting.keep else None
-        self._wait_for(job, cleaner)
+            job_files.append_jobs(self._rank_jobs, [job])
+        cleaner = CheckpointCleaner(job, self._settings.keep) if self._settings.keep else None
+        self._run_to_end(job, cleaner)
+
         reader = AttemptReader(job.file)
         reader.read()
         if reader.claim is None and self._node_runner.lost_supervisor and not self._is_warned(1.0):
@@ -145,57 +203,60 @@ class Agent:
             return False
         if self._node_runner.lost_supervisor:
             kill_orphans(reader.pid, job.file, job.sweep_dir)
-        cause = reader.outcome.cause if reader.outcome else "lost"
-        patience = 0.0 if cause == "finished" and not job.command else _LATE_SIGNAL_SECONDS.get(cause, 1.0)
         if cleaner:
             cleaner.clean()
-        eviction = JOB_WARNED if self._is_warned(patience) else ""
-        return close_attempt(job, self._setting, eviction, self._node_runner.log_tail())
+        cause = reader.outcome.cause if reader.outcome else "lost"
+        has_returned = cause == "finished" and not job.command
+        is_warned = self._is_warned(0.0 if has_returned else _LATE_SIGNAL_SECONDS.get(cause, 1.0))
+        self._had_controller = last_job.has_controller(self._settings)
+        eviction = JOB_WARNED if is_warned else ""
+        return close_attempt(job, self._settings, eviction, detail=self._node_runner.log_tail())
 
-    def _copied(self, copy: tuple[str, str], name: str) -> str:
-        path = os.path.normpath(os.path.join(self._setting.cwd, name))
-        return name if (twin := in_copy(path, *copy)) == path else twin
+    def _in_copy(self, copy: tuple[str, str], name: str) -> str:
+        path = os.path.normpath(os.path.join(self._settings.cwd, name))
+        copied = in_copy(path, *copy)
+        return name if copied == path else copied
 
-    def _edited(self, job: Job) -> bool:
+    def _is_edited(self, job: Job) -> bool:
         """A function is imported once, for all the attempts of this job."""
-        return job_files.is_edited(self._setting) if job.command else self._edited_at_import
+        return job_files.is_edited(self._settings) if job.command else self._was_edited_at_import
 
     @cached_property
-    def _edited_at_import(self) -> bool:
-        return job_files.is_edited(self._setting)
+    def _was_edited_at_import(self) -> bool:
+        return job_files.is_edited(self._settings)
 
-    def _wait_for(self, job: Job, cleaner: CheckpointCleaner | None) -> None:
+    def _run_to_end(self, job: Job, cleaner: CheckpointCleaner | None) -> None:
         self._node_runner.begin(job)
-        while self._node_runner.wait(_PRUNE_SECONDS, [self._signals]) is None:
-            if self._sleep(0):
+        while self._node_runner.wait(_CLEAN_SECONDS, [self._signals]) is None:
+            if self._wait_for_warning(0):
                 self._node_runner.wake()
+                if self._is_terminated and not self.rank:  # now, since the job may be killed before the trial has saved
+                    own_job.requeue_if_preempted()
             if cleaner:
                 cleaner.clean()
 
-    def _is_warned(self, patience: float = 0.0) -> bool:
-        return self._sleep(0) or self._notice.exists() or self._sleep(patience)
+    def _is_warned(self, seconds_to_wait: float = 0.0) -> bool:
+        return self._wait_for_warning(0) or self._notice.exists() or self._wait_for_warning(seconds_to_wait)
 
-    def _sleep(self, seconds: float) -> bool:
-        """Returns whether Slurm has just warned the job, which the trial then learns from the notice."""
-        if not select.select([self._signals], [], [], seconds)[0]:
+    def _wait_for_warning(self, seconds: float) -> bool:
+        """Return whether Slurm has just warned the job, which the trial then learns from the notice."""
+        readable, _, _ = select.select([self._signals], [], [], seconds)
+        if not readable:
             return False
-        self._terminated |= signal.SIGTERM in os.read(self._signals, 512)
-        if self._terminated or not self.rank:  # otherwise the other ranks follow rank 0
+        self._is_terminated |= signal.SIGTERM in os.read(self._signals, 512)
+        if self._is_terminated or not self.rank:  # otherwise the other ranks follow rank 0
+            notice = EvictionNotice(self._seconds_to_save(), self._is_terminated)
             with suppress(OSError):
-                publish(
-                    self._notice, msgspec.json.encode(EvictionNotice(self._grace(), self._terminated)), durable=False
-                )
+                publish(self._notice, msgspec.json.encode(notice), durable=False)
         return True
 
-    def _grace(self) -> float:
+    def _seconds_to_save(self) -> float:
         """Slurm warns of a time limit up to a minute early, and that minute can be used."""
-        promised = self._setting.warning_seconds
-        left = None if self._terminated else commands.seconds_left()
-        return max(promised, left - _LEAVING_SECONDS) if left and left < 2 * promised + _EARLY_SECONDS else promised
-
-    def close(self) -> None:
-        if "_node_runner" in vars(self):
-            self._node_runner.close()
+        promised = self._settings.warning_seconds
+        left = None if self._is_terminated else own_job.seconds_left()
+        if left and left < 2 * promised + _EARLY_WARNING_SECONDS:
+            return max(promised, left - _REQUEUE_SECONDS)
+        return promised
 
 
 def _is_source(word: str) -> bool:
@@ -203,13 +264,19 @@ def _is_source(word: str) -> bool:
 
 
 def main(submission: str, failed_line: str = "") -> None:
+    """Run this task's share of a job.
+
+    Args:
+        submission: The folder of the job's script.
+        failed_line: The index of a setup line that failed, if the job is only to report that.
+    """
     with closing(Agent(Path(submission))) as agent:
         if failed_line:
-            agent.fail(int(failed_line))
+            agent.report_failed_setup(int(failed_line))
         elif agent.rank:
-            agent.follow()
+            agent.run_other_rank()
         else:
-            agent.lead()
+            agent.run_first_rank()
 
 
 if __name__ == "__main__":

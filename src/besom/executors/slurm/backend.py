@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-import json
+import math
 import os
 import re
 import sys
-import time
-from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from besom.common.errors import InputError
+from besom.common.errors import InputError, Problems, brief
 from besom.common.hashing import digest
 from besom.common.units import counted
-from besom.executors.backend import BackendPlan, Note, Placement, QueueBackend
-from besom.executors.slurm import commands, job_files, requests
+from besom.executors.backend import BackendPlan, ControllerJob, Note, Placement, QueueBackend
+from besom.executors.fork_server import ForkServer
+from besom.executors.protocol import QueueStatus
+from besom.executors.slurm import job_files, requests, waiting
 from besom.executors.slurm.code_copy import CodeCopy, copy_code
+from besom.executors.slurm.commands import CLUSTER_VARIABLES, Cluster, SlurmError, is_cluster_name
+from besom.executors.slurm.controller_job import SlurmControllerJob, submit_controller
 from besom.executors.slurm.executor import SlurmExecutor
-from besom.executors.slurm.sbatch import JobRequest, TransientSubmitError
+from besom.executors.slurm.gpus import requested_gpus
+from besom.executors.slurm.job_names import example_name
+from besom.executors.slurm.sbatch import JobRequest
+from besom.executors.slurm.status import queue_status
 from besom.executors.slurm.submitter import AGENT_MODULE, array_option
-from besom.executors.workload import Workload
+from besom.executors.workload import TrialSetup, Workload
 
 if TYPE_CHECKING:  # `besom status` and `besom cancel` do without pydantic
     from besom.executors.slurm.options import SlurmOptions
@@ -36,7 +42,7 @@ class SlurmBackend(QueueBackend):
 
     Args:
         options: The [slurm] table.
-        code_copy: The copy of the code, if the run that submitted this controller has made it.
+        code_copy: The copy of the code. It is given in a controller's job, for which the submitting run has made it.
     """
 
     options: SlurmOptions
@@ -44,16 +50,31 @@ class SlurmBackend(QueueBackend):
     def __init__(self, options: SlurmOptions, code_copy: CodeCopy | None = None) -> None:
         super().__init__(options)
         self._code_copy = code_copy
+        self._is_in_controller_job = code_copy is not None
+        self._cluster = Cluster()  # a controller's job runs on the chosen cluster, so to it that is this host's
+        self._executor: SlurmExecutor | None = None
+
+    def start_fork_server(self, setup: TrialSetup, to_run: bool, problems: Problems) -> ForkServer:
+        """Choose the cluster, compare the two ways to ask for GPUs, and start importing the target."""
+        self._cluster = self._choose_cluster(setup)
+        wanted = math.ceil(setup.resources.gpus or 0)
+        requested = requested_gpus(setup.resources, self.options.options)
+        if setup.resources.gpus is not None and requested != wanted:
+            self.warnings.append(
+                f"[slurm] asks for {counted(requested, 'GPU')}, which each trial gets, but resources.gpus is "
+                f'{setup.resources.gpus:g}; give the number only there, and a model as in gres = "gpu:a100"'
+            )
+        return super().start_fork_server(setup, to_run, problems)
 
     def plan(self, workload: Workload, trials: int | None) -> BackendPlan:
         """Show the job script, and the most that the run could cost."""
         hours, sentence = requests.worst_cost(workload, self.options, trials)
         folder = job_files.submission_folder(workload.sweep_dir / job_files.FOLDER / "RUN", 0)
         array = array_option(trials or 1, workload.workers)
-        script = requests.trial_request(workload, self.options).script(folder, AGENT_MODULE, array)
+        script = self._trial_request(workload).script(folder, AGENT_MODULE, array)
         script_lines = [f"  {line}" for line in script.splitlines() if line]
         return BackendPlan(
-            lines=["", f"Cost: {sentence}", "", "Job script", *script_lines],
+            lines=["", f"Cost: {sentence}", *self._describe_names(workload), "", "Job script", *script_lines],
             facts={"gpu_hours": hours, "script": script},
         )
 
@@ -62,32 +83,33 @@ class SlurmBackend(QueueBackend):
         sweep_dir = workload.sweep_dir
         if re.search(r"[%\\\n'\"]", str(sweep_dir)):
             raise InputError(f"sbatch cannot take %, \\ or quotes in {sweep_dir}; choose another folder", "--dir")
-        requests.trial_request(workload, self.options).check(sweep_dir)
-        for entry in commands.queue(sweep_dir / job_files.FOLDER).values():
-            if job_files.is_controller(entry.submission) and entry.state != "COMPLETING":
-                remedy = "watch it with `besom status`, or stop it with `besom cancel`"
-                message = f"the sweep is already running (Slurm job {entry.id}); {remedy}"
-                raise InputError(message, source=str(sweep_dir))
+        notes = self._describe_names(workload)
+        self._trial_request(workload).check(sweep_dir)
+        self._check_earlier_jobs(sweep_dir)
         workers = _workers(workload)
         summary = f"{counted(workers, 'worker')} on Slurm" if workers else "on Slurm"
-        return Placement(summary=summary, code_is_frozen=True)
+        if self._cluster.name:
+            summary += f" (cluster {self._cluster.name})"
+        return Placement(summary=summary, code_is_frozen=True, notes=notes)
 
     def open_executor(self, workload: Workload, epoch: int, note: Note) -> SlurmExecutor:
         """Return an executor that queues all of a fixed sweep at once, and of any other as many as may run."""
         slots = sys.maxsize if workload.is_fixed else _workers(workload)
-        return self._new_executor(workload, epoch, note, slots or 0)
+        self._executor = self._new_executor(workload, epoch, note, slots=slots or 0, is_detached=False)
+        return self._executor
 
     def check_controller(self, workload: Workload) -> None:
         """Ask sbatch whether it would take the controller's job."""
-        requests.controller_request(workload, self.options).check(workload.sweep_dir)
+        self._controller_request(workload).check(workload.sweep_dir)
 
     def open_submitter(self, workload: Workload, epoch: int, note: Note) -> SlurmExecutor:
         """Return an executor that queues all of a fixed sweep, and none of any other."""
-        return self._new_executor(workload, epoch, note, sys.maxsize if workload.is_fixed else 0)
+        slots = sys.maxsize if workload.is_fixed else 0
+        return self._new_executor(workload, epoch, note, slots=slots, is_detached=True)
 
     def dump_state(self, workload: Workload) -> dict[str, Any]:
         """Return the options, the copy of the code, and the names of the variables."""
-        variables = requests.controller_request(workload, self.options).variables
+        variables = self._controller_request(workload).variables
         return {
             "options": self.options.model_dump(exclude={"env"}, exclude_none=True),
             "code_copy": msgspec.to_builtins(self._code_copy),
@@ -104,23 +126,31 @@ class SlurmBackend(QueueBackend):
         return cls(options, msgspec.convert(state["code_copy"], CodeCopy))
 
     def submit_controller(self, workload: Workload, module: str, content: bytes, note: Note) -> None:
-        """Submit the controller's job, waiting for as long as Slurm says that it may take it later."""
-        request = requests.controller_request(workload, self.options)
-        submission = job_files.controller_folder(job_files.new_run_folder(workload.sweep_dir))
-        submission.mkdir(parents=True)
-        (submission / job_files.SWEEP).write_bytes(content)
-        (submission / job_files.SETUP).write_text(json.dumps(request.setup), encoding="utf-8")
-        job = self._submit_until_taken(request, submission, module, note)
-        entry = job_files.jobs_of(workload.sweep_dir).get(job)
-        if entry and entry.is_stuck:
-            commands.cancel([job])
-            raise entry.refusal()
-        note(f"The controller is Slurm job {job}")
+        """Submit the controller's job, waiting for as long as Slurm may take it later."""
+        job_id = submit_controller(
+            request=self._controller_request(workload),
+            sweep_dir=workload.sweep_dir,
+            module=module,
+            content=content,
+            poll_seconds=self.options.poll,
+            note=note,
+        )
+        note(f"The controller is Slurm job {job_id}")
+
+    def is_blocking_trials(self) -> bool:
+        """Return whether the trials' jobs all wait, for the controller's node or for its share of a limit."""
+        node = os.environ.get("SLURMD_NODENAME", "")
+        return self._executor is not None and self._executor.queue.is_blocked_by(node)
 
     @staticmethod
-    def count_jobs(sweep_dir: Path) -> Counter[str]:
-        """Count the sweep's jobs by the states that squeue gives."""
-        return Counter(entry.state for entry in job_files.jobs_of(sweep_dir).values())
+    def controller_job(*arguments: str) -> ControllerJob:
+        """Return the controller's job that this process runs in."""
+        return SlurmControllerJob(*arguments)
+
+    @staticmethod
+    def queue_status(sweep_dir: Path) -> QueueStatus:
+        """Count the sweep's jobs by the states that squeue gives, and say why they wait."""
+        return queue_status(sweep_dir)
 
     @staticmethod
     def revoke_controllers(sweep_dir: Path) -> None:
@@ -133,14 +163,65 @@ class SlurmBackend(QueueBackend):
     def cancel_jobs(sweep_dir: Path, only_pending: bool) -> bool:
         """Cancel the sweep's jobs with scancel."""
         jobs = job_files.jobs_of(sweep_dir)
-        commands.cancel(jobs, only_pending=only_pending)
+        job_files.cluster_of(sweep_dir).cancel(jobs, only_pending=only_pending)
         return bool(jobs)
 
-    def _new_executor(self, workload: Workload, epoch: int, note: Note, slots: int) -> SlurmExecutor:
-        request = requests.trial_request(workload, self.options)
+    def _trial_request(self, workload: Workload) -> JobRequest:
+        return requests.trial_request(workload, self.options, self._cluster)
+
+    def _controller_request(self, workload: Workload) -> JobRequest:
+        return requests.controller_request(workload, self.options, self._cluster)
+
+    def _choose_cluster(self, setup: TrialSetup) -> Cluster:
+        if self.options.clusters:
+            return Cluster(self.options.clusters)
+        environment = {**os.environ, **setup.env, **self.options.env}
+        for variable in CLUSTER_VARIABLES:
+            value = environment.get(variable, "")
+            if is_cluster_name(value):
+                return Cluster(value)
+            if value:
+                self.warnings.append(
+                    f"{variable} is {brief(value)}, but a sweep runs on one cluster, so this host's is used; "
+                    "choose one with slurm.clusters"
+                )
+                break
+        return Cluster()
+
+    def _describe_names(self, workload: Workload) -> list[str]:
+        """Check a `job_name` that holds parameters, and say what comes of it."""
+        template = requests.name_template(self.options)
+        if template is None:
+            return []
+        example = example_name(template, workload.parameters)
+        if workload.reuse_workers:
+            return ["The jobs keep the sweep's name, since with reuse_workers each of them runs many trials"]
+        return [f"Each job is named after its trial, as in {example}"]
+
+    def _check_earlier_jobs(self, sweep_dir: Path) -> None:
+        """If the queue cannot be read, the run goes ahead: it revokes any controller, and adopts the jobs later."""
+        earlier_cluster = job_files.cluster_of(sweep_dir)
+        entries = job_files.jobs_of(sweep_dir)
+        remedy = "watch it with `besom status`, or stop it with `besom cancel`"
+        for entry in entries.values():
+            is_broken = waiting.needs_release(entry) or waiting.needs_replacement(entry)
+            if job_files.is_controller(entry.submission) and entry.state != "COMPLETING" and not is_broken:
+                message = f"the sweep is already running (Slurm job {entry.id}); {remedy}"
+                raise InputError(message, source=str(sweep_dir))
+        if entries and earlier_cluster != self._cluster:
+            with suppress(SlurmError):
+                if not self._cluster.queue(sweep_dir / job_files.FOLDER):  # so it is not the same one by another name
+                    place = f"the cluster {earlier_cluster.name}" if earlier_cluster.name else "this host's cluster"
+                    raise InputError(f"the sweep still has jobs on {place}; {remedy}", "slurm.clusters")
+
+    def _new_executor(self, workload: Workload, epoch: int, note: Note, slots: int, is_detached: bool) -> SlurmExecutor:
+        request = self._trial_request(workload)
         run = job_files.new_run_folder(workload.sweep_dir)
         if self._code_copy is None:
             self._code_copy = copy_code(workload, self.options.snapshot, note)
+        if not self._is_in_controller_job:
+            self.revoke_controllers(workload.sweep_dir)
+            job_files.record_cluster(workload.sweep_dir, self._cluster)
         settings = job_files.RunSettings(
             target=msgspec.structs.replace(workload.target, copy=self._code_copy.folders),
             cwd=str(workload.workdir),
@@ -154,12 +235,13 @@ class SlurmBackend(QueueBackend):
             watched=self._code_copy.watched,
             request=digest(request.options, request.setup, request.python, workload.reuse_workers) >> 1,
             epoch=epoch,
+            is_detached=is_detached,
         )
         job_files.write_settings(run, settings)
         payload = workload.read_payload()
         if payload is not None:
             (run / job_files.PAYLOAD).write_bytes(payload)
-        return SlurmExecutor(
+        executor = SlurmExecutor(
             request=request,
             run=run,
             slots=slots,
@@ -168,23 +250,17 @@ class SlurmBackend(QueueBackend):
             poll_seconds=self.options.poll,
             note=note,
         )
+        if not self._is_in_controller_job:
+            entries = executor.queue.entries.values()
+            revoked = [entry.id for entry in entries if job_files.is_controller(entry.submission)]
+            self._cluster.cancel(revoked, only_pending=True)
+        return executor
 
     def _seconds_to_save(self, workload: Workload) -> float:
         """What a trial gets of the warning before a time limit."""
         delay = requests.signal_delay(requests.time_limit(workload, self.options), self.options.signal_delay)
         seconds_to_requeue = max(_REQUEUE_SHARE * delay, min(5, delay / 2))
         return delay - seconds_to_requeue
-
-    def _submit_until_taken(self, request: JobRequest, submission: Path, module: str, note: Note) -> str:
-        has_noted = False
-        while True:
-            try:
-                return request.submit(submission, module, {})
-            except TransientSubmitError as refusal:
-                if not has_noted:
-                    note(f"Waiting for Slurm to take the controller's job ({refusal})")
-                has_noted = True
-                time.sleep(self.options.poll)
 
 
 def _workers(workload: Workload) -> int | None:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from besom.common.errors import BesomError
+from besom.executors.backend import Note
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.protocol import PollResult
-from besom.executors.slurm import commands, job_files
+from besom.executors.slurm import job_files, waiting
+from besom.executors.slurm.backoff import Backoff
+from besom.executors.slurm.commands import QueueEntry, array_of
+from besom.executors.slurm.queue_watcher import QueueWatcher
 from besom.executors.slurm.requeue import JOB_KILLED, job_id
 from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.submitter import Submitter
@@ -24,22 +27,41 @@ from besom.store.lease import age
 
 # An attempt's last lines may show later than its job's end, so its job must be missed this many times.
 ABSENCES = 3
-_LOOK_SECONDS = (0.02, 0.5)  # between looks at the files: after news, and after a long quiet
-_ROOM_SECONDS = 1.0  # from an attempt's end until its job has left the queue
-_FRUITLESS_ROUNDS = 3
+# The time between looks at the files: just after one has changed, and after a long quiet.
+_SHORTEST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.5
+_LEAVING_SECONDS = 1.0  # from an attempt's end until its job has left the queue
+_POOL_TRIES = 3  # how often a pool is submitted whose jobs all end before they start a trial
 _OUT_OF_MEMORY = re.compile(r"memory limit|oom[-_]kill|out of memory", re.IGNORECASE)
 
 
 @dataclass(eq=False)
 class _Attempt:
+    """An attempt that has not ended."""
+
     trial: str
     reader: AttemptReader
-    holder: str = ""  # the id of the job that is to run it, or the folder of the run whose pool is
+    owner: str = ""  # the id of the job that is to run it, or the folder of the run whose pool is
     submission: Path | None = None  # if this run submitted a job for it
     absences: int = 0
 
 
 class SlurmExecutor(FileExecutor):
+    """The `DetachableExecutor` whose attempts run in Slurm jobs.
+
+    Args:
+        request: What the jobs ask for.
+        run: The run's folder, with its settings.
+        slots: How many attempts may wait or run.
+        workers: How many of them may run, unless that is left to Slurm.
+        pooled: Whether a pool of jobs serves the attempts. Otherwise each has a job of its own.
+        poll_seconds: The time between queries of the queue.
+        note: Shows the user a line.
+
+    Attributes:
+        queue: The sweep's jobs.
+    """
+
     def __init__(
         self,
         request: JobRequest,
@@ -48,252 +70,345 @@ class SlurmExecutor(FileExecutor):
         workers: int | None,
         pooled: bool,
         poll_seconds: float,
-        note: Callable[[str], None],
+        note: Note,
     ) -> None:
-        """Up to `slots` attempts wait or run, and up to `workers` of them run."""
         super().__init__()
-        self._run, self._slots, self._workers, self._pooled = run, slots, workers, pooled
-        self._poll_seconds, self._note = poll_seconds, note
-        self._submitter = Submitter(request, run, note)
+        self.queue = QueueWatcher(request, run, poll_seconds, note)
+        self._cluster = request.cluster
+        self._run = run
+        self._slots = slots
+        self._workers = workers
+        self._pooled = pooled
+        self._poll_seconds = poll_seconds
+        self._submitter = Submitter(request, run, poll_seconds, note)
+        self._repairs = Backoff(poll_seconds, note)
         self._attempts: dict[str, _Attempt] = {}
-        self._backlog: dict[str, Job] = {}
+        self._unsubmitted: dict[str, Job] = {}
+        self._unplaced: list[_Attempt] = []  # adopted before the queue could be read
         self._going_on: dict[str, _Attempt] = {}  # ended, and their jobs will begin the next attempt
-        self._unwanted: set[str] = set()
-        self._queue = commands.queue(run.parent)
-        self._asked = self._stirred = time.monotonic()
-        self._submit_at, self._fruitless, self._deaf = 0.0, 0, False
+        self._to_cancel: set[str] = set()
+        self._last_change = time.monotonic()
+        self._pool_jobs_without_trial = 0  # submitted since a trial last began
+        if self.queue.refresh():
+            self._cluster.release(entry.id for entry in self.queue.trial_jobs if waiting.needs_release(entry))
 
     @property
     def free_slots(self) -> int:
+        """The number of attempts that may be started now."""
         return max(self._slots - len(self._attempts), 0)
 
     @property
     def at_limit(self) -> bool:
-        return self._submitter.refused
+        """Whether the queue holds all the jobs that it may."""
+        return self._submitter.at_limit
 
     def submit_all(self) -> bool:
-        """Submit all that is left, behind the jobs of earlier runs. Returns whether every attempt then has a job."""
-        earlier = set(self._inherited) - self._unwanted if self._workers else set()
-        self._submitter.after = set(map(commands.array_of, earlier))
+        """Submit all that is left, behind the jobs that there are. Return whether every attempt then has a job."""
+        earlier = {entry.id for entry in self.queue.trial_jobs if not self._is_own_pool(entry)} - self._to_cancel
+        self._submitter.after = set(map(array_of, earlier)) if self._workers else set()
         self._submit()
-        holders = self._holders()
-        return all(attempt.holder in holders for attempt in self._attempts.values())
+        owners = self._owners_in_queue()
+        return all(attempt.owner in owners for attempt in self._attempts.values())
 
     def check_queue(self) -> None:
-        """Ask now, for a run that will not stay to see that its jobs can never start."""
-        self._refresh()
+        """Raise an InputError if Slurm will never start the jobs, for a run that will not stay to see that."""
+        if self.queue.refresh():
+            self._refuse_hopeless()
+            self.queue.note_unusual_reasons()
 
     def start(self, job: Job) -> None:
-        attempt = self._attempts[job.trial] = _Attempt(job.trial, AttemptReader(job.file))
+        """Leave an attempt to the job that ran the one before it, to the pool, or to the next submission."""
+        attempt = _Attempt(job.trial, AttemptReader(job.file))
+        self._attempts[job.trial] = attempt
         earlier = self._going_on.pop(job.trial, None)
-        send_control(
-            job.file, ControlMessage("run", job.until)
-        )  # so that the file is there before the trial looks for it
+        send_control(job.file, ControlMessage("run", job.until))  # so the file is there before the trial looks for it
         if earlier and self._has_own_job(earlier):
-            attempt.holder = earlier.holder
+            attempt.owner = earlier.owner
         elif self._pooled:
-            attempt.holder = str(self._run)
+            attempt.owner = str(self._run)
             job_files.append_jobs(self._run / job_files.POOL_JOBS, [job])
+        elif earlier and not self.queue.is_known:
+            self._unplaced.append(attempt)
         elif not os.path.exists(job.file):
-            self._backlog[job.trial] = job
+            self._unsubmitted[job.trial] = job
 
     def adopt(self, trial: str, file: str, records_seen: int) -> None:
-        holder = self._ticketed.get(trial, "")
-        if not holder:
-            forbid(file)
-        self._attempts[trial] = _Attempt(trial, AttemptReader(file, records_seen), holder)
+        """Take over an attempt that an earlier run launched, with its job if that is still in the queue."""
+        attempt = _Attempt(trial, AttemptReader(file, records_seen))
+        self._attempts[trial] = attempt
+        if self.queue.is_known:
+            self._place(attempt)
+        else:
+            self._unplaced.append(attempt)
 
     def forgo(self, trial: str) -> None:
+        """Keep a trial's job from beginning its next attempt, or else end that attempt."""
         earlier = self._going_on.pop(trial)
-        if forbid(file := next_file(earlier.reader.path)):
-            self._dismiss(earlier)
+        file = next_file(earlier.reader.path)
+        if forbid(file):
+            self._cancel_own_job(earlier)
         else:
             send_control(file, ControlMessage("pause", within=0))
 
     def send_control(self, trial: str, message: ControlMessage) -> None:
+        """Write a message for an attempt, or withdraw one that has not begun."""
         attempt = self._attempts[trial]
-        if message.action == "run" or not self._take_back(attempt):
+        if message.action == "run" or not self._withdraw(attempt):
             send_control(attempt.reader.path, message)
-        self._stirred = time.monotonic()
+        self._last_change = time.monotonic()
 
     def withdraw(self) -> None:
         """Take back every attempt that has not begun."""
         for attempt in self._attempts.values():
-            self._take_back(attempt)
+            self._withdraw(attempt)
 
     def poll(self, seconds: float) -> list[PollResult]:
+        """Submit what is due, wait briefly, and return what the attempts have written."""
         self._submit()
-        pause = max((time.monotonic() - self._stirred) / 10, _LOOK_SECONDS[0], len(self._attempts) / 20_000)
-        self._wait(min(seconds, pause, _LOOK_SECONDS[1]))
-        return [news for news in self.catch_up() if news.records or news.outcome or news.claim]
+        quiet_seconds = time.monotonic() - self._last_change
+        pause = max(quiet_seconds / 10, _SHORTEST_PAUSE_SECONDS, len(self._attempts) / 20_000)
+        self._wait(min(seconds, pause, _LONGEST_PAUSE_SECONDS))
+        return [result for result in self.catch_up() if result.records or result.outcome or result.claim]
 
     def catch_up(self) -> list[PollResult]:
-        refreshed = time.monotonic() - self._asked >= self._poll_seconds and self._refresh()
-        holders = self._holders()
+        """Read every attempt now, and the queue too if that is due."""
+        refreshed = self.queue.is_due and self.queue.refresh()
+        if refreshed:
+            self._act_on_queue()
+        owners = self._owners_in_queue()
         # One listing in place of a look for each file; and NFS does not remember the names that it lacks.
         shards = {os.path.dirname(each.reader.path) for each in self._attempts.values() if not each.reader.claim}
         present = {f"{shard}/{name}" for shard in shards if os.path.isdir(shard) for name in os.listdir(shard)}
-        return [self._read(attempt, present, holders, refreshed) for attempt in list(self._attempts.values())]
+        return [self._read(attempt, present, owners, refreshed) for attempt in list(self._attempts.values())]
 
     def close(self) -> None:
-        commands.cancel(self._unwanted)
+        """Cancel the jobs that have nothing to do, and delete the pickles that no job needs."""
+        entries = self.queue.entries.values()
+        self._cluster.cancel(self._to_cancel)
         if not self._attempts:
-            pool = [entry.id for entry in self._queue.values() if self._is_own_pool(entry)]
-            commands.cancel(pool, only_pending=True)
-        busy = {job_files.run_of(entry.submission) for entry in self._queue.values()} if self._attempts else set()
+            self._cluster.cancel([entry.id for entry in entries if self._is_own_pool(entry)], only_pending=True)
+        busy_runs = {job_files.run_of(entry.submission) for entry in entries} if self._attempts else set()
+        is_sure = not self._attempts or (self.queue.is_known and not self._submitter.awaits_queue)
         for payload in self._run.parent.glob(f"*/{job_files.PAYLOAD}"):
-            if payload.parent not in busy:
+            if is_sure and payload.parent not in busy_runs:
                 payload.unlink(missing_ok=True)
+        self._submitter.reset()
+        self.queue.close()
         super().close()
 
+    # Which job runs which attempt.
+
+    def _place(self, attempt: _Attempt) -> None:
+        """Find the job of an adopted attempt. With none, the attempt must not start."""
+        attempt.owner = self._earlier_owners.get(attempt.trial, "")
+        if not attempt.owner:
+            forbid(attempt.reader.path)
+
     @cached_property
-    def _ticketed(self) -> dict[str, str]:
-        """The holders of the trials that earlier runs submitted. Jobs that wait with other settings are replaced."""
+    def _earlier_owners(self) -> dict[str, str]:
+        """The owners of the trials that earlier runs submitted. Jobs that wait with other settings are replaced."""
 
         @cache
-        def is_outdated(run: Path) -> bool:
-            return job_files.read_settings(run).request != job_files.read_settings(self._run).request
+        def is_outdated(submission: Path) -> bool:
+            return not job_files.has_same_request(self._run, submission)
 
         @cache
         def trials_in(file: Path) -> list[str]:
             return [job.trial for job in job_files.follow_jobs(file).read()]
 
-        holders: dict[str, str] = {}
+        owners: dict[str, str] = {}
         pools: set[Path] = set()
-        for entry in self._queue.values():
+        for entry in self.queue.trial_jobs:
             run = job_files.run_of(entry.submission)
-            if job_files.is_controller(entry.submission):
-                continue
-            if entry.state == "PENDING" and is_outdated(run):
-                self._unwanted.add(entry.id)
+            if waiting.needs_replacement(entry) or (entry.is_pending and is_outdated(entry.submission)):
+                self._to_cancel.add(entry.id)
             elif not job_files.is_pool(entry.submission):
                 for trial in trials_in(entry.submission / job_files.ARRAY_JOBS)[entry.element : entry.element + 1]:
-                    holders[trial] = entry.id
+                    owners[trial] = entry.id
             elif run not in pools:
                 pools.add(run)
-                holders = dict.fromkeys(trials_in(run / job_files.POOL_JOBS), str(run)) | holders
-        return holders
+                owners = dict.fromkeys(trials_in(run / job_files.POOL_JOBS), str(run)) | owners
+        return owners
 
-    @property
-    def _inherited(self) -> list[str]:
-        """The jobs of earlier runs that take up workers."""
-        entries = (entry for entry in self._queue.values() if not job_files.is_controller(entry.submission))
-        return [entry.id for entry in entries if job_files.run_of(entry.submission) != self._run]
+    def _owners_in_queue(self) -> set[str]:
+        submissions = {entry.submission for entry in self.queue.entries.values()}
+        pools = {str(job_files.run_of(submission)) for submission in submissions if job_files.is_pool(submission)}
+        return pools.union(self.queue.entries)
 
-    def _holders(self) -> set[str]:
-        submissions = {entry.submission for entry in self._queue.values()}
-        return {*self._queue, *(str(job_files.run_of(each)) for each in submissions if job_files.is_pool(each))}
-
-    def _is_own_pool(self, entry: commands.QueueEntry) -> bool:
+    def _is_own_pool(self, entry: QueueEntry) -> bool:
         return self._pooled and job_files.run_of(entry.submission) == self._run
 
     def _has_own_job(self, attempt: _Attempt) -> bool:
-        entry = self._queue.get(attempt.holder)
+        entry = self.queue.entries.get(attempt.owner)
         return entry is not None and not job_files.is_pool(entry.submission)
 
-    def _take_back(self, attempt: _Attempt) -> bool:
-        """Returns false if it has begun."""
+    def _withdraw(self, attempt: _Attempt) -> bool:
+        """Keep an attempt from starting. Return false if it has begun."""
         if not forbid(attempt.reader.path):
             return False
-        self._backlog.pop(attempt.trial, None)
-        self._dismiss(attempt)
+        self._unsubmitted.pop(attempt.trial, None)
+        self._cancel_own_job(attempt)
         return True
 
-    def _dismiss(self, attempt: _Attempt) -> None:
+    def _cancel_own_job(self, attempt: _Attempt) -> None:
         if self._has_own_job(attempt):
-            self._unwanted.add(attempt.holder)
+            self._to_cancel.add(attempt.owner)
 
-    def _refresh(self) -> bool:
-        self._asked = time.monotonic()
-        try:
-            self._queue, self._deaf = commands.queue(self._run.parent), False
-        except commands.SlurmError as error:
-            if not self._deaf:
-                self._note(f"Slurm's queue cannot be read ({error}); trials go on, and besom will ask again")
-            self._deaf = True
-            return False
-        self._submit_at = 0.0
-        if stuck := [entry for entry in self._queue.values() if entry.is_stuck]:
+    def _assign(self, job: Job, entry: QueueEntry) -> None:
+        del self._unsubmitted[job.trial]
+        self.queue.entries[entry.id] = entry
+        attempt = self._attempts[job.trial]
+        attempt.owner = entry.id
+        attempt.submission = entry.submission
+
+    # What a fresh look at the queue calls for.
+
+    def _act_on_queue(self) -> None:
+        for attempt in self._unplaced:
+            if attempt.reader.claim is None:
+                self._place(attempt)
+        self._unplaced.clear()
+        self._find_unanswered()
+        self._submitter.expect_room(0.0)
+        self._refuse_hopeless()
+        self.queue.note_unusual_reasons()
+        self._repair_held()
+
+    def _find_unanswered(self) -> None:
+        """Take up the jobs that Slurm took although sbatch failed, and cancel those that were submitted again."""
+        self._submitter.awaits_queue = False
+        found = {}
+        for entry in self.queue.trial_jobs:
+            jobs = self._submitter.unanswered.get(entry.submission)
+            if not jobs:
+                continue
+            job = jobs[entry.element]
+            attempt = self._attempts.get(job.trial)
+            if self._unsubmitted.get(job.trial) == job:
+                self._assign(job, entry)
+                found[entry.id] = job
+            elif attempt and attempt.owner != entry.id and self._has_own_job(attempt) and not os.path.exists(job.file):
+                self._cluster.cancel([entry.id], only_pending=True)
+        self._submitter.name_jobs(found)
+
+    def _refuse_hopeless(self) -> None:
+        hopeless = self.queue.find_hopeless()
+        if hopeless:
             self.withdraw()
-            self._unwanted.update(entry.id for entry in stuck)
-            raise stuck[0].refusal()
-        return True
+            self._to_cancel.update(entry.id for entry in self.queue.trial_jobs if entry.is_pending)
+            raise waiting.never_starts_error(hopeless)
+
+    def _repair_held(self) -> None:
+        """Release or replace the jobs that Slurm has held after a fault, ever less often if that does not help."""
+        to_release = [entry for entry in self.queue.trial_jobs if waiting.needs_release(entry)]
+        to_replace = {entry.id: entry for entry in self.queue.trial_jobs if waiting.needs_replacement(entry)}
+        if not (to_release or to_replace) or self._repairs.seconds_left:
+            return
+        self._repairs.fail("besom releases or replaces the jobs that Slurm has held")
+        self._cluster.release(entry.id for entry in to_release)
+        for attempt in self._attempts.values():
+            if attempt.owner in to_replace:
+                self._withdraw(attempt)  # the controller then launches its trial anew
+        self._to_cancel.update(to_replace)
+        self._pool_jobs_without_trial -= sum(map(self._is_own_pool, to_replace.values()))
+
+    # Submitting.
 
     def _submit(self) -> None:
-        commands.cancel(self._unwanted)
-        for id in self._unwanted:
-            self._queue.pop(id, None)
-        self._unwanted.clear()
-        if time.monotonic() < self._submit_at:
+        self._cluster.cancel(self._to_cancel)
+        for id in self._to_cancel:
+            self.queue.entries.pop(id, None)
+        self._to_cancel.clear()
+        if not self.queue.is_known:
             return
-        self._submitter.refused = False
         if self._pooled:
             self._fill_pool()
-        elif self._backlog:
-            held = 0 if self._submitter.after else len(self._attempts) - len(self._backlog)
-            room = max(self._workers - held, 0) if self._workers and held else None
-            for job, entry in self._submitter.arrays(list(self._backlog.values())[:room], self._workers):
-                del self._backlog[job.trial]
-                self._queue[entry.id] = entry
-                self._attempts[job.trial].holder, self._attempts[job.trial].submission = entry.id, entry.submission
-        if self._submitter.refused:
-            self._submit_at = time.monotonic() + self._poll_seconds
+        elif not self._unsubmitted:
+            self._submitter.reset()
+        elif self._submitter.is_ready:
+            submitted = 0 if self._submitter.after else len(self._attempts) - len(self._unsubmitted)
+            room = max(self._workers - submitted, 0) if self._workers and submitted else None
+            jobs = list(self._unsubmitted.values())[:room]
+            for job, entry in self._submitter.submit_arrays(jobs, self._workers):
+                self._assign(job, entry)
 
     def _fill_pool(self) -> None:
         assert self._workers
-        own = {id for id, entry in self._queue.items() if self._is_own_pool(entry)}
-        busy = {attempt.holder for attempt in self._attempts.values()}
-        waiting = sum(attempt.holder == str(self._run) for attempt in self._attempts.values())
-        others = 0 if self._submitter.after else len(self._inherited)
-        size = min(self._workers - len(own) - others, waiting - len(own - busy))
-        if size > 0 and self._fruitless >= _FRUITLESS_ROUNDS * size:
-            log = job_files.log_tail(max(self._run.glob("[0-9]*/*"), key=lambda folder: int(folder.name)))
+        trial_jobs = self.queue.trial_jobs
+        own = {entry.id for entry in trial_jobs if self._is_own_pool(entry)}
+        busy = {attempt.owner for attempt in self._attempts.values()}
+        unserved = sum(attempt.owner == str(self._run) for attempt in self._attempts.values())
+        others = 0 if self._submitter.after else len(trial_jobs) - len(own)
+        size = min(self._workers - len(own) - others, unserved - len(own - busy))
+        if size <= 0:
+            self._submitter.reset()
+            return
+        if not self._submitter.is_ready:
+            return
+        if self._pool_jobs_without_trial >= _POOL_TRIES * size:
+            logs = sorted(self._run.glob("[0-9]*/[0-9]*/*.log"), key=os.path.getmtime)
+            log = job_files.log_tail(logs[-1].parent) if logs else ""
             raise BesomError(f"Slurm's jobs keep ending before they start a trial. The latest one's log ends:\n{log}")
-        for entry in self._submitter.pool(size) if size > 0 else ():
-            self._queue[entry.id] = entry
-            self._fruitless += 1
+        for entry in self._submitter.submit_pool(size):
+            self.queue.entries[entry.id] = entry
+            self._pool_jobs_without_trial += 1
 
-    def _read(self, attempt: _Attempt, present: set[str], holders: set[str], refreshed: bool) -> PollResult:
-        reader, trial = attempt.reader, attempt.trial
+    # Reading the attempts.
+
+    def _read(self, attempt: _Attempt, present: set[str], owners: set[str], refreshed: bool) -> PollResult:
+        reader = attempt.reader
+        trial = attempt.trial
         if reader.claim is None and reader.path not in present:
-            orphaned = attempt.holder not in holders and attempt.holder != str(self._run) and trial not in self._backlog
-            if not orphaned:
+            has_job = attempt.owner in owners or attempt.owner == str(self._run)
+            if has_job or trial in self._unsubmitted or not self.queue.is_known:
                 return PollResult(trial, [])
             forbid(reader.path, self._why_vanished(attempt) if attempt.submission else None)
-        known, records = reader.claim is not None, reader.read()
-        if reader.claim and not known:
-            attempt.holder, self._fruitless = job_id(reader.claim.job.allocation), 0
-        if records or reader.closed or (reader.claim and not known):
-            self._stirred = time.monotonic()
-        if not reader.closed and not self._is_abandoned(attempt, refreshed, first_look=not known):
-            return PollResult(trial, records, claim=None if known else reader.claim)
-        del self._attempts[trial]
-        self._backlog.pop(trial, None)
-        self._submit_at = min(self._submit_at, time.monotonic() + _ROOM_SECONDS)
-        news = final_result(trial, reader, records)
-        if reader.outcome is None:
-            requeued = attempt.holder in self._queue and self._queue[attempt.holder].state == "PENDING"
-            outcome = Outcome(time.time(), "preempted", JOB_KILLED) if requeued else self._why_vanished(attempt)
-            news = news._replace(outcome=outcome, again=requeued)
-        if news.again or reader.again:
-            self._going_on[trial] = attempt
-        return news._replace(again=trial in self._going_on)
+        had_begun = reader.claim is not None
+        records = reader.read()
+        new_claim = None if had_begun else reader.claim
+        if new_claim:
+            attempt.owner = job_id(new_claim.job.allocation)
+            self._unsubmitted.pop(trial, None)  # Slurm took a job for it without saying so
+            self._pool_jobs_without_trial = 0
+            self._repairs.reset()
+        if records or reader.closed or new_claim:
+            self._last_change = time.monotonic()
+        if not reader.closed and not self._is_abandoned(attempt, refreshed, first_look=not had_begun):
+            return PollResult(trial, records, claim=new_claim)
+        return self._end(attempt, final_result(trial, reader, records))
+
+    def _end(self, attempt: _Attempt, result: PollResult) -> PollResult:
+        del self._attempts[attempt.trial]
+        self._unsubmitted.pop(attempt.trial, None)
+        self._submitter.expect_room(_LEAVING_SECONDS)
+        again = attempt.reader.again
+        if attempt.reader.outcome is None:
+            entry = self.queue.entries.get(attempt.owner)
+            is_requeued = entry is not None and entry.is_pending
+            outcome = Outcome(time.time(), "preempted", JOB_KILLED) if is_requeued else self._why_vanished(attempt)
+            result = result._replace(outcome=outcome)
+            again = again or is_requeued
+        if again:
+            self._going_on[attempt.trial] = attempt
+        return result._replace(again=again)
 
     def _is_abandoned(self, attempt: _Attempt, refreshed: bool, first_look: bool) -> bool:
-        reader, entry = attempt.reader, self._queue.get(attempt.holder)
+        reader = attempt.reader
         if not (reader.claim and reader.claim.job.allocation):  # it is another executor's
             return not reader.is_supervised()
-        away = entry is None or entry.state == "PENDING"
-        attempt.absences = attempt.absences + refreshed if away else 0
+        entry = self.queue.entries.get(attempt.owner)
+        is_absent = self.queue.is_known and (entry is None or entry.is_pending)
+        attempt.absences = attempt.absences + refreshed if is_absent else 0
         with suppress(OSError):
-            if away and first_look and age(Path(reader.path)) > max(ABSENCES * self._poll_seconds, 30):
+            if is_absent and first_look and age(Path(reader.path)) > max(ABSENCES * self._poll_seconds, 30):
                 return True
         return attempt.absences >= ABSENCES
 
     def _why_vanished(self, attempt: _Attempt) -> Outcome:
-        log = job_files.log_tail(attempt.submission, attempt.holder) if attempt.submission else ""
+        log = job_files.log_tail(attempt.submission, attempt.owner) if attempt.submission else ""
         if _OUT_OF_MEMORY.search(log):
             return Outcome(time.time(), "memory", "out of memory: Slurm ended its job (resources.memory)", log)
-        last_line = log.strip().rpartition("\n")[2][:300]
-        error = ": ".join(filter(None, (f"its Slurm job {attempt.holder} ended without a word", last_line)))
+        error = f"its Slurm job {attempt.owner} ended without a word"
+        if last_line := log.strip().rpartition("\n")[2][:300]:
+            error += f": {last_line}"
         return Outcome(time.time(), "lost", error, log)

@@ -1,5 +1,7 @@
 """The files that tell Slurm jobs what to do.
 
+slurm/cluster                         the name of the cluster that the jobs are on, unless it is this host's
+slurm/EPOCH.COMMAND.retry             why the controller of that epoch is having to repeat a command
 slurm/RUN/setting.json                what all the jobs of one `besom run` share
 slurm/RUN/feed.jsonl                  attempts for its pool, whose jobs take whichever is free
 slurm/RUN/000/N/tickets.jsonl         attempts for one sbatch call's array, a line for each element; a pool has none
@@ -17,7 +19,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from besom.executors.slurm import commands
+from besom.executors.slurm.commands import Cluster, QueueEntry, SlurmError, is_cluster_name
 from besom.runner.channel import Target
 from besom.state.attempts import Job
 from besom.store import codec
@@ -34,6 +36,7 @@ SWEEP = "sweep.json"
 LEGACY_SWEEP = "sweep.pickle"  # what release 0.1.0 wrote in its place
 SETUP = "setup.json"  # the setup lines of a controller's job
 
+_CLUSTER = "cluster"
 _SUBMISSIONS_PER_FOLDER = 1000
 _job_decoder = codec.Decoder(Job | None)
 
@@ -54,6 +57,7 @@ class RunSettings(Struct):
         watched: The code that jobs run from its own place, with the times of its last changes.
         request: A hash of what the jobs ask of Slurm.
         epoch: The lease of the controller that feeds the pool.
+        is_detached: Whether that controller only submits the jobs, and then leaves.
     """
 
     target: Target
@@ -68,15 +72,30 @@ class RunSettings(Struct):
     watched: dict[str, int]
     request: int = 0
     epoch: int = 0
+    is_detached: bool = False
 
 
-def jobs_of(sweep_dir: Path) -> dict[str, commands.QueueEntry]:
+def cluster_of(sweep_dir: Path) -> Cluster:
+    """Return the cluster to which the sweep has last submitted jobs."""
+    file = sweep_dir / FOLDER / _CLUSTER
+    name = tail(file, lines=1) if file.is_file() else ""
+    return Cluster(name if is_cluster_name(name) else "")
+
+
+def record_cluster(sweep_dir: Path, cluster: Cluster) -> None:
+    """Write down where the sweep's jobs go, for the commands that have only its folder."""
+    if cluster != cluster_of(sweep_dir):
+        (sweep_dir / FOLDER).mkdir(exist_ok=True)
+        publish(sweep_dir / FOLDER / _CLUSTER, cluster.name.encode())
+
+
+def jobs_of(sweep_dir: Path) -> dict[str, QueueEntry]:
     """Return the sweep's Slurm jobs by id, as far as this host can ask."""
     if not (sweep_dir / FOLDER).is_dir():
         return {}
     try:
-        return commands.queue(sweep_dir / FOLDER)
-    except commands.SlurmError:
+        return cluster_of(sweep_dir).queue(sweep_dir / FOLDER)
+    except SlurmError:
         return {}
 
 
@@ -115,6 +134,32 @@ def write_settings(run: Path, settings: RunSettings) -> None:
 def read_settings(run: Path) -> RunSettings:
     """Read what `write_settings` wrote."""
     return codec.Decoder(RunSettings).decode((run / SETTINGS).read_bytes())  # type: ignore[no-any-return]
+
+
+def has_same_request(run: Path, submission: Path) -> bool:
+    """Return whether a submission's jobs ask of Slurm what those of a run do."""
+    other = run_of(submission)
+    return other == run or read_settings(other).request == read_settings(run).request
+
+
+def has_request_run(run: Path) -> bool:
+    """Return whether Slurm has ever started a job of the sweep that asked for what this run's jobs do."""
+    request = read_settings(run).request
+    for settings in run.parent.glob(f"*/{SETTINGS}"):
+        other = settings.parent
+        if any(other.glob("[0-9]*/[0-9]*/*.log")) and read_settings(other).request == request:
+            return True
+    return False
+
+
+def retry_file(run: Path, command: str) -> Path:
+    """Return the file in which a run's controller says why it has to repeat a command."""
+    return run.parent / f"{read_settings(run).epoch}.{command}.retry"
+
+
+def retry_files(sweep_dir: Path, epoch: int) -> list[Path]:
+    """Return the files of `retry_file` that the controller of an epoch has at present."""
+    return sorted((sweep_dir / FOLDER).glob(f"{epoch}.*.retry"))
 
 
 def append_jobs(path: Path, jobs: Iterable[Job | None]) -> None:

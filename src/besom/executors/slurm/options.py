@@ -13,6 +13,7 @@ from besom.common.options import DURATION_SCHEMA, KeyHint, Names, Natural, Secon
 from besom.common.trees import Tree, is_number
 from besom.common.units import parse_seconds
 from besom.executors.options import BackendOptions
+from besom.executors.slurm.commands import is_cluster_name
 
 _SBATCH_OPTIONS = """
     account acctg-freq batch bb bbf begin cluster-constraint comment constraint container contiguous core-spec
@@ -29,7 +30,8 @@ _RESERVED = {
     **dict.fromkeys(("output", "error", "open-mode"), "remove it: each trial's log is in its own folder"),
     **dict.fromkeys(("export", "export-file"), "use slurm.env and slurm.unset"),
     **dict.fromkeys(("requeue", "no-requeue"), "set max_requeues"),
-    **dict.fromkeys(("clusters", "wrap", "wait", "hold", "chdir", "test-only", "parsable"), "remove it"),
+    **dict.fromkeys(("wrap", "wait", "hold", "chdir", "test-only", "parsable"), "remove it"),
+    "clusters": "set slurm.clusters",
     "array": "remove it; --workers limits how many jobs run at once",
     "signal": "set signal_delay",
 }
@@ -85,6 +87,13 @@ def _allow_sbatch_options(schema: dict[str, Any]) -> None:
         schema["properties"][name] = {"description": description, "type": ["string", "number", "array"]}
 
 
+def _one_cluster(name: str) -> str:
+    if not is_cluster_name(name):
+        raise InputError(f"{brief(name)} is not the name of one cluster; a sweep's jobs all run on one, so choose it")
+    return name
+
+
+_ClusterName = Annotated[str, AfterValidator(_one_cluster)]
 _Minutes = Annotated[int, BeforeValidator(_parse_minutes), WithJsonSchema(DURATION_SCHEMA)]
 _SignalDelay = Annotated[
     Seconds,
@@ -109,6 +118,11 @@ class JobOptions(Table):
 class SlurmOptions(JobOptions, BackendOptions):
     """The keys of a run on Slurm."""
 
+    clusters: _ClusterName | None = Field(
+        default=None,
+        description="The one cluster to use, at a site that has several. By default it is the one that "
+        "SLURM_CLUSTERS names, or else this host's.",
+    )
     setup: Names = Field(default=[], description="Shell lines that run first in each job.")
     signal_delay: _SignalDelay | None = Field(
         default=None,

@@ -6,9 +6,13 @@ import math
 import re
 import shlex
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from besom.binding.templates import Template
 from besom.common.units import counted
+from besom.executors.slurm.commands import Cluster
+from besom.executors.slurm.gpus import merged_gres, requested_gpus
 from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.workload import Workload
 
@@ -19,7 +23,7 @@ _DEFAULT_SIGNAL_DELAY_SECONDS = 90
 _START_UP_MINUTES = 5
 _SHARED_WITH_CONTROLLER = ("partition", "account", "qos", "reservation", "wckey", "comment")
 #: Options that besom sets, and the beginnings of those that sbatch will not take together with them.
-_CONFLICTS = {"gres": "gpus", "mem": "mem-per-", "cpus-per-task": "cpus-per-gpu"}
+_CONFLICTS = {"mem": "mem-per-", "cpus-per-task": "cpus-per-gpu"}
 
 
 def time_limit(workload: Workload, options: SlurmOptions) -> int | None:
@@ -41,7 +45,13 @@ def signal_delay(minutes: int | None, given: float | None = None) -> int:
     return math.ceil(given or min(_DEFAULT_SIGNAL_DELAY_SECONDS, quarter_of_limit))
 
 
-def trial_request(workload: Workload, options: SlurmOptions) -> JobRequest:
+def name_template(options: SlurmOptions) -> Template | None:
+    """Return the template of the jobs' names, if `job_name` holds parameters."""
+    template = Template(str(options.options.get("job-name", "")))
+    return template if template.paths else None
+
+
+def trial_request(workload: Workload, options: SlurmOptions, cluster: Cluster) -> JobRequest:
     """Return what a trial's job asks for."""
     resources = workload.resources
     minutes = time_limit(workload, options)
@@ -49,15 +59,21 @@ def trial_request(workload: Workload, options: SlurmOptions) -> JobRequest:
         "nodes": resources.nodes,
         "ntasks-per-node": resources.ranks // resources.nodes,
         "cpus-per-task": resources.threads_per_rank,
-        "gres": f"gpu:{math.ceil(resources.gpus / resources.nodes)}" if resources.gpus else None,
         "mem": f"{math.ceil(resources.memory / resources.nodes / 2**20)}M" if resources.memory else None,
         "time": minutes,
         "signal": f"USR2@{signal_delay(minutes, options.signal_delay)}",
     }
-    return _request(workload, options, name_suffix="", defaults=defaults, given=options.options)
+    given = dict(options.options)
+    if gres := merged_gres(resources, given):
+        given["gres"] = gres
+    template = name_template(options)
+    if template:
+        del given["job-name"]
+    request = _request(workload, options, name_suffix="", defaults=defaults, given=given)
+    return replace(request, cluster=cluster, name_template=None if workload.reuse_workers else template)
 
 
-def controller_request(workload: Workload, options: SlurmOptions) -> JobRequest:
+def controller_request(workload: Workload, options: SlurmOptions, cluster: Cluster) -> JobRequest:
     """Return what the controller's job asks for."""
     minutes = options.controller.time or options.time
     defaults = {
@@ -70,7 +86,8 @@ def controller_request(workload: Workload, options: SlurmOptions) -> JobRequest:
     }
     shared = {name: value for name, value in options.options.items() if name in _SHARED_WITH_CONTROLLER}
     given = shared | options.controller.options
-    return _request(workload, options, name_suffix="-controller", defaults=defaults, given=given)
+    request = _request(workload, options, name_suffix="-controller", defaults=defaults, given=given)
+    return replace(request, cluster=cluster)
 
 
 def _request(
@@ -89,7 +106,7 @@ def _request(
 
 def worst_cost(workload: Workload, options: SlurmOptions, trials: int | None) -> tuple[float | None, str]:
     """Return the most GPU-hours that so many trials could take, and a sentence on it."""
-    gpus = math.ceil(workload.resources.gpus or 0)
+    gpus = requested_gpus(workload.resources, options.options)
     minutes = time_limit(workload, options)
     if not gpus:
         return 0, "0 GPU-hours, since [resources] asks for no GPU"

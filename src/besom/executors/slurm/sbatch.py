@@ -6,14 +6,15 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from besom.binding.templates import Template
 from besom.common.errors import InputError
-from besom.executors.slurm.commands import SlurmError, call
+from besom.executors.slurm.commands import Cluster, PartitionLimits, SlurmError, call
+from besom.executors.slurm.refusals import SubmitError
 
 # Of the job that besom itself may be running in. SLURM_CONF says which cluster this is, and has to stay.
 _OUTER_JOB_VARIABLES = re.compile(
@@ -21,24 +22,11 @@ _OUTER_JOB_VARIABLES = re.compile(
 )
 # sbatch prefers its SBATCH_ variables to the script. Most are named after their options, but for these.
 _VARIABLE_NAMES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE"}
-_RESERVED_VARIABLES = ("ARRAY_INX", "CLUSTERS", "ERROR", "EXPORT", "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "WAIT")
+_RESERVED_VARIABLES = ("ARRAY_INX", "ERROR", "EXPORT", "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "WAIT")
 
-_QUEUE_FULL = re.compile(r"MaxSubmit|SubmitJob|GrpSubmit|job queue full|temporarily unable", re.IGNORECASE)
-_OUTAGE = re.compile(r"timed out|temporarily|unable to contact|try again|connect failure", re.IGNORECASE)
-_UNEXPLAINED_POLICY = re.compile(r"[^\n]*violates accounting/QOS policy[^\n]*")
-_NODES_UNAVAILABLE = re.compile(r"down, drained or reserved|nodes are busy|partition not available", re.IGNORECASE)
-
-
-class TransientSubmitError(SlurmError):
-    """A refusal of a job that Slurm may take later.
-
-    Attributes:
-        full: Whether Slurm might take fewer jobs at once.
-    """
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.full = not _OUTAGE.search(message) or bool(_QUEUE_FULL.search(message))
+_SBATCH_TIMEOUT_SECONDS = 300  # sbatch itself tries again for two minutes while the queue is full
+# What --test-only says of a job that no node could run, and also of one whose nodes are only out of service.
+_NO_NODES = re.compile(r"node configuration is not available|required node not available", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,12 +38,16 @@ class JobRequest:
         python: The shell words that start Python.
         setup: Shell lines that run first.
         variables: Changes to the environment that the job inherits. None unsets.
+        cluster: Where it is submitted.
+        name_template: Names each trial's job, if the name holds parameters.
     """
 
     options: dict[str, Any]
     python: str
     setup: list[str] = field(default_factory=list)
     variables: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    cluster: Cluster = field(default_factory=Cluster)
+    name_template: Template | None = None
 
     def script(self, folder: Path, module: str, extra_options: Mapping[str, Any]) -> str:
         """Return the script of a job that runs `python -m MODULE FOLDER` in each task, and logs to that folder."""
@@ -85,20 +77,14 @@ class JobRequest:
         """Submit the job of `script`, and return its id.
 
         Raises:
-            TransientSubmitError: Slurm may take it later.
-            InputError: Slurm refuses it.
+            SubmitError: Slurm has refused it, or has not answered.
         """
         script = folder / "submission.sh"  # the queue shows this path, by which the sweep finds its jobs
         script.write_bytes(os.fsencode(self.script(folder, module, extra_options)))
-        # There is no time-out, since sbatch itself waits and tries again while the queue is full.
-        answer = subprocess.run(
-            ["sbatch", script], env=self._environment(), capture_output=True, text=True, errors="replace", check=False
-        )
-        if answer.returncode:
-            raise _refusal(answer.stderr.strip())
-        submitted = re.search(r"job (\d+)", answer.stdout)
+        answer = self._sbatch(str(script))
+        submitted = re.search(r"job (\d+)", answer)
         if submitted is None:
-            raise _refusal(f"sbatch gave no job id, but {answer.stdout.strip()!r}")
+            raise SubmitError(f"sbatch gave no job id, but {answer.strip()!r}")
         script.rename(folder / f"{submitted[1]}_submission.sh")
         return submitted[1]
 
@@ -112,16 +98,61 @@ class JobRequest:
             except SlurmError as error:
                 message = f"`{line}` is not a whole shell command ({error}); keep each in one item"
                 raise InputError(message, "slurm.setup") from None
+        if mistake := self.find_mistake(folder):
+            raise mistake.as_input_error()
+
+    def find_mistake(self, folder: Path) -> SubmitError | None:
+        """Try the job out without submitting it, and return Slurm's refusal if that is surely the user's mistake."""
+        refusal = self._test(folder, {})
+        if refusal is None or not refusal.is_final(was_accepted_before=False):
+            return None
         try:
-            call("sbatch", "--test-only", stdin=self.script(folder, "besom", {}), environment=self._environment())
+            # Otherwise the real submission decides, which counts nodes that are out of service too.
+            is_sure = not _NO_NODES.search(str(refusal)) or self.cluster.has_only_working_nodes()
+        except SlurmError:
+            return None
+        return refusal if is_sure else None
+
+    def needs_node(self, folder: Path, node: str) -> bool:
+        """Return whether Slurm says that the job could not start without a node."""
+        excluded = ",".join(filter(None, [str(self.options.get("exclude", "")), node]))
+        refusal = self._test(folder, {"exclude": excluded})
+        return refusal is not None and bool(_NO_NODES.search(str(refusal)))
+
+    def fits(self, limits: PartitionLimits) -> bool:
+        """Return whether the job is of a size that a partition allows."""
+        nodes = int(self.options["nodes"])
+        cpus_per_task = str(self.options.get("cpus-per-task"))
+        cpus = nodes * int(self.options["ntasks-per-node"]) * (int(cpus_per_task) if cpus_per_task.isdecimal() else 1)
+        minutes = self.options.get("time", 0) if "time-min" not in self.options else 0
+        is_short_enough = not isinstance(minutes, int) or minutes * 60 <= limits.seconds
+        return limits.min_nodes <= nodes <= limits.max_nodes and cpus <= limits.cpus and is_short_enough
+
+    def _test(self, folder: Path, extra_options: Mapping[str, Any]) -> SubmitError | None:
+        try:
+            self._sbatch("--test-only", stdin=self.script(folder, "besom", extra_options))
+        except SubmitError as refusal:
+            return refusal
+        return None
+
+    def _sbatch(self, argument: str, stdin: str = "") -> str:
+        try:
+            return call(
+                "sbatch",
+                argument,
+                stdin=stdin,
+                environment=self._environment(),
+                timeout=_SBATCH_TIMEOUT_SECONDS,
+                interruptible=True,
+            )
         except SlurmError as error:
-            refusal = _refusal(str(error))
-            if isinstance(refusal, InputError) and not _NODES_UNAVAILABLE.search(str(error)):
-                raise refusal from None
+            raise SubmitError(str(error)) from None
 
     def _all_options(self, folder: Path, extra: Mapping[str, Any]) -> dict[str, Any]:
         log = folder / ("%A_%a.log" if "array" in extra else "%j.log")
         options = {"output": str(log), "open-mode": "append", "requeue": True, **self.options, **extra}
+        if self.cluster.name:
+            options["clusters"] = self.cluster.name
         if "dependency" in extra and "dependency" in self.options:
             options["dependency"] = f"{self.options['dependency']},{extra['dependency']}"
         return options
@@ -143,10 +174,3 @@ def _directive(name: str, value: Any) -> str:
     if value is True:
         return f"#SBATCH --{name}"
     return f"#SBATCH --{name}={shlex.quote(str(value))}"
-
-
-def _refusal(message: str) -> InputError | TransientSubmitError:
-    reasons = "; ".join(line.removeprefix("sbatch: ").removeprefix("error: ") for line in message.splitlines())
-    if _QUEUE_FULL.search(message) or _OUTAGE.search(message) or _UNEXPLAINED_POLICY.fullmatch(message):
-        return TransientSubmitError(reasons)
-    return InputError(f"Slurm refuses the job: {reasons}. Correct [slurm] or [resources]", "slurm")
