@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST ?= .venv-oldest
 # The version that the integrations are tested with.
 TORCH ?= torch==2.13.0
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
 
-.PHONY: demo docs generate test test-frameworks test-clusters test-wheel faults fuzz lint bench
+.PHONY: demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
@@ -21,6 +22,15 @@ test-frameworks: $(VENV)/.frameworks
 test-clusters: $(VENV)/.frameworks
 	tests/tools/slurm-sandbox install
 	tests/tools/loopback-only $(BIN)/pytest -n 3 --dist loadgroup -m clusters
+
+# The oldest release of each dependency that pyproject.toml allows. It needs root, as test-clusters does.
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	$(PYTHON) scripts/oldest.py > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' uv \
+		--editable '.[lightning,mlflow,ray,tensorboard,test,transformers,wandb]'
+	tests/tools/slurm-sandbox install
+	tests/tools/loopback-only $(OLDEST)/bin/pytest -n 2 --dist loadgroup -m 'not wheels and not newest'
 
 test-wheel: $(VENV)/.test
 	PYTHONS='$(PYTHONS)' $(BIN)/pytest -m wheels

@@ -34,7 +34,7 @@ def build_trainer(model: str, data: str, eval_data: str | None = None, **params:
     config.id2label, config.label2id = dict(enumerate(labels)), {label: index for index, label in enumerate(labels)}
     names = {ours: theirs for ours, known in DROPOUTS.items() for theirs in known[::-1] if hasattr(config, theirs)}
     params = {names.get(name, name): value for name, value in params.items()}
-    args, config = route(params, config, per_device_eval_batch_size=64, disable_tqdm=True)
+    args, config = route(params, config, per_device_eval_batch_size=64, disable_tqdm=True, report_to="none")
 
     tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)  # RoBERTa's needs that for split words
     return Trainer(

@@ -9,8 +9,11 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+from besom.common.releases import require_release
 
 if TYPE_CHECKING:
     from besom.api.results import Results
@@ -114,7 +117,9 @@ def login(*arguments: Any, **keys: Any) -> bool:
     return bool(_client().login(*arguments, **keys))
 
 
+@cache
 def _client() -> Any:
+    require_release("wandb")
     return importlib.import_module("wandb")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import STEPPER, wait_until
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.newest]
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
 MARKUP = "</script><img src=x onerror=alert(1)><b>%{x}"

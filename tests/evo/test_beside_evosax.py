@@ -8,7 +8,7 @@ import pytest
 
 from support import REPOSITORY
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.newest]
 
 
 @pytest.mark.parametrize("name", ["OpenES", "PGPE", "SNES"])

@@ -1,6 +1,7 @@
 from functools import partial
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -48,6 +49,19 @@ def test_a_resumed_trial_goes_on_exactly_as_if_it_had_not_paused(run, scheduler)
     third = run(params, after=second)
     assert first.steps + second.steps + third.steps == [1, 2, 3, 4]
     assert first.updates + second.updates + third.updates == run(params).updates
+
+
+def test_it_works_under_the_name_pytorch_lightning(run):
+    import pytorch_lightning
+
+    renamed = TARGET.read_text().replace("import lightning\n", "import pytorch_lightning as lightning\n")
+    module = ModuleType("renamed")
+    exec(renamed, vars(module))
+    assert issubclass(module.Line, pytorch_lightning.LightningModule)
+    first = run({"scheduler": "halving"}, module.tune, until=1)
+    second = run({"scheduler": "halving"}, module.tune, after=first)
+    assert (first.steps, second.steps) == ([1], [2, 3, 4])
+    assert first.updates + second.updates == run({"scheduler": "halving"}).updates
 
 
 def test_a_resumed_trial_does_not_repeat_its_first_shuffle(run):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 import besom
@@ -10,7 +12,7 @@ pytestmark = pytest.mark.frameworks
 def route():
     from besom.integrations.transformers import route
 
-    return route
+    return partial(route, report_to="none", output_dir="unused")
 
 
 @pytest.fixture
@@ -29,9 +31,9 @@ def test_each_parameter_goes_where_its_name_is(route, bert):
 
 
 def test_a_name_that_both_have_is_set_on_both(route, bert):
-    bert.use_cache = False
-    args, config = route({"use_cache": True}, bert)
-    assert args.use_cache is config.use_cache is True
+    bert.label_names = None
+    args, config = route({"label_names": ["tags"]}, bert)
+    assert args.label_names == config.label_names == ["tags"]
 
 
 def test_groups_lead_into_dictionaries_and_sub_configs(route):
@@ -53,6 +55,8 @@ def test_a_subclass_brings_its_own_fields(route):
 @pytest.mark.parametrize(("ratio", "steps"), [(0.06, 60), (0, 0)])
 def test_the_warm_up_ratio_applies(route, ratio, steps):
     args, _ = route({"warmup_ratio": ratio}, warmup_steps=500)
+    assert args.get_warmup_steps(1000) == steps
+    args, _ = route({"warmup_steps": steps}, warmup_ratio=0.5)
     assert args.get_warmup_steps(1000) == steps
 
 

@@ -58,7 +58,7 @@ class Line(lightning.LightningModule):
 
 
 def fit(params, resume=True, callbacks=(), **keys):
-    lightning.seed_everything(besom.trial().seed, verbose=False)
+    lightning.seed_everything(besom.trial().seed)
     numbers = torch.arange(16.0)
     batches = DataLoader(numbers, params.pop("batch_size", 4), shuffle=params.pop("shuffle", False))
     keys = {"max_epochs": 4, "default_root_dir": besom.trial().dir} | params.pop("trainer", {}) | keys

@@ -7,6 +7,7 @@ from besom.integrations.transformers import route, train
 from integrations.attempts import note_update, two_ranks
 
 DEFAULTS = {"num_train_epochs": 2, "per_device_train_batch_size": 8, "use_cpu": True, "disable_tqdm": True}
+DEFAULTS |= {"report_to": "none", "output_dir": "unused"}  # transformers 4 would start every installed tracker
 
 
 def config():

@@ -45,6 +45,7 @@ def takes(model, key, value):
     return True
 
 
+@pytest.mark.newest
 def test_the_generated_files_are_not_stale():
     check = subprocess.run([sys.executable, REPOSITORY / "scripts/generate.py", "--check"], capture_output=True)
     assert check.returncode == 0, check.stderr.decode()

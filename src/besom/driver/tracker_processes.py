@@ -17,6 +17,7 @@ from importlib.util import find_spec
 
 from besom.common.errors import Problems
 from besom.common.hashing import digest
+from besom.common.releases import too_old
 from besom.common.units import show_seconds
 from besom.driver.pickling import import_paths
 from besom.runner.descendants import signal_group
@@ -46,9 +47,11 @@ def check_trackers(spec: Spec, to_run: bool, problems: Problems) -> None:
     track = read_track(spec.settings.track, problems, misplaced_key)
     for name in track.chosen:
         package = TRACKERS[name].package
-        if _is_installed(package):
+        message = too_old(package)
+        if not _is_installed(package):
+            message = f"{package} is not installed; install besom's extra `{package}`, or remove this key"
+        if not message:
             continue
-        message = f"{package} is not installed; install besom's extra `{package}`, or remove this key"
         if to_run:
             problems.add(f"track.{name}", message)
         else:

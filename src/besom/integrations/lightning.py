@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
 
+from besom.common.releases import installed_release, require_release, too_old
 from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import OptimizerSettings
 from besom.runner.context import latest_checkpoint, trial
 
+if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule, Trainer
+
 __all__ = ["BesomCallback", "resume_path"]
 
 _FILE = "model.ckpt"
+#: Lightning is published under two names, and a Trainer of one does not know the callbacks of the other.
+_PACKAGES = {"lightning": "lightning.pytorch", "pytorch-lightning": "pytorch_lightning"}
+
+
+def _checkpoint_classes() -> list[type]:
+    """Return the base class of checkpoint callbacks under each name that is installed."""
+    usable = [package for name, package in _PACKAGES.items() if installed_release(name) and not too_old(name)]
+    for name, package in _PACKAGES.items():
+        if package in sys.modules or not usable:  # an old release that lies unused does no harm
+            require_release(name)
+    return [import_module(f"{package}.callbacks").Checkpoint for package in usable or ["lightning.pytorch"]]
 
 
 def resume_path() -> Path | None:
@@ -33,7 +48,7 @@ def resume_path() -> Path | None:
 
 
 # Lightning calls a Checkpoint after the module's own on_train_epoch_end, which may log the objective.
-class BesomCallback(Checkpoint):  # type: ignore[misc]
+class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
     """Lightning callback that reports the logged metrics after each epoch, and saves, pauses and stops the trial.
 
     A resumed trial continues from its checkpoint, and a PBT clone keeps its own optimiser settings. Steps are epochs.

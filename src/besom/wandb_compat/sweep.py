@@ -13,6 +13,7 @@ from typing import Any
 from besom.binding.commands import Command
 from besom.binding.tags import decode
 from besom.common.errors import InputError, Problems, brief, nearest, suggest
+from besom.common.releases import too_old
 from besom.common.trees import Tree
 from besom.space.parameters import Parameter
 from besom.spec.file_format import FileFormat
@@ -87,6 +88,7 @@ class WandbSweep(FileFormat):
             return None
         warnings += command_checks.macro_warnings(words, settings)
         warnings += command_checks.hydra_warnings(words, self.parameters, self.keys)
+        warnings += filter(None, [too_old("wandb")])  # no refusal, since the script may have a Python of its own
         problems = Problems()
         program = command_checks.checked_program(
             words=words, script=self.program, names=self.names, workdir=workdir, settings=settings, problems=problems

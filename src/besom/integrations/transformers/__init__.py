@@ -1,6 +1,12 @@
 """Sweeps of the Hugging Face Trainer. Needs the `transformers` extra."""
 
-from besom.integrations.transformers._routing import route
-from besom.integrations.transformers._training import train
+from besom.common.releases import require_release
+
+# First, since the imports below would fail on an old release without saying why.
+require_release("transformers")
+require_release("accelerate")
+
+from besom.integrations.transformers._routing import route  # noqa: E402
+from besom.integrations.transformers._training import train  # noqa: E402
 
 __all__ = ["route", "train"]

@@ -15,6 +15,7 @@ from transformers import PreTrainedModel, Trainer
 from besom.common.errors import InputError
 from besom.integrations import _ranks
 from besom.integrations._retuning import convert_step
+from besom.integrations.transformers import _releases
 
 _RECORD = "besom_state.json"
 _STATE = "trainer_state.json"
@@ -39,9 +40,7 @@ def write(trainer: Trainer, record: dict[str, Any], folder: Path) -> None:
     model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
     saving = {}
     if isinstance(model, PreTrainedModel):
-        # By default weights go back to the names they were published under (BERT's LayerNorm.gamma). The Trainer
-        # resumes by the model's own names, and only warns of the weights that it then leaves untrained.
-        saving["save_pretrained"] = partial(model.save_pretrained, save_original_format=False)
+        saving["save_pretrained"] = partial(model.save_pretrained, **_releases.save_options())
     with (
         overriding(trainer.args, output_dir=str(folder), save_only_model=False, push_to_hub=False),
         overriding(model, **saving),

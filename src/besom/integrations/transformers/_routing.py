@@ -7,10 +7,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from transformers import PreTrainedConfig, TrainingArguments, set_seed
+from transformers import PretrainedConfig, TrainingArguments, set_seed
 
 from besom.common.errors import InputError, Problems, brief, nearest
 from besom.common.trees import flatten, is_number, nest
+from besom.integrations.transformers import _releases
 from besom.runner.context import trial
 
 _RATIO = "warmup_ratio"
@@ -18,11 +19,11 @@ _RATIO = "warmup_ratio"
 
 def route(
     params: Mapping[str, Any],
-    config: PreTrainedConfig | None = None,
+    config: PretrainedConfig | None = None,
     arguments_class: type[TrainingArguments] = TrainingArguments,
     /,
     **defaults: Any,
-) -> tuple[TrainingArguments, PreTrainedConfig | None]:
+) -> tuple[TrainingArguments, PretrainedConfig | None]:
     """Set each parameter on the training arguments or on the model's config, whichever has its name.
 
     It also seeds the random generators, so that a model built afterwards starts from the trial's seed.
@@ -65,7 +66,7 @@ def route(
     current = trial()
     from_trial = {"output_dir": str(current.dir / "trainer"), "seed": current.seed} if current.id else {}
     given = _with_ratio_as_steps(defaults) | from_trial | _with_ratio_as_steps(chosen)
-    arguments = arguments_class(**nest(given))
+    arguments = arguments_class(**nest(_releases.with_own_warmup(given)))
     set_seed(arguments.seed)
     return arguments, config
 
@@ -82,14 +83,14 @@ def _with_ratio_as_steps(arguments: dict[str, Any]) -> dict[str, Any]:
     return {"warmup_steps" if name == _RATIO else name: value for name, value in arguments.items()}
 
 
-def _names(config: PreTrainedConfig | None) -> set[str]:
+def _names(config: PretrainedConfig | None) -> set[str]:
     """Its settings, which `hasattr` would not tell from its methods."""
     if config is None:
         return set()
     return {name for name in (*vars(config), *config.attribute_map, "num_labels") if not name.startswith("_")}
 
 
-def _set_on_config(config: PreTrainedConfig | None, path: str, value: Any) -> bool:
+def _set_on_config(config: PretrainedConfig | None, path: str, value: Any) -> bool:
     """False if it has no such setting. A dotted path leads into a sub-config or a dictionary."""
     name, dot, rest = path.partition(".")
     if name not in _names(config):
@@ -97,7 +98,7 @@ def _set_on_config(config: PreTrainedConfig | None, path: str, value: Any) -> bo
     inner = getattr(config, name)
     if not dot:
         setattr(config, name, value)
-    elif isinstance(inner, PreTrainedConfig):
+    elif isinstance(inner, PretrainedConfig):
         return _set_on_config(inner, rest, value)
     elif isinstance(inner, dict) and rest in inner:
         inner[rest] = value
@@ -106,16 +107,16 @@ def _set_on_config(config: PreTrainedConfig | None, path: str, value: Any) -> bo
     return True
 
 
-def _paths(config: PreTrainedConfig | None) -> set[str]:
+def _paths(config: PretrainedConfig | None) -> set[str]:
     paths = set()
     for name in _names(config):
         inner = vars(config).get(name)
-        paths |= {f"{name}.{path}" for path in _paths(inner)} if isinstance(inner, PreTrainedConfig) else {name}
+        paths |= {f"{name}.{path}" for path in _paths(inner)} if isinstance(inner, PretrainedConfig) else {name}
     return paths
 
 
 def _unknown_parameter_message(
-    path: str, fields: set[str], arguments_class: type, config: PreTrainedConfig | None
+    path: str, fields: set[str], arguments_class: type, config: PretrainedConfig | None
 ) -> str:
     known = fields | _paths(config)
     owner = "a model's config (none was given)" if config is None else type(config).__name__

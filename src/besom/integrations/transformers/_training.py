@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
-from transformers.trainer_utils import SaveStrategy, has_length
+from transformers.trainer_utils import has_length
 
 from besom.common.errors import InputError, brief
 from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import OptimizerSettings
-from besom.integrations.transformers import _checkpoints
+from besom.integrations.transformers import _checkpoints, _releases
 from besom.runner.context import Stop, trial
 
 
@@ -48,11 +48,13 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
         stack.callback(trainer.remove_callback, callback)
         stack.enter_context(_checkpoints.overriding(trainer, create_scheduler=callback.create_scheduler))
         if current.id:  # besom saves, and bounds the disk
-            stack.enter_context(_checkpoints.overriding(trainer.args, save_strategy=SaveStrategy.NO))
+            never = type(trainer.args.save_strategy)("no")  # the enum's name differs between releases
+            stack.enter_context(_checkpoints.overriding(trainer.args, save_strategy=never))
         resume = None
         if checkpoint and record:
             folder = _checkpoints.adapted(checkpoint, record, steps_per_epoch, trainer.args.train_batch_size)
             resume = stack.enter_context(folder)
+            stack.enter_context(_releases.loading_random_state())
         try:
             trainer.train(resume_from_checkpoint=resume)
         except Stop:
@@ -78,7 +80,7 @@ def _steps_per_epoch(trainer: Trainer) -> int:
     batches = trainer.get_train_dataloader()
     if not has_length(batches):
         return int(trainer.args.max_steps)
-    return max(math.ceil(len(batches) / int(trainer.args.gradient_accumulation_steps)), 1)
+    return _releases.steps_per_epoch(len(batches), int(trainer.args.gradient_accumulation_steps))
 
 
 class _TrialCallback(TrainerCallback):  # type: ignore[misc]
@@ -112,7 +114,9 @@ class _TrialCallback(TrainerCallback):  # type: ignore[misc]
             self._optimizer_settings.reapply(
                 self._resumed, self._steps_per_epoch, stepwise=[self._trainer.lr_scheduler]
             )
-            state.compute_steps(args, state.max_steps)  # the checkpoint brought its own logging interval
+            # The checkpoint brought its own interval. One below 1 is a share of the training.
+            interval = args.logging_steps
+            state.logging_steps = math.ceil(state.max_steps * interval) if interval < 1 else interval
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         epoch = state.global_step * self._evals_per_epoch // self._steps_per_epoch / self._evals_per_epoch
