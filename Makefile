@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
 
-.PHONY: demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz lint bench
+.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz lint bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
@@ -19,17 +19,15 @@ test-frameworks: $(VENV)/.frameworks
 	$(BIN)/pytest -n 2 -m frameworks
 
 # Needs root: it starts real Slurm and Ray in a network namespace that has only loopback.
-test-clusters: $(VENV)/.frameworks
-	tests/tools/slurm-sandbox install
+test-clusters: $(VENV)/.frameworks cluster-tools
 	tests/tools/loopback-only $(BIN)/pytest -n 3 --dist loadgroup -m clusters
 
 # The oldest release of each dependency that pyproject.toml allows. It needs root, as test-clusters does.
-test-oldest:
+test-oldest: cluster-tools
 	$(PYTHON) -m venv $(OLDEST)
 	$(PYTHON) scripts/oldest.py > $(OLDEST)/constraints.txt
-	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' uv \
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' fusepy uv \
 		--editable '.[lightning,mlflow,ray,tensorboard,test,transformers,wandb]'
-	tests/tools/slurm-sandbox install
 	tests/tools/loopback-only $(OLDEST)/bin/pytest -n 2 --dist loadgroup -m 'not wheels and not newest'
 
 test-wheel: $(VENV)/.test
@@ -57,6 +55,11 @@ generate: $(VENV)/.test
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/search_quality.py
+
+# Slurm, and the library behind the simulated network disk.
+cluster-tools:
+	tests/tools/slurm-sandbox install
+	dpkg -s libfuse2 >/dev/null 2>&1 || (apt-get update -qq && apt-get install -qqy libfuse2)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "besom needs Python 3.11 or newer: make PYTHON=python3.11")'

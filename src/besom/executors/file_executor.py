@@ -94,7 +94,7 @@ def final_result(trial: str, reader: AttemptReader, records: list[Any], detail: 
     if not reader.closed:
         if reader.claim and not reader.is_copy():
             kill_orphans(reader.pid, reader.claim.job.file, reader.claim.job.sweep_dir)
-        records = records + reader.read()
+        records = records + reader.read(settled=True)
     if reader.outcome is None:  # if the disk is why, every further attempt would be lost too, until the trial failed
         require_room(Path(reader.path).parents[2])
     outcome = reader.outcome or Outcome(time.time(), "lost", detail=detail())

@@ -19,6 +19,7 @@ from besom.state.attempts import CUT, HURRIED, Cause, Job, Outcome, reached
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter
 from besom.store.files import tail, write_all
 from besom.store.lease import HEARTBEAT_SECONDS
+from besom.store.lines import flush_to_server
 from besom.store.outages import is_folders_fault, retry_io
 
 TERM_SECONDS = 3.0  # from SIGTERM to SIGKILL
@@ -126,6 +127,8 @@ class AttemptMonitor:
             if now >= self._next_heartbeat:  # by which another host can tell that the attempt lives
                 self._next_heartbeat = now + HEARTBEAT_SECONDS
                 with suppress(OSError):
+                    self._writer.flush()
+                    flush_to_server(self._writer.descriptor)  # the trial's own latest reports too
                     os.utime(self._writer.descriptor)
 
     def close(self) -> None:
@@ -161,6 +164,7 @@ class AttemptMonitor:
         step = self._output.scored_step
         if step != self._decision_step and reached(step, self._control.latest().until):
             self._decision_step = step
+            self._writer.flush()
             self._wake_controller()
         if self._output.last_step is not None:
             seconds = _OVERRUN_SECONDS if self._output.overran else _WIND_DOWN_SECONDS

@@ -205,6 +205,7 @@ class Reporter:
 
     def _await_decision(self, step: float, can_pause: bool) -> ControlMessage:
         """Wait for the schedule. With no controller to ask, pause if that loses nothing, and else train on."""
+        self._writer.flush()
         if self._supervisor_pid:
             with suppress(OSError):
                 os.kill(self._supervisor_pid, WAKEUP_SIGNAL)

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -29,23 +28,25 @@ from besom.state.attempts import (
     reached,
 )
 from besom.store import codec
-from besom.store.files import make_inside, read_from, write_all
+from besom.store.files import exists_now, make_inside, write_all
 from besom.store.lease import STALE_SECONDS, age
-from besom.store.outages import append_lines, retry_io
+from besom.store.lines import UNREADABLE, LineAppender, LineFollower, flush_to_server, join_lines
+from besom.store.outages import retry_io
 from besom.store.processes import is_alive
 
 _APPEND = os.O_WRONLY | os.O_APPEND
 _CLAIMING_SECONDS = 5.0
+_FLUSH_SECONDS = 1.0
 _MAX_RANK_DECISIONS = 10_000
 _DUPLICATE_WINDOW = 4  # NFS may repeat an append. Reports carry their time, so an equal one is no new one
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _records = codec.Decoder(Record)
 _control_messages = codec.Decoder(ControlMessage)
 
 
-def _encode_lines(*records: Record | ControlMessage) -> bytes:
-    """The leading newline parts them from a line that a killed writer left half done."""
-    return b"\n%b\n" % b"\n".join(map(codec.encode, records))
+def _write_now(descriptor: int, *records: Record | ControlMessage) -> None:
+    """Append records for every host to see, or raise the disk's refusal without waiting for it."""
+    write_all(descriptor, join_lines(list(map(codec.encode, records))))
+    flush_to_server(descriptor)
 
 
 def _create(path: str, flags: int = 0) -> int:
@@ -70,13 +71,28 @@ class RecordWriter:
             self.descriptor = _create(path, os.O_EXCL if exclusive else 0)
         else:
             self.descriptor = retry_io(os.open, path, _APPEND)
+        self._appender = LineAppender(path, self.descriptor)
+        self._flushed_at = time.monotonic()
 
     def write(self, *records: Record) -> None:
-        """Append the records, waiting for a disk that is full."""
-        append_lines(self.descriptor, _encode_lines(*records))
+        """Append the records, waiting for a disk that is full.
+
+        Other hosts see them at once, unless they are only reports, and follow others within a second. On a network
+        disk a flush takes a round trip, which a trial that reports at every step cannot pay for each.
+        """
+        self._appender.append(list(map(codec.encode, records)))
+        only_reports = all(type(record) is Report for record in records)
+        if not only_reports or time.monotonic() - self._flushed_at >= _FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Have other hosts see all records so far."""
+        self._appender.flush()
+        self._flushed_at = time.monotonic()
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        """Flush the records, and close the file."""
+        self._appender.close()
 
 
 def claim(job: Job, supervisor: Process) -> RecordWriter | None:
@@ -89,7 +105,7 @@ def claim(job: Job, supervisor: Process) -> RecordWriter | None:
     inode = os.fstat(writer.descriptor).st_ino
     record = Claim(supervisor=supervisor, inode=inode, job=job, devices=devices, time=time.time())
     # Without retries: a claim that landed late would run beside its replacement.
-    write_all(writer.descriptor, _encode_lines(record))
+    _write_now(writer.descriptor, record)
     return writer
 
 
@@ -100,7 +116,7 @@ def forbid(path: str, outcome: Outcome | None = None) -> bool:
     except FileExistsError:
         return False
     with closing(writer):
-        write_all(writer.descriptor, _encode_lines(outcome or Outcome(time.time(), "unstarted"), Closed()))
+        _write_now(writer.descriptor, outcome or Outcome(time.time(), "unstarted"), Closed())
     return True
 
 
@@ -113,34 +129,6 @@ def next_file(path: str) -> str:
 def rank_file(path: str, rank: int) -> str:
     """Return the report file of another rank, given that of rank 0."""
     return f"{path.removesuffix('.jsonl')}.rank-{rank}"
-
-
-class LineFollower:
-    """Reads the whole lines that a file has gained, less those that are torn or repeat one of the last `memory`."""
-
-    def __init__(self, path: str, decoder: codec.Decoder, memory: int = 0) -> None:
-        self._path = path
-        self._decode = decoder.decode
-        self._offset = 0
-        self._recent: deque[bytes] = deque(maxlen=memory)
-
-    def read(self) -> list[Any]:
-        """Return the decoded lines that are new since the last call."""
-        try:
-            data = read_from(self._path, self._offset)  # opened anew, or NFS would serve what it has cached
-        except FileNotFoundError:
-            return []
-        *lines, unfinished = data.split(b"\n")
-        self._offset += len(data) - len(unfinished)
-        items = []
-        for line in filter(None, lines):
-            if line not in self._recent:
-                self._recent.append(line)
-                try:
-                    items.append(self._decode(line))
-                except _UNREADABLE:
-                    continue
-        return items
 
 
 class AttemptReader:
@@ -159,10 +147,14 @@ class AttemptReader:
         self._follower = LineFollower(path, _records, _DUPLICATE_WINDOW)
         self._skip = skip
 
-    def read(self) -> list[Report | Saved]:
-        """Return the new reports and checkpoints. Other records update the reader's attributes."""
+    def read(self, settled: bool = False) -> list[Report | Saved]:
+        """Return the new reports and checkpoints. Other records update the reader's attributes.
+
+        Args:
+            settled: Whether the attempt's processes are known to have ended, so that no write is still on its way.
+        """
         new_records: list[Report | Saved] = []
-        for record in self._follower.read():
+        for record in self._follower.read(settled):
             if isinstance(record, (Report, Saved)):
                 self.step = record.step
                 if self._skip:
@@ -218,7 +210,7 @@ class AttemptReader:
             alive = is_alive(self.claim.supervisor)
             return age(Path(self.path)) < STALE_SECONDS if alive is None else alive
         except FileNotFoundError:
-            return False
+            return exists_now(self.path)
 
 
 def control_path(attempt_file: str) -> str:
@@ -230,7 +222,7 @@ def send_control(attempt_file: str, message: ControlMessage) -> None:
     """Append a control message for the attempt that has this report file."""
     descriptor = _create(control_path(attempt_file))
     try:
-        write_all(descriptor, _encode_lines(message))
+        _write_now(descriptor, message)
     finally:
         os.close(descriptor)
 
@@ -265,17 +257,17 @@ def read_notice(path: str) -> EvictionNotice | None:
     """Return the eviction notice in a file, or None if there is none."""
     try:
         return msgspec.json.decode(Path(path).read_bytes(), type=EvictionNotice)
-    except (OSError, *_UNREADABLE):
+    except (OSError, *UNREADABLE):
         return None
 
 
 def read_claim(path: str) -> Claim | None:
     """Return the claim that opens a report file, without reading the rest, or None if there is none."""
-    if not os.path.isfile(path):
+    if not (exists_now(path) and os.path.isfile(path)):
         return None
     try:
         with open(path, "rb") as file:
             record = _records.decode(next(filter(bytes.strip, file), b""))
-    except (OSError, *_UNREADABLE):
+    except (OSError, *UNREADABLE):
         return None
     return record if isinstance(record, Claim) else None

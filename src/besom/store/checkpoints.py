@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from besom.common.units import counted
 from besom.state.attempts import Saved
-from besom.store.files import make_inside, scratch_beside, sync
+from besom.store.files import exists_now, make_inside, scratch_beside, sync
 from besom.store.outages import require_room, retry_io
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def sync_files(folder: Path) -> dict[str, int]:
 
 def damage(folder: Path, saved: Checkpoint | Saved) -> str:
     """Return how a checkpoint's folder falls short of what was saved, as after a purge; "" if it is whole."""
-    if not os.path.isdir(folder):
+    if not (exists_now(folder) and os.path.isdir(folder)):
         return "its folder is missing"
     found = _sizes_in(folder)
     for name, size in saved.sizes:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from besom.common.errors import InputError
@@ -25,6 +27,15 @@ def read_from(path: str | Path, offset: int = 0) -> bytes:
     Raises:
         InputError: It is a pipe or a device, as it may be in a folder from someone else.
     """
+    try:
+        return _read_once(path, offset)
+    except OSError as error:
+        if error.errno != errno.ESTALE:  # NFS's word that another host replaced or deleted it after it was opened
+            raise
+    return _read_once(path, offset)
+
+
+def _read_once(path: str | Path, offset: int) -> bytes:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         status = os.fstat(descriptor)
@@ -40,6 +51,21 @@ def read_from(path: str | Path, offset: int = 0) -> bytes:
         return data
     finally:
         os.close(descriptor)
+
+
+def exists_now(path: str | Path) -> bool:
+    """Return whether a path exists, even if another host made it after this one last looked.
+
+    NFS remembers a name that it did not find, for up to a minute, or until the folder is listed.
+    """
+    if os.path.exists(path):
+        return True
+    parent = os.path.dirname(path)
+    if not parent or not exists_now(parent):
+        return False
+    with suppress(OSError), os.scandir(parent) as entries:
+        next(entries, None)
+    return os.path.exists(path)
 
 
 def sync(path: str | Path) -> None:

@@ -33,9 +33,10 @@ def segment_path(directory: Path, epoch: int) -> Path:
 class JournalDamage(Exception):
     """The journal cannot be read beyond a line that is not its torn end."""
 
-    def __init__(self, segment: Path, line: int) -> None:
+    def __init__(self, segment: Path, line: int, has_zeros: bool = False) -> None:
         self.segment = segment
         self.line = line
+        self.has_zeros = has_zeros
 
 
 def _parse(line: bytes) -> tuple[int, bytes] | None:
@@ -79,7 +80,7 @@ def read_lines(directory: Path, copies: Mapping[Path, bytes] | None = None) -> I
                 if parsed is None and (not line.endswith(b"\n") or not any(map(bytes.strip, file))):
                     break
                 if parsed is None:
-                    raise JournalDamage(segment, position)
+                    raise JournalDamage(segment, position, has_zeros=b"\0" in line)
                 number, text = parsed
                 if number != expected:
                     raise JournalDamage(segment, position)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import time
 from contextlib import suppress
@@ -11,7 +12,7 @@ import msgspec
 
 from besom.common.errors import BesomError, InputError
 from besom.state.attempts import Process
-from besom.store.files import read_from, scratch_beside
+from besom.store.files import exists_now, read_from, scratch_beside
 from besom.store.journal import segment_path
 from besom.store.outages import require_room
 from besom.store.processes import is_alive, this_process
@@ -78,7 +79,9 @@ def live_holder(directory: Path, epoch: int | None = None) -> Holder | None:
             if is_alive(holder.process) is False or holder.inode != path.stat().st_ino:
                 return None
             return holder if age(path) < STALE_SECONDS else None
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE):
+                raise
             return None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # not yet written, or never will be
             if time.monotonic() > deadline:
@@ -163,7 +166,7 @@ class Lease:
 
     def cancel_requested(self) -> bool:
         """Return whether `besom cancel` has asked this run to stop."""
-        return self._cancel.exists()
+        return exists_now(self._cancel)
 
     def release(self) -> None:
         """Stop the heartbeat, and give up the lease."""

@@ -63,8 +63,9 @@ def append_lines(descriptor: int, lines: bytes) -> None:
 
 
 def is_folders_fault(report_file: str, error_text: str) -> bool:
-    """Whether an attempt that failed may have done so because the sweep's folder was full, read-only or moved."""
-    if any(os.strerror(number) in error_text for number in _OUTAGE_ERRNOS) or not os.path.exists(report_file):
+    """Whether an attempt that failed may have done so because the sweep's folder was full, read-only or gone."""
+    numbers = (*_OUTAGE_ERRNOS, errno.ESTALE)
+    if any(os.strerror(number) in error_text for number in numbers) or not os.path.exists(report_file):
         return True
     if os.strerror(errno.EACCES) in error_text and report_file.rpartition("/attempts/")[0] in error_text:
         return True  # though the folder may be writable again by now

@@ -18,7 +18,7 @@ from besom.state.trials import UNFINISHED, Trial
 from besom.store.attempt_files import AttemptReader, next_file, read_claim
 from besom.store.checkpoints import FOLDER
 from besom.store.folder import SweepFolder
-from besom.store.journal import JournalDamage, read_lines
+from besom.store.journal import JournalDamage, read_lines, segment_path
 from besom.store.lease import live_holder
 
 
@@ -39,8 +39,15 @@ def replay(folder: SweepFolder, copies: Mapping[Path, bytes] | None = None) -> t
                     raise JournalDamage(segment, line) from None
                 count += 1
     except JournalDamage as damage:
-        raise _damage_error(damage, state, count) from None
+        if not _is_still_being_written(folder, damage):
+            raise _damage_error(damage, state, count) from None
     return state, count
+
+
+def _is_still_being_written(folder: SweepFolder, damage: JournalDamage) -> bool:
+    """On NFS, a reader may see zero bytes in the place of what a controller on another host is appending."""
+    holder = live_holder(folder.journal) if damage.has_zeros else None
+    return holder is not None and damage.segment == segment_path(folder.journal, holder.epoch)
 
 
 def _damage_error(damage: JournalDamage, state: SweepState, count: int) -> InputError:
@@ -87,7 +94,7 @@ def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, has_controll
     reader = AttemptReader(folder.attempt_file(trial), trial.records)
     records = reader.read()
     is_over = not has_controller and not reader.is_supervised()
-    records += reader.read()
+    records += reader.read(settled=is_over)
     if trial.waiting and reader.claim:
         state.apply(began_event(trial, reader.claim))
     for record in records:

@@ -23,8 +23,8 @@ from besom.executors.slurm.commands import Cluster, QueueEntry, SlurmError, is_c
 from besom.runner.channel import Target
 from besom.state.attempts import Job
 from besom.store import codec
-from besom.store.attempt_files import LineFollower
 from besom.store.files import publish, tail
+from besom.store.lines import LineFollower
 
 FOLDER = "slurm"
 SETTINGS = "setting.json"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import time
@@ -18,6 +17,7 @@ from besom.state.attempts import SOME_CHECKPOINT, Closed, CorrectedOutcome, Job,
 from besom.state.endings import evicted_outcome, goes_on
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter, next_file, read_notice
 from besom.store.checkpoints import FOLDER, damage
+from besom.store.files import exists_now
 
 Records = Sequence[Report | Saved]
 
@@ -42,7 +42,7 @@ def close_attempt(job: Job, settings: RunSettings, eviction: str = "", detail: s
         Whether the trial's next attempt is to begin without a controller.
     """
     reader = AttemptReader(job.file)
-    records = reader.read()
+    records = reader.read(settled=True)
     outcome = reader.outcome or Outcome(time.time(), "lost", detail=detail)
     is_wanted = ControlReader(job).given().action == "run"
     if eviction and not _has_finished(job, outcome, records):
@@ -76,12 +76,12 @@ def due_attempt(job: Job, settings: RunSettings, own_id: str) -> Job | None:
         settings: Those of its run.
         own_id: The id of the Slurm job that asks.
     """
-    while os.path.exists(job.file):
+    while exists_now(job.file):
         reader = AttemptReader(job.file)
-        records = reader.read()
+        records = reader.read(settled=True)
         if not reader.closed and reader.claim and job_id(reader.claim.job.allocation) == own_id:
             close_attempt(reader.claim.job, settings, JOB_KILLED)  # it was this job's, before it was requeued
-            reader.read()
+            reader.read(settled=True)
         if not (reader.again and reader.outcome):
             return None
         job = _next_attempt(job, reader.outcome, records)
@@ -138,7 +138,7 @@ def _saved_before(job: Job) -> Iterator[Saved]:
     """The checkpoints of the trial's earlier attempts, newest first."""
     trial, _, suffix = job.file.rsplit(".", 2)
     for attempt in range(job.attempt - 1, 0, -1):
-        records = AttemptReader(f"{trial}.{attempt}.{suffix}").read()
+        records = AttemptReader(f"{trial}.{attempt}.{suffix}").read(settled=True)
         yield from (record for record in reversed(records) if isinstance(record, Saved))
 
 
