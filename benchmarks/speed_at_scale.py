@@ -1,6 +1,7 @@
 """How much of their time many workers spend training, under the real controller with a virtual clock."""
 
 import math
+import os
 import sys
 import tempfile
 import time
@@ -8,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from besom.analysis.database import Database
 from besom.common.hashing import unit_hash
@@ -33,6 +35,7 @@ class ChargingExecutor(SimulatedExecutor):
     """Its clock moves on by all the CPU time used outside `poll`. Model fitting is charged as if it blocked."""
 
     most_polls = math.inf
+    sync_seconds = 0.0
 
     def __init__(self, training: Training, workers: int) -> None:
         super().__init__(training, workers)
@@ -43,6 +46,17 @@ class ChargingExecutor(SimulatedExecutor):
         self._now += self._mark - mark
         self.charged += self._mark - mark
         return self._now
+
+    def wait_for_disk(self, *_) -> None:
+        self._now += self.sync_seconds
+
+    def start(self, job) -> None:
+        self.wait_for_disk()  # a network disk flushes the job's file as it is closed
+        super().start(job)
+
+    def send_control(self, trial: str, message) -> None:
+        self.wait_for_disk()
+        super().send_control(trial, message)
 
     def poll(self, seconds: float) -> list:
         self.now()
@@ -56,7 +70,7 @@ class ChargingExecutor(SimulatedExecutor):
         return super().submit(lambda: result)
 
 
-def simulate(workers: int, seconds: float) -> Usage:
+def simulate(workers: int, seconds: float, sync_seconds: float = 0.0, stops_early: bool = True) -> Usage:
     """ASHA with `bayes`, from a cold start, with a real journal and results.db. A full training takes a minute."""
     trained = 0.0
 
@@ -72,12 +86,14 @@ def simulate(workers: int, seconds: float) -> Usage:
     spec = spec_of(
         params={f"x{index}": {"min": 0.0, "max": 1.0} for index in range(PARAMETERS)},
         search="bayes",
-        schedule={"method": "asha", "max_step": STEPS},
+        schedule={"method": "asha", "max_step": STEPS} if stops_early else None,
         samples=10**9,
     )
     with tempfile.TemporaryDirectory() as root, FolderWriter(SweepFolder(root)) as writer:
-        executor = ChargingExecutor(Training(loss, seconds=step_seconds), workers)
-        with closing(Database(writer.folder, print, executor.now)) as database:
+        executor = ChargingExecutor(Training(loss, seconds=step_seconds, last=STEPS), workers)
+        executor.sync_seconds = sync_seconds
+        slow_disk = patch.object(os, "fsync", executor.wait_for_disk)
+        with slow_disk, closing(Database(writer.folder, print, executor.now)) as database:
             controller = Controller(spec, writer, executor, lambda: CodeSeen("", {}), [database])
             controller.run(may_leave=lambda: executor.now() >= seconds)
     done = [trial.metrics["loss"] for trial in writer.state.trials.values() if trial.state == "done"]
