@@ -45,6 +45,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/import_cycles.py
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build --strict --quiet

@@ -95,3 +95,4 @@ nav:
   - For contributors:
       - architecture.md
       - contributing/one-report.md
+      - contributing/extend.md

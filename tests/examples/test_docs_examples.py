@@ -66,10 +66,18 @@ def check_several_ranks(project, printed):
     assert project.results().best.score == 2
 
 
+def check_plugins(project, printed):
+    assert min(trial.step for trial in besom.load("sweeps/fallen").trials) < 10
+    assert [len(besom.load(f"sweeps/{name}").trials) for name in ("local", "serial")] == [6, 2]
+    files = (project.root / "sweeps/jsonl/tracking/jsonl").iterdir()
+    assert [len(file.read_text().splitlines()) for file in files] == [10, 10]
+
+
 #: What some pages claim, beyond that their code runs.
 CHECKS = {
     "README": check_readme,
     "tutorial": check_tutorial,
+    "contributing/extend": check_plugins,
     "how-to/ask-and-tell": check_ask_and_tell,
     "how-to/checkpoints": check_checkpoints,
     "how-to/from-hydra": check_hydra,

@@ -4,6 +4,9 @@ import os
 import sys
 from pathlib import Path
 
+#: The folder of besom's own source.
+PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__))
+
 
 def typed_path(path: str | os.PathLike[str]) -> Path:
     """Expand ~ as a shell would: a ~name that is no user's stays as it is, where Path.expanduser raises."""

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import besom
+from besom.common.paths import PACKAGE_DIR
 from besom.engine.sources.syntax import FunctionNode, parse, source_of
 
 _Position = tuple[int, int]  # a line and a column
-_TOOLS = tuple(os.path.dirname(file) + os.sep for file in (besom.__file__, os.__file__, sys.executable))
+_TOOLS = tuple(folder + os.sep for folder in (PACKAGE_DIR, *map(os.path.dirname, (os.__file__, sys.executable))))
 
 
 @dataclass(frozen=True)

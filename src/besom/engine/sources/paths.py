@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import besom
+from besom.common.paths import PACKAGE_DIR
 
 SCRIPT_SUFFIXES = frozenset({".py", ".sh", ".bash", ".r", ".jl", ".lua", ".js", ".rb", ".pl"})
 CODE_SUFFIXES = SCRIPT_SUFFIXES | {".pyx", ".c", ".cc", ".cpp", ".h", ".cu", ".rs"}
@@ -33,7 +33,7 @@ def is_installed(path: str | Path) -> bool:
 
 @cache
 def _installed_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), os.path.dirname(besom.__file__)]
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), PACKAGE_DIR]
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
