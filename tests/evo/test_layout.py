@@ -33,7 +33,7 @@ new = {name for name, module in sys.modules.items() if getattr(module, "__file__
 print(*sorted({".".join(name.split(".")[: 1 + name.startswith("besom")]) for name in new} - known))
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert [name for name in loaded if not name.startswith("_")] == ["besom", "besom.evo", "numpy"]
+    assert [name for name in loaded if not name.startswith("_")] == ["besom", "besom.common", "besom.evo", "numpy"]
 
 
 def test_containers_shapes_and_dtypes_are_kept():
