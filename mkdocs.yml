@@ -63,6 +63,7 @@ nav:
       - how-to/ray.md
       - how-to/two-workstations.md
       - how-to/lead-or-luck.md
+      - how-to/rerun.md
       - how-to/debug.md
       - how-to/trackers.md
       - how-to/ask-and-tell.md

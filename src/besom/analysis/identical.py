@@ -56,6 +56,11 @@ def identical_results(planned: Sequence[Ranked], definition: Definition) -> Iter
         yield from _check_parameters_together(rows, paths)
 
 
+def is_machine_metric(name: str) -> bool:
+    """Return whether a metric is named like one that differs between two runs of the very same work."""
+    return bool(_MACHINE_METRIC.search(name))
+
+
 def has_identical_reps(configuration: Configuration, definition: Definition) -> bool:
     """Return whether a configuration has several finished reps, and all reported exactly the same."""
     results = [_results(trial, definition) for trial in configuration.reps if trial.state == "done"]

@@ -36,6 +36,8 @@ class Results:
 
     Attributes:
         dir: The sweep's folder; None for an Optimizer's results.
+        reproduced: In the results of `Sweep.rerun`, whether they match the original's exactly. It is None in other
+            results, and if the training was not the same, as with overrides or `resume`.
 
     Example:
         ```python
@@ -44,6 +46,8 @@ class Results:
         failed = [trial for trial in results.trials if trial.state == "failed"]
         ```
     """
+
+    reproduced: bool | None = None
 
     def __init__(self, state: SweepState | CachedResults | Callable[[], SweepState], dir: Path | None) -> None:
         self._source = state

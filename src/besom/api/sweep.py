@@ -152,6 +152,82 @@ class Sweep:
             raise KeyboardInterrupt
         return Results(finished.state, finished.folder.root)
 
+    def rerun(
+        self,
+        trial: str | os.PathLike[str] | None = None,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        reps: int | None = None,
+        resume: bool = False,
+        max_step: float | None = None,
+        dir: str | os.PathLike[str] | None = None,
+        on: str = "local",
+        workers: int | None = None,
+    ) -> Results:
+        """Train the winner, or one trial, again, with no search or schedule. It is `besom rerun`.
+
+        Args:
+            trial: A trial's name, id or folder. By default it is the winner. For the winner of a sweep that ran with
+                `dir`, give that folder.
+            overrides: Values that replace the recorded ones, by dotted path.
+            reps: How many seeds to run: its own, and then new ones.
+            resume: Whether to start from its checkpoint.
+            max_step: The step at which to end the training, for a program that does not end it.
+            dir: The rerun's folder. By default it is sweeps/NAME-rerun.
+            on: Where trials run: "local", "slurm" or "ray".
+            workers: How many trials run at once.
+
+        Returns:
+            The rerun's results. Their `reproduced` says whether they match the original's.
+
+        Raises:
+            InputError: There is no such trial, or it cannot be run again in this way. Nothing has run.
+            KeyboardInterrupt: The run was interrupted. Its finished work is kept.
+
+        Example:
+            ```python
+            sweep.run()
+            final = sweep.rerun(overrides={"epochs": 100}, reps=5)
+            ```
+        """
+        from besom.api.results import Results
+        from besom.driver.rerun.original import RerunOptions
+        from besom.driver.rerun.run import rerun
+        from besom.driver.run import RunOptions
+
+        finished, reproduced = rerun(
+            self._source_with({}, overrides),
+            what=RerunOptions(trial=trial, reps=reps, resume=resume, max_step=max_step),
+            where=RunOptions(dir=dir, workers=workers, on=on),
+        )
+        if finished.ending.kind == "interrupted":
+            raise KeyboardInterrupt
+        results = Results(finished.state, finished.folder.root)
+        results.reproduced = reproduced
+        return results
+
+    def rerun_command(
+        self,
+        trial: str | os.PathLike[str] | None = None,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        resume: bool = False,
+    ) -> str:
+        """Return a shell command that runs the winner, or one trial, alone. It is `besom rerun --print`.
+
+        Args:
+            trial: A trial's name, id or folder, as for `rerun`.
+            overrides: Values that replace the recorded ones, by dotted path.
+            resume: Whether to start from its checkpoint.
+
+        Raises:
+            InputError: There is no such trial, or the target takes Python objects, which a command cannot hold.
+        """
+        from besom.driver.rerun.original import RerunOptions
+        from besom.driver.rerun.shell import shell_command
+
+        return shell_command(self._source_with({}, overrides), RerunOptions(trial=trial, resume=resume), dir=None)
+
     def _source_with(self, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Source:
         problems = Problems()
         for flag in flags.keys() - Flags.__annotations__.keys():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from besom.cli.rerun import rerun_command
 from besom.common.garbage import uncollected
 from besom.common.version import __version__
 from besom.executors.registry import BACKENDS, DEFAULT_BACKEND
@@ -184,6 +185,9 @@ def run_command(
         output.show_detached(detach(source, options))
     else:
         sys.exit(run(source, options).exit_code)
+
+
+app.add_command(rerun_command)
 
 
 @app.command("status")

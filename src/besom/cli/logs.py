@@ -1,4 +1,4 @@
-"""`besom logs`: finding a trial, and reading its logs safely."""
+"""`besom logs`: reading a trial's logs safely."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from besom.common.errors import InputError, suggest
 from besom.state.attempts import log_name
-from besom.state.sweep_state import SweepState
+from besom.state.trial_names import find_trial
 from besom.state.trials import Trial
 from besom.store.attempt_files import AttemptReader
 from besom.store.files import tail
@@ -24,27 +22,6 @@ _LINES_SHOWN = 20
 _POLL_SECONDS = 0.2
 # Colours, and what progress bars need to redraw their line.
 _HARMLESS = re.compile(r"(\x1b\[(?:[\d;]*m|[012]?K|A|\?25[hl])|[\r\b])")
-
-
-def find_trial(state: SweepState, wanted: str) -> Trial:
-    """Find a trial by its id, its name, its folder or the start of its id.
-
-    Raises:
-        InputError: If no trial fits, or several do.
-    """
-    trials = sorted(state.trials.values(), key=lambda trial: bool(trial.aside))
-    folder_name = Path(wanted).name
-    exact = [trial for trial in trials if wanted in (trial.id, trial.name) or folder_name == Path(trial.path).name]
-    if exact:
-        found = [trial for trial in exact if not trial.aside] or exact
-    else:
-        found = [trial for trial in trials if trial.id.startswith(wanted)]
-    if len(found) > 1:
-        raise InputError(f"{wanted!r} fits several trials; use one of: {', '.join(trial.id for trial in found[:20])}")
-    if not found:
-        known = [name for trial in trials[:2000] for name in (trial.id, trial.name)]
-        raise InputError(f"there is no trial {wanted!r}; {suggest(wanted, known)}")
-    return found[0]
 
 
 def read_logs(folder: SweepFolder, wanted: str | None, lines: int | None, follow: bool) -> Iterator[str]:

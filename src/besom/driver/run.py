@@ -30,6 +30,7 @@ from besom.terminal.text import open_end, say, shown_path
 
 if TYPE_CHECKING:
     from besom.engine.controller import RunOutcome
+    from besom.terminal.summaries import Printer
 
 # These are slow to import. So they are imported inside functions, and ahead of that while the target is.
 _PRELOADED = ("besom.driver.control", "besom.engine.staleness", "besom.terminal.summaries", "besom.dashboard.page")
@@ -74,21 +75,44 @@ class Finished(NamedTuple):
         return 0
 
 
-def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], None] | None = None) -> Finished:
+class RunHooks:
+    """The points at which another command, such as `besom rerun`, may add to a run."""
+
+    def checked(self, prepared: PreparedSweep, code: CodeSeen) -> None:
+        """Called once the sweep has been checked, before its folder is opened."""
+
+    def opened(self, prepared: PreparedSweep, writer: FolderWriter) -> None:
+        """Called once this process holds the folder, before any trial starts."""
+
+    def conclude(self, finished: Finished) -> None:
+        """Print the results."""
+        conclude(finished)
+
+
+def run(
+    source: Source,
+    options: RunOptions,
+    on_start: Callable[[SweepFolder], None] | None = None,
+    hooks: RunHooks | None = None,
+) -> Finished:
     """Run a sweep to its end, and print its results.
 
     Args:
         source: The sweep as it was written.
         options: How and where to run it.
         on_start: Is called once the sweep has been checked and this process holds its folder.
+        hooks: What another command adds to the run.
     """
+    hooks = hooks or RunHooks()
     with prepare(source, options.dir, options.workers, options.on, preload=_PRELOADED) as prepared:
         from besom.driver.control import run_controller
 
         placement = prepared.check_backend()
         code = prepared.track_code(frozen=placement.code_is_frozen)
+        hooks.checked(prepared, code.current())
         with open_folder(prepared, options, code.current()) as writer:
             announce(prepared, placement)
+            hooks.opened(prepared, writer)
             if on_start:
                 on_start(prepared.folder)
             _cancel_pending_elsewhere(prepared.folder, options.on)
@@ -101,7 +125,7 @@ def run(source: Source, options: RunOptions, on_start: Callable[[SweepFolder], N
                 since=search_began(prepared.spec, writer.state, options),
             )
     finished = Finished(writer.state, prepared.folder, ending)
-    conclude(finished)
+    hooks.conclude(finished)
     return finished
 
 
@@ -172,7 +196,6 @@ def announce(prepared: PreparedSweep, placement: Placement) -> None:
 
 def conclude(finished: Finished) -> None:
     """Print a run's results and what to do next, and write its report."""
-    from besom.dashboard.page import write_report
     from besom.terminal.summaries import Printer, show_traceback
 
     state, folder, ending = finished
@@ -204,6 +227,13 @@ def conclude(finished: Finished) -> None:
     elif ending.kind == "halted":
         how = "Mend that, and repeat" if state.halted else "Repeat"
         printer.line(f"\n{how} the command to go on from here")
+    save_report(printer, folder)
+
+
+def save_report(printer: Printer, folder: SweepFolder) -> None:
+    """Write the report, and say where it and the results are."""
+    from besom.dashboard.page import write_report
+
     printer.line(f"\nResults are in {shown_path(folder.root)}", wrap=False)
     with _warn_on_error("the report"):
         printer.line(f"The report is {shown_path(write_report(printer.study, folder.root))}", wrap=False)

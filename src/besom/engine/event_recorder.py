@@ -94,7 +94,7 @@ class EventRecorder:
         spec = self.spec
         cell = self.search_of[configuration].cell
         existing = {trial.rep for trial in configuration.reps}
-        for rep in range(spec.reps_in(cell)):
+        for rep in spec.rep_numbers(cell):
             if rep in existing:
                 continue
             listed = spec.listed_seed(cell, rep)

@@ -66,6 +66,8 @@ def make_job(
     if settings.schedule:
         job.max_step = settings.schedule.max_step
         job.save_before_asking = settings.schedule.clones
+    if spec.source.pinned:
+        job.max_step = spec.source.pinned.last_step
     if job.save_best:
         best = value_of(trial, spec.objectives[0], "best")
         if best is not None and math.isfinite(best):

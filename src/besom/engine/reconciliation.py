@@ -132,7 +132,7 @@ def _keep(spec: Spec, configuration: Configuration, index: int, candidate: Candi
         result.placements.append(
             Placement(configuration=configuration.number, cell=cell.label, aside="", params=params)
         )
-    free = dict.fromkeys(range(spec.reps_in(cell)))
+    free = dict.fromkeys(spec.rep_numbers(cell))
     for trial in configuration.trials:
         rep = _rep_of(spec, cell, trial, free)
         if rep is None:

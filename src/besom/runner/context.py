@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from besom.state.attempts import Job, ProcessGroup
 
 ATTEMPT_VARIABLE = "BESOM_ATTEMPT"
+PARAMS_VARIABLE = "BESOM_TRIAL_PARAMS"  # set only by the command that `besom rerun --print` gives
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,9 @@ _reporter: Reporter | None = None
 _rank_reporter: RankReporter | None = None
 
 
-def variables(job: Job) -> dict[str, str]:
-    """Return the environment variables that tell a program, in any language, about its trial."""
-    values = {
-        ATTEMPT_VARIABLE: job.file,
+def trial_variables(job: Job) -> dict[str, str]:
+    """Return the environment variables that describe a trial, whether or not a sweep runs it."""
+    return {
         "BESOM_TRIAL_ID": job.trial,
         "BESOM_TRIAL_NAME": job.name_as_variable,
         "BESOM_TRIAL_DIR": job.dir,
@@ -74,6 +74,11 @@ def variables(job: Job) -> dict[str, str]:
         "BESOM_TRIAL_SEED": str(job.seed),
         "BESOM_TRIAL_CHECKPOINT": job.checkpoint or "",
     }
+
+
+def variables(job: Job) -> dict[str, str]:
+    """Return the environment variables that tell a program, in any language, about its trial."""
+    values = {ATTEMPT_VARIABLE: job.file, **trial_variables(job)}
     if job.process_group:
         values.update(_rank_variables(job.process_group))
     elif "PET_MASTER_PORT" not in os.environ:  # or every torchrun on this host would take port 29500
@@ -197,6 +202,26 @@ def _distributed_variable(name: str, default: int) -> int:
     return int(os.environ.get(name, default)) if "WORLD_SIZE" in os.environ else default
 
 
+def _lone_trial_fields() -> dict[str, Any]:
+    """Return what the variables say of a trial that is run alone. Outside of any trial, that is nothing."""
+    if PARAMS_VARIABLE not in os.environ:
+        return {}
+    import json
+
+    from besom.binding.tags import recorded
+
+    checkpoint = os.environ.get("BESOM_TRIAL_CHECKPOINT")
+    return {
+        "id": os.environ.get("BESOM_TRIAL_ID", ""),
+        "name": os.environ.get("BESOM_TRIAL_NAME", ""),
+        "params": flatten(recorded(json.loads(os.environ[PARAMS_VARIABLE]))),
+        "rep": int(os.environ.get("BESOM_TRIAL_REP", 0)),
+        "seed": int(os.environ.get("BESOM_TRIAL_SEED", 0)),
+        "dir": Path(os.environ.get("BESOM_TRIAL_DIR") or Path.cwd()),
+        "checkpoint": Path(checkpoint) if checkpoint else None,
+    }
+
+
 def trial() -> TrialInfo:
     """Describe the trial that this process belongs to.
 
@@ -224,7 +249,7 @@ def trial() -> TrialInfo:
     }
     reporter = _current()
     if reporter is None:
-        return TrialInfo(**ranks)
+        return TrialInfo(**_lone_trial_fields(), **ranks)
     job = reporter.job
     return TrialInfo(
         id=job.trial,
@@ -285,6 +310,9 @@ def report(
         step = inner_step if step is None else step
     reporter = _current()
     if reporter is None:
+        if PARAMS_VARIABLE in os.environ and _distributed_variable("RANK", 0) == 0:  # there is no other way to see it
+            shown = more if step is None else {"step": step, **more}
+            print(" ".join(f"{name}={value}" for name, value in shown.items()), flush=True)
         return
     if _distributed_variable("RANK", 0) == 0:
         reporter.report(more, step, save, is_leader=_distributed_variable("WORLD_SIZE", 1) > 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from besom.binding.coercion import with_aliases
 from besom.binding.shapes import Shape
 from besom.common.errors import Problems
@@ -11,6 +13,7 @@ from besom.spec import checks, hints
 from besom.spec.command_values import command_warnings
 from besom.spec.layout import apply_overrides, read_cells, read_layout, seed_path_of
 from besom.spec.limits import check_paths, check_volume
+from besom.spec.pinning import Pinned
 from besom.spec.program import Program
 from besom.spec.settings import Settings
 from besom.spec.source import Source
@@ -34,6 +37,9 @@ def resolve(
     warnings = list(source.format.warnings)
     earlier_problems = len(problems)
 
+    pinned = source.pinned
+    if pinned:
+        settings = pinned.settings(settings)
     source = with_base_file(source, settings, problems)
     settings, given = read_swept_values(source, settings, shape)
     layout = read_layout(source, settings, shape, problems)
@@ -43,13 +49,19 @@ def resolve(
     hints.check_hydra_syntax(layout, problems, warnings.append)
     check_paths(layout, settings, source.overrides)
 
+    if pinned:
+        with problems.at():
+            layout, base = pinned.narrow(layout, base, shape, source.overrides, settings.ignore)
+            background = base
     searched = layout.searched_paths()  # before overrides, which must not move the points of the cells that remain
     apply_overrides(layout, source, shape, base, problems, warnings.append)
     seed_path = seed_path_of(settings, layout, shape)
     search = _resolved_search(settings)
     drawn_ahead = settings.samples if searched and not search.learns else None
     check_volume(layout, background, seed_path, drawn_ahead or 1)
-    cells = read_cells(layout, settings, background, seed_path, problems)[: source.format.most_cells]
+    cells = read_cells(layout, settings, background, seed_path, problems)
+    if not pinned:
+        cells = cells[: source.format.most_cells]
 
     spec = Spec(
         source=source,
@@ -66,6 +78,8 @@ def resolve(
         warnings=warnings,
         given=given,
     )
+    if pinned:
+        _finish_pinning(spec, pinned, problems)
     if not dropped:  # one of them may be the missing key, misspelt
         checks.check_objectives(spec, problems)
         checks.check_counts(spec, layout, problems)
@@ -74,6 +88,16 @@ def resolve(
     warnings += hints.likely_mistakes(spec, layout)
     warnings += command_warnings(spec, layout)
     return spec
+
+
+def _finish_pinning(spec: Spec, pinned: Pinned, problems: Problems) -> None:
+    """Refuse whatever would have to be searched, and give the cells their seeds, unless an override has."""
+    for path in {path: None for cell in spec.cells for path in cell.dimensions}:
+        problems.add(path, f"a rerun does not search, so it needs one value; give it as {path}=VALUE")
+    problems.raise_any()
+    key = spec.identity(pinned.params)
+    seeds = tuple(spec.derived_seed(key, rep) if seed is None else seed for rep, seed in pinned.seeds.items())
+    spec.cells = [replace(cell, seeds=cell.seeds or seeds) for cell in spec.cells]
 
 
 def _resolved_search(settings: Settings) -> SearchOptions:

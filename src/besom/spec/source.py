@@ -19,6 +19,7 @@ from besom.common.trees import Tree
 from besom.spec.file_format import NATIVE, FileFormat, is_wandb, read_wandb
 from besom.spec.files import read_table
 from besom.spec.key_changes import EXCLUSIVE_KEYS, change_keys
+from besom.spec.pinning import Pinned
 
 _KEYS_OF_A_WHOLE_FILE = ("function", "command", "params")  # a file with none of them holds only parameters
 _KEYS_WITH_VALUES = ("params", "axes", "base")
@@ -46,6 +47,7 @@ class Source:
         wandb_table: The W&B sweep as it was written, from which `wandb` can be read again.
         base_object: The base, if it was given as a config object.
         base_file: The tagged contents of the base file, once `resolve` has read it. It is then not read again.
+        pinned: The one recorded configuration that a rerun narrows it to.
     """
 
     table: Tree
@@ -65,6 +67,7 @@ class Source:
     wandb_table: Tree | None = None
     base_file: Any = None
     base_object: Any = None
+    pinned: Pinned | None = None
 
     @property
     def format(self) -> FileFormat:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -142,8 +142,17 @@ class Spec:
         """Return the number of seeds for each configuration of a cell."""
         return len(cell.seeds) if cell.seeds and len(cell.seeds) > 1 else self.settings.reps
 
+    def rep_numbers(self, cell: Cell) -> Sequence[int]:
+        """Return the numbers of a cell's reps. A rerun keeps the original's, since a program may pick a fold by it."""
+        pinned = self.source.pinned
+        if pinned and len(pinned.seeds) == self.reps_in(cell):
+            return list(pinned.seeds)
+        return range(self.reps_in(cell))
+
     def listed_seed(self, cell: Cell, rep: int) -> int | None:
         """Return a rep's seed, if the sweep lists the seeds itself."""
+        if self.source.pinned and rep in (numbers := self.rep_numbers(cell)):
+            rep = numbers.index(rep)
         return cell.seeds[rep % len(cell.seeds)] if cell.seeds else None
 
     def derived_seed(self, key: str, rep: int) -> int:
