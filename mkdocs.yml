@@ -64,6 +64,7 @@ nav:
       - how-to/two-workstations.md
       - how-to/lead-or-luck.md
       - how-to/rerun.md
+      - how-to/compare-and-clean.md
       - how-to/debug.md
       - how-to/trackers.md
       - how-to/ask-and-tell.md

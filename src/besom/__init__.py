@@ -20,6 +20,7 @@ __all__ = [
     "Sweep",
     "beta",
     "choice",
+    "compare",
     "expr",
     "grid",
     "integer",
@@ -27,6 +28,7 @@ __all__ = [
     "logint",
     "lognormal",
     "loguniform",
+    "ls",
     "normal",
     "report",
     "trial",
@@ -39,6 +41,7 @@ _HOMES = {
     **dict.fromkeys(("BesomError", "InputError"), "common.errors"),
     **dict.fromkeys(("NoProposal", "Proposal"), "search.protocol"),
     **dict.fromkeys(("Results", "load"), "api.results"),
+    **dict.fromkeys(("compare", "ls"), "api.overview"),
     "Optimizer": "api.optimizer",
     "Sweep": "api.sweep",
 }
@@ -59,6 +62,7 @@ if TYPE_CHECKING:
         value,
     )
     from besom.api.optimizer import Optimizer
+    from besom.api.overview import compare, ls
     from besom.api.results import Results, load
     from besom.api.sweep import Sweep
     from besom.common.errors import BesomError, InputError

@@ -125,6 +125,7 @@ def output(project):
     tables["status --json counts"] = tables["status --json"]["counts"]
     for line in ("results --format json", "results --curves --format json", "best --json --export best"):
         tables[line.removesuffix(" --export best")] = printed(line).json()[0]
+    tables["ls --json"] = project.besom("ls", "--json").json()[0]
     tables["hyperparameters.json"] = json.loads((project.root / "best/hyperparameters.json").read_text())
     yield from (f"{place}: {name}" for place, names in tables.items() for name in sorted(names))
     for line in ("results --format csv", "results --curves --format csv"):

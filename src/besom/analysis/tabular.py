@@ -26,12 +26,14 @@ def _to_builtin(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 
 
-def column_names(params: Iterable[str], metrics: Iterable[str]) -> dict[tuple[str, str], str]:
+def column_names(
+    params: Iterable[str], metrics: Iterable[str], reserved: Iterable[str] = ()
+) -> dict[tuple[str, str], str]:
     """Return the column's name for each ("params", name) and ("metrics", name).
 
     Each keeps its own name, unless that is taken, even in another case: then it is params.NAME or metrics.NAME.
     """
-    taken = {*LEADING, *TRAILING}
+    taken = {*LEADING, *TRAILING, *reserved}
     names = {}
     for group, members in (("params", params), ("metrics", metrics)):
         for member in members:
@@ -44,7 +46,10 @@ def column_names(params: Iterable[str], metrics: Iterable[str]) -> dict[tuple[st
 
 
 def flat_table(
-    trials: Sequence[TrialResult], seed_param: str | None, chosen: Mapping[str, str] | None = None
+    trials: Sequence[TrialResult],
+    seed_param: str | None,
+    chosen: Mapping[str, str] | None = None,
+    reserved: Iterable[str] = (),
 ) -> tuple[list[str], list[list[Any]]]:
     """Return a header, and a row for each trial.
 
@@ -52,10 +57,11 @@ def flat_table(
         trials: The trials.
         seed_param: The parameter that takes the seed. If it is called `seed`, it gets no second column.
         chosen: The parameters and metrics to keep, with their headers. By default all are kept.
+        reserved: The headers of columns that the caller adds.
     """
     params = {name: None for trial in trials for name in trial.params if not name == seed_param == "seed"}
     metrics = {name: None for trial in trials for name in trial.metrics}
-    columns = column_names(params, metrics)
+    columns = column_names(params, metrics, reserved)
     if chosen:
         columns = _chosen_columns(columns, chosen)
     leading = itemgetter(*LEADING)

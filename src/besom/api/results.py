@@ -146,6 +146,29 @@ class Results:
         saved = scored_checkpoint(self._state.trials[self.best.trials[0]], self._state.definition)
         return export(self.best, self.dir, folder, saved)
 
+    def clean(self, dry_run: bool = False) -> list[Path]:
+        """Delete the checkpoints and files that no winner, unfinished trial or clone needs. It is `besom clean --yes`.
+
+        It goes by the sweep as it is now, which may have run on since these results were read.
+
+        Args:
+            dry_run: Whether only to list them.
+
+        Returns:
+            The files and folders that were deleted, or would be.
+
+        Raises:
+            BesomError: Something cannot be deleted.
+        """
+        from besom.driver.clean import clean, plan_cleaning
+
+        if self.dir is None:
+            return []
+        folder = find_folder(self.dir)
+        if dry_run:
+            return [path for removal in plan_cleaning(folder).removals for path in removal.paths]
+        return clean(folder)
+
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {state}" for state, count in self._state.counts.items() if count)
         return f"<besom.Results {self._state.definition.name!r}: {counts or 'no trials'}>"

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from besom.cli.clean import clean_command
+from besom.cli.ls import ls_command
 from besom.cli.rerun import rerun_command
 from besom.common.garbage import uncollected
 from besom.common.version import __version__
@@ -240,7 +243,7 @@ def cancel_command(dir: str) -> None:
 
 
 @app.command("results")
-@_folder_argument
+@click.argument("dir", type=_PATH, nargs=-1, required=True)
 @click.option(
     "--format",
     type=click.Choice(["table", "csv", "json"]),
@@ -253,16 +256,21 @@ def cancel_command(dir: str) -> None:
 @click.option("--where", metavar="EXPRESSION", help="Only those for which it is true.")
 @click.option("--sort", metavar="[-]NAME", help="Order by a parameter, a metric or a field.")
 def results_command(
-    dir: str, format: str, all: bool, curves: bool, columns: str | None, where: str | None, sort: str | None
+    dir: tuple[str, ...], format: str, all: bool, curves: bool, columns: str | None, where: str | None, sort: str | None
 ) -> None:
     """Rank the configurations, or export the trials.
 
-    DIR is the sweep's folder, or its file.
+    DIR is the sweep's folder, or its file. Several sweeps are shown in one table.
     """
     from besom.cli import output
 
-    output.show_results(
-        dir,
+    if len(dir) > 1:
+        from besom.cli.comparison import show_comparison
+
+        show = partial(show_comparison, dir)
+    else:
+        show = partial(output.show_results, dir[0])
+    show(
         output_format=format,
         include_aside=all,
         curves=curves,
@@ -301,6 +309,10 @@ def report_command(dir: str, serve: bool, port: int) -> None:
     from besom.cli import output
 
     output.show_report(dir, serve=serve, port=port)
+
+
+app.add_command(ls_command)
+app.add_command(clean_command)
 
 
 @app.command("schema")

@@ -24,21 +24,24 @@ if TYPE_CHECKING:
 def _printer(state: SweepState, folder: SweepFolder, columns: Mapping[str, str]) -> Printer:
     from besom.terminal.summaries import Printer
 
-    _check_columns(state, columns)
+    check_columns([state], columns)
     return Printer(state, folder, columns)
 
 
-def _check_columns(state: SweepState, columns: Mapping[str, str]) -> None:
-    if not (columns and state.trials):
+def check_columns(states: Sequence[SweepState], columns: Mapping[str, str]) -> None:
+    """Raise an InputError for a column that none of the sweeps has."""
+    if not (columns and any(state.trials for state in states)):
         return
-    known = {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
-    known |= {name: None for trial in state.trials.values() for name in trial.metrics}
+    known: dict[str, None] = {}
+    for state in states:
+        known |= {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
+        known |= {name: None for trial in state.trials.values() for name in trial.metrics}
     for name in columns:
         if name not in known:
             raise InputError(f"{name!r} is neither a parameter nor a metric; {suggest(name, known)}", "--columns")
 
 
-def _read_sweep(location: str) -> tuple[SweepState, SweepFolder]:
+def read_sweep(location: str) -> tuple[SweepState, SweepFolder]:
     """Read the sweep that a folder or a sweep file stands for, and warn if its results may mislead."""
     from besom.analysis.ranking import mixed_revisions
     from besom.store.reading import read_state
@@ -64,7 +67,7 @@ def _print_trials(
         print(strict_json(list(map(plain_row, trials))))
     else:
         header, rows = flat_table(trials, listing.heading.seed_param, columns)
-        _print_csv(header, rows)
+        print_csv(header, rows)
 
 
 def _print_cached_trials(location: str, output_format: str, include_aside: bool) -> bool:
@@ -81,7 +84,7 @@ def _print_cached_trials(location: str, output_format: str, include_aside: bool)
     return True
 
 
-def _print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+def print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """A file gets the text as it is; a terminal must not be driven by it."""
     if sys.stdout.isatty():
         text = io.StringIO()
@@ -109,14 +112,16 @@ def show_detached(folder: SweepFolder) -> None:
 
 def show_status(location: str, as_json: bool) -> None:
     """Print how far a sweep is. `location` is its folder, or its file."""
+    from besom.store.disk_usage import disk_usage
     from besom.store.lease import live_holder
 
-    state, folder = _read_sweep(location)
+    state, folder = read_sweep(location)
     holder = live_holder(folder.journal)
+    usage = disk_usage(folder.root)
     if not as_json:
         from besom.executors.registry import queue_statuses
 
-        _printer(state, folder, {}).status(holder, queue_statuses(folder.root))
+        _printer(state, folder, {}).status(holder, queue_statuses(folder.root), usage)
         return
     controller = None
     if holder:
@@ -127,6 +132,8 @@ def show_status(location: str, as_json: bool) -> None:
         "planned": state.definition.planned,
         "counts": {name: state.counts[name] for name in STATES},
         "set_aside": len(state.trials) - state.counts.total(),
+        "bytes": usage.size,
+        "bytes_exact": usage.is_exact,
     }
     print(strict_json(facts))
 
@@ -157,8 +164,8 @@ def show_results(
     from besom.analysis.rows import curve_rows, listing_of
     from besom.cli.selection import Selection
 
-    state, folder = _read_sweep(location)
-    selection = Selection(state, where, sort)
+    state, folder = read_sweep(location)
+    selection = Selection([state], where, sort)
     if output_format == "table" and not curves:
         printer = _printer(state, folder, columns)
         printer.counts()
@@ -166,7 +173,7 @@ def show_results(
         if include_aside:
             printer.set_aside()
         return
-    _check_columns(state, columns)
+    check_columns([state], columns)
     if columns and (curves or output_format == "json"):
         say("warning: --columns has no effect here; it applies to the table, and to CSV without --curves")
     aside = [trial for trial in state.trials.values() if trial.aside and include_aside]
@@ -179,7 +186,7 @@ def show_results(
     elif output_format == "json":
         print(strict_json(list(curve_rows(chosen))))
     else:
-        _print_csv(["id", "name", "metric", "step", "value"], (row.values() for row in curve_rows(chosen)))
+        print_csv(["id", "name", "metric", "step", "value"], (row.values() for row in curve_rows(chosen)))
 
 
 def show_best(location: str, as_json: bool, export: str | None, columns: Mapping[str, str]) -> None:
@@ -191,11 +198,11 @@ def show_best(location: str, as_json: bool, export: str | None, columns: Mapping
         export: A folder to which to copy the best checkpoint first.
         columns: The parameters and metrics to show, with their headers.
     """
-    state, folder = _read_sweep(location)
+    state, folder = read_sweep(location)
     if state.trials and not state.definition.objectives:
         remedy = "set minimize or maximize and run it again, which repeats no trial"
         raise InputError(f"the sweep has no objective, so nothing is best; {remedy}", source=location)
-    _check_columns(state, columns)
+    check_columns([state], columns)
     results = Results(state, folder.root)
     if export is not None:
         target = shown_path(results.export(export))
@@ -229,7 +236,7 @@ def show_report(location: str, serve: bool, port: int) -> None:
     from besom.dashboard.page import write_report
     from besom.store.lease import live_holder
 
-    state, folder = _read_sweep(location)
+    state, folder = read_sweep(location)
     try:
         written = write_report(SweepAnalysis(state), folder.root, running=live_holder(folder.journal) is not None)
     except OSError as error:

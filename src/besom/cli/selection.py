@@ -11,9 +11,10 @@ from besom.analysis.rows import flat_params
 from besom.common.errors import InputError, Problems, suggest
 from besom.common.trees import flatten, is_number
 from besom.space.expressions import Expression
+from besom.state.events import Definition
 from besom.state.scoring import aggregate, scored_metrics, value_of
 from besom.state.sweep_state import SweepState
-from besom.state.trials import Trial
+from besom.state.trials import Configuration, Trial
 from besom.terminal.text import say
 
 T = TypeVar("T")
@@ -22,14 +23,15 @@ Fields = dict[str, Any]
 _TRIAL_FIELDS = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
 
 
-def _known_names(state: SweepState) -> dict[str, dict[str, None]]:
+def _known_names(states: Sequence[SweepState]) -> dict[str, dict[str, None]]:
     """Return the names by group. A bare name means the first that has it: the user's own come before besom's."""
-    params = {name: None for each in state.configurations for name in flatten(each.params)}
-    if state.definition.seed_param not in (None, "seed"):
-        params[str(state.definition.seed_param)] = None
+    params = {name: None for state in states for each in state.configurations for name in flatten(each.params)}
+    for state in states:
+        if state.definition.seed_param not in (None, "seed"):
+            params[str(state.definition.seed_param)] = None
     return {
         "params": params,
-        "metrics": {name: None for trial in state.trials.values() for name in trial.metrics},
+        "metrics": {name: None for state in states for trial in state.trials.values() for name in trial.metrics},
         "trial": dict.fromkeys([*_TRIAL_FIELDS, "confirmation", "score"]),
     }
 
@@ -43,7 +45,7 @@ class Selection:
     """Filters and orders trials or configurations.
 
     Args:
-        state: The sweep.
+        states: The sweep, or several.
         where: An expression that a row must satisfy.
         sort: The name to order by, after a minus sign for descending order.
 
@@ -51,8 +53,9 @@ class Selection:
         InputError: If the expression is malformed, or a name is unknown.
     """
 
-    def __init__(self, state: SweepState, where: str | None, sort: str | None) -> None:
-        self._definition = state.definition
+    def __init__(self, states: Sequence[SweepState], where: str | None, sort: str | None) -> None:
+        self._states = states
+        self._definitions = {each: state.definition for state in states[1:] for each in state.configurations}
         self._sort = (sort or "").removeprefix("-")
         self._descending = (sort or "").startswith("-")
         self._where: Expression | None = None
@@ -64,8 +67,8 @@ class Selection:
         if sort:
             asked.append(("--sort", self._sort))
         self._resolved: dict[str, tuple[str, str]] = {}  # the group of each name, and its name in that group
-        if asked and state.trials:
-            known = _known_names(state)
+        if asked and any(state.trials for state in states):
+            known = _known_names(states)
             for flag, name in asked:
                 with problems.at(flag):
                     self._resolved[name] = self._resolve(name, known)
@@ -87,7 +90,10 @@ class Selection:
         raise InputError(f"unknown name {name!r} (text needs quotes); {suggest(name, every)}")
 
     def _is_the_objective(self, name: str) -> bool:
-        return [objective.name for objective in self._definition.objectives[:1]] == [name]
+        return all([each.name for each in state.definition.objectives[:1]] == [name] for state in self._states)
+
+    def _definition_of(self, configuration: Configuration) -> Definition:
+        return self._definitions.get(configuration, self._states[0].definition)
 
     def trials(self, trials: Sequence[Trial]) -> list[Trial]:
         """Return the trials that pass, in the order asked for."""
@@ -98,8 +104,9 @@ class Selection:
         return self._select(ranked, self._configuration_fields)
 
     def _trial_fields(self, trial: Trial, metrics: Fields | None = None) -> Fields:
-        objectives = self._definition.objectives
-        score = value_of(trial, objectives[0], self._definition.score) if objectives else None
+        definition = self._definition_of(trial.configuration)
+        objectives = definition.objectives
+        score = value_of(trial, objectives[0], definition.score) if objectives else None
         own = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
         groups = {
             "params": flat_params(trial),
@@ -110,15 +117,14 @@ class Selection:
 
     def _configuration_fields(self, ranked: Ranked) -> Fields:
         """Its reps' fields, with numbers aggregated. Metrics are from the step of the score, as in the table."""
-        reps = [
-            self._trial_fields(trial, scored_metrics(trial, self._definition)) for trial in ranked.configuration.reps
-        ]
+        definition = self._definition_of(ranked.configuration)
+        reps = [self._trial_fields(trial, scored_metrics(trial, definition)) for trial in ranked.configuration.reps]
         fields = {}
         for name in {name: None for rep in reps for name in rep}:
             values = [rep[name] for rep in reps if rep.get(name) is not None] or [None]
             differ = len(set(map(repr, values))) > 1
             if differ and all(is_number(value) and math.isfinite(value) for value in values):
-                fields[name] = aggregate(values, self._definition.aggregate)
+                fields[name] = aggregate(values, definition.aggregate)
             else:
                 fields[name] = values[0]
         return fields

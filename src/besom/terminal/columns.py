@@ -25,21 +25,31 @@ class Column:
         essential: Whether it is narrowed, and never left out, if the table is too wide.
         numeric: Whether it is aligned to the right.
         spare: Whether it may be left out without a mention.
+        whole: Whether its width follows its text, however long that is.
     """
 
     def __init__(
-        self, header: str, cells: list[str], *, essential: bool = False, numeric: bool = True, spare: bool = False
+        self,
+        header: str,
+        cells: list[str],
+        *,
+        essential: bool = False,
+        numeric: bool = True,
+        spare: bool = False,
+        whole: bool = False,
     ) -> None:
         self.header = header
         self.cells = cells
         self.essential = essential
         self.numeric = numeric
         self.spare = spare
+        self.whole = whole
 
     @cached_property
     def width(self) -> int:
         """The width that it would like."""
-        return min(max(map(_display_width, [self.header, *self.cells])), _MAX_WIDTH)
+        widest = max(map(_display_width, [self.header, *self.cells]))
+        return widest if self.whole else min(widest, _MAX_WIDTH)
 
     def padded(self, width: int) -> list[str]:
         """Return the header and then the cells, each padded or cut to a width."""

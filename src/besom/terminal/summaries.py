@@ -29,6 +29,7 @@ from besom.terminal.text import assignments, counts_text, printable, say, shown_
 
 if TYPE_CHECKING:
     from besom.executors.protocol import QueueStatus
+    from besom.store.disk_usage import DiskUsage
 
 _KINDS_OF_FAILURE_SHOWN = 5
 
@@ -139,18 +140,20 @@ class Printer:
             self.line(f"\n{counted(len(trials), 'trial')} failed: {error}", "red", wrap=False)
             self.line(f"  besom logs {shown_path(self._folder.root)} {trials[0].id}", wrap=False)
 
-    def status(self, holder: Holder | None, queues: Mapping[str, QueueStatus]) -> None:
+    def status(self, holder: Holder | None, queues: Mapping[str, QueueStatus], usage: DiskUsage) -> None:
         """Print how far the sweep is, what is running, and its winners and failures.
 
         Args:
             holder: The controller that is at work on it, if any.
             queues: What each batch queue holds of the sweep, by its backend's title.
+            usage: The disk that its folder takes.
         """
         state = self._state
         running = [trial for trial in state.trials.values() if trial.state == "running"]
         self.counts()
         if expected := expected_count(state):
             self.line(f"{finished_count(state):,} of {counted(expected, 'planned trial')} finished")
+        self.line(f"The folder takes {usage}")
         if holder:
             self.line(f"The controller is {holder.describe()}")
         elif not any(queue.states for queue in queues.values()):

@@ -34,14 +34,15 @@ _TIED_MARK = "≈"
 _MAX_OTHER_METRICS = 4
 
 
-def _column(header: str, values: Sequence[Any], *, essential: bool = False) -> Column:
+def column_of(header: str, values: Sequence[Any], *, essential: bool = False) -> Column:
+    """Return a column of values, which is aligned to the right if they are all numbers."""
     cells = ["" if value is MISSING else short_text(value) for value in values]
     one_of_each_type = {type(value): value for value in values}.values()
     numeric = all(is_number(value) or value is MISSING for value in one_of_each_type)
     return Column(short_text(header), cells, essential=essential, numeric=numeric)
 
 
-def _headers(paths: Sequence[str]) -> dict[str, str]:
+def short_headers(paths: Sequence[str]) -> dict[str, str]:
     """Return a header for each path: its last part, or as many parts as tell it from the others."""
     parts = {path: path.removesuffix("." + TYPE_KEY).split(".") for path in paths}
     headers: dict[str, str] = {}
@@ -64,13 +65,13 @@ def _value_columns(
     A name that is no parameter is a metric, whose value for a row comes from `metric(row, name)`.
     """
     objectives = [objective.name for objective in definition.objectives]
-    wanted = chosen or (_headers(definition.varying) | {name: name for name in other_metrics})
+    wanted = chosen or (short_headers(definition.varying) | {name: name for name in other_metrics})
     columns = []
     for name, header in wanted.items():
         values = values_at(configurations, name)
         if all(value is MISSING for value in values):
             values = [metric(row, name) if name not in objectives else MISSING for row in range(len(values))]
-        columns.append(_column(header, values))
+        columns.append(column_of(header, values))
     return columns
 
 
@@ -78,7 +79,7 @@ def _missing_if_nan(value: float) -> Any:
     return MISSING if math.isnan(value) else value
 
 
-class _AggregatedMetrics:
+class AggregatedMetrics:
     """The metrics of a table's configurations, from the step of each score and aggregated over the reps."""
 
     def __init__(self, configurations: Sequence[Configuration], definition: Definition) -> None:
@@ -134,7 +135,7 @@ def ranking_table(
     """
     configurations = [each.configuration for each in ranked]
     scores = [each.score for each in ranked]
-    metrics = _AggregatedMetrics(configurations, definition)
+    metrics = AggregatedMetrics(configurations, definition)
     reported = {name: None for each in configurations[:50] for trial in each.reps for name in trial.metrics}
     others = [] if definition.objectives else list(reported)[:_MAX_OTHER_METRICS]
     marks = [_TIED_MARK if best and each is not best and is_tied(each, best, definition) else "" for each in ranked]
@@ -142,11 +143,11 @@ def ranking_table(
     columns = [Column("#", ranks, essential=True)]
     for index, objective in enumerate(definition.objectives):
         header = chosen.get(objective.name, objective.name)
-        columns.append(_column(header, [_missing_if_nan(score.values[index]) for score in scores], essential=True))
+        columns.append(column_of(header, [_missing_if_nan(score.values[index]) for score in scores], essential=True))
         spreads = [score.spreads[index] for score in scores]
         columns.append(Column("± sd", ["" if math.isnan(each) else f"{each:.2g}" for each in spreads], essential=True))
     if any(len(each.reps) > 1 for each in configurations):
-        columns.append(_column("n", [score.n for score in scores], essential=True))
+        columns.append(column_of("n", [score.n for score in scores], essential=True))
     headers = {name: f"{header} (last)" if metrics.shows_last(name) else header for name, header in chosen.items()}
     columns += _value_columns(configurations, definition, headers, metrics.value, others)
     if best and len(definition.objectives) == 1:
@@ -171,12 +172,12 @@ def trials_table(
     columns = [
         Column("trial", [trial.id for trial in trials], essential=True, numeric=False),
         Column("state", [trial.state for trial in trials], essential=True, numeric=False),
-        _column("step", [MISSING if trial.step is None else trial.step for trial in trials], essential=True),
+        column_of("step", [MISSING if trial.step is None else trial.step for trial in trials], essential=True),
     ]
     for objective in definition.objectives:
         values = [metric(row, objective.name) for row in range(len(trials))]
-        columns.append(_column(chosen.get(objective.name, objective.name), values, essential=True))
+        columns.append(column_of(chosen.get(objective.name, objective.name), values, essential=True))
     if any(len(trial.configuration.trials) > 1 for trial in trials):
-        columns.append(_column("rep", [trial.rep for trial in trials]))
+        columns.append(column_of("rep", [trial.rep for trial in trials]))
     columns += _value_columns([trial.configuration for trial in trials], definition, chosen, metric, others)
     return fitted(columns, width, [STATE_STYLES.get(trial.state, "") for trial in trials])
