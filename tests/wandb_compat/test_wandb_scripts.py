@@ -219,7 +219,7 @@ note("not stopped")
 
 
 def test_the_manuals_agent_script_changes_one_import_and_repeats_nothing(project):
-    page = (REPOSITORY / "docs" / "wandb.md").read_text()
+    page = (REPOSITORY / "docs" / "how-to" / "wandb-sweep.md").read_text()
     script = page.split("```python\n")[-1].partition("```")[0].replace("count=20", "count=int(sys.argv[1])")
     script = script.replace('"method": "bayes",', '"method": "bayes", "reuse_workers": True,')
     ending = "print(json.dumps([(t.params['lr'], t.score, t.attempts) for t in results.trials]))"

@@ -7,10 +7,30 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
     """Run the command line. An error becomes a message and an exit code: 2 for wrong input, and otherwise 1."""
+    is_the_program = sys._getframe(1).f_globals.get("__name__") == "__main__"
+    try:
+        _run_command()
+    except SystemExit as stop:
+        if is_the_program and "ray" in sys.modules and isinstance(stop.code, int):
+            _exit_without_teardown(stop.code)
+        raise
+
+
+def _exit_without_teardown(code: int) -> None:
+    """Exit after Python's own exit handlers. The teardown of Ray's native library, which would follow, can hang."""
+    atexit._run_exitfuncs()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)
+
+
+def _run_command() -> None:
     # Nearly all that a command allocates lives to its end, so looking for garbage, above all at exit, is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
