@@ -55,6 +55,7 @@ nav:
       - how-to/from-python.md
       - how-to/trainer.md
       - how-to/lightning.md
+      - how-to/optuna-objective.md
       - how-to/wandb-sweep.md
       - how-to/stop-early.md
       - how-to/checkpoints.md
@@ -87,6 +88,7 @@ nav:
       - reference/ray.md
       - reference/transformers.md
       - reference/lightning.md
+      - reference/optuna.md
       - reference/wandb.md
       - reference/trackers.md
       - reference/folder.md

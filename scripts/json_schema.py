@@ -40,7 +40,7 @@ class _InlineSchema(GenerateJsonSchema):
 
 def sweep_file_schema() -> Schema:
     """Return the schema of a whole file, which may also be a W&B file or hold only parameters."""
-    is_whole_sweep = {"anyOf": [{"required": [key]} for key in ("function", "command", "params")]}
+    is_whole_sweep = {"anyOf": [{"required": [key]} for key in ("function", "command", "optuna", "params")]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A besom sweep file",

@@ -30,6 +30,7 @@ _PYTHON_TYPES = {
 #: The keys that take more in Python than a file can hold.
 _WIDER_IN_PYTHON = {
     "function": "Callable[..., Any] | str",
+    "optuna": "Callable[..., Any] | str",
     "search": f"str | {_TABLE} | Callable[..., Any]",
     "base": "Any",
 }

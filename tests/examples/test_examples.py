@@ -80,3 +80,16 @@ def test_any_program(project):
     assert len(json.loads((trial.dir / "weights.json").read_text())) == 6
     config = json.loads((trial.dir / "config.json").read_text())
     assert (config["optimizer"], config["seed"]) == ({"lr": 0.1, "momentum": 0.5}, trial.seed)
+
+
+def test_an_optuna_script(project):
+    copy(project, "optuna")
+    assert "import besom" not in (project.root / "tune.py").read_text()
+    assert "warning" not in project.besom("init", "tune.py:objective").text
+    assert "warning" not in project.run(workers=1).text
+    results = project.results()
+    assert len(results.trials) == 16 and set(project.states()) == {"done", "stopped"}
+    assert results.best.score > 0.9 and results.best.step == 9
+    for trial in results.trials:
+        assert ("momentum" in trial.params) == (trial.params["solver"] == "sgd")
+        assert sum(name.startswith("units_") for name in trial.params) == trial.params["layers"]

@@ -139,3 +139,17 @@ def test_ranks_share_parameters_report_once_and_stop_or_fail_together(project, p
     per_node = 4 if "local" in request.node.name else 2
     assert [call[:4] for call in calls] == [[x, r, r % per_node, end] for x, end in [(1, 7), (2, 3)] for r in range(4)]
     assert len({(call[0], call[4]) for call in calls}) == len({call[4] for call in calls}) == 2
+
+
+def test_an_optuna_objective(project, place):
+    project.code("""
+        import optuna
+        def objective(trial):
+            if trial.suggest_int("n", 1, 2) == 2:
+                raise optuna.TrialPruned
+            return trial.suggest_float("x", 0, 1)
+    """)
+    place.sweep("minimize = 'value'\nparams.n = [1, 2]\nparams.x = 0.5", "optuna = 'train.py:objective'")
+    place.run()
+    found = [(trial.state, trial.params, trial.score) for trial in project.results().trials]
+    assert found == [("done", {"n": 1, "x": 0.5}, 0.5), ("stopped", {"n": 2}, None)]

@@ -21,12 +21,12 @@ _MIN_LOG_SPAN = 4  # the ratio of its ends from which a list may get a logarithm
 
 def value_at(configuration: Configuration, path: str) -> Any:
     """Return a configuration's value of the parameter at a dotted path, or MISSING."""
-    return lookup(configuration.params, path, configuration.cell.get(path, MISSING))
+    return lookup(configuration.used_params, path, configuration.cell.get(path, MISSING))
 
 
 def values_at(configurations: Sequence[Configuration], path: str) -> list[Any]:
     """Return `value_at` for many configurations. Taking each step of the path for all at once is much faster."""
-    values: list[Any] = [each.params for each in configurations]
+    values: list[Any] = [each.used_params for each in configurations]
     try:
         for key in path.split("."):
             values = [tree[key] for tree in values]

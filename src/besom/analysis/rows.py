@@ -73,7 +73,7 @@ def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue
 
 def flat_params(trial: Trial) -> dict[str, Any]:
     """Return a trial's parameters by dotted path, with its seed among them if a parameter takes it."""
-    params = trial.configuration.params
+    params = trial.configuration.used_params
     seed_param = trial.configuration.seed_param
     return flatten(with_value(params, seed_param, trial.seed) if seed_param else params)
 
@@ -177,7 +177,7 @@ def configuration_result(
         step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
     return ConfigurationResult(
         cell=dict(configuration.cell),
-        params=flatten(configuration.params),
+        params=flatten(configuration.used_params),
         score=_score(score.values, definition),
         n=score.n,
         spread=_score(score.spreads, definition),
@@ -200,7 +200,7 @@ def _lineage(trial: Trial) -> list[dict[str, Any]]:
         step = first.origin.step if first.origin else 0
         # A parent that had saved nothing of its own passed on its parent's state, and none of its training.
         if not stages or step < stages[-1]["step"]:
-            stages.append({"step": tidy(step), "trial": first.id, "params": flatten(configuration.params)})
+            stages.append({"step": tidy(step), "trial": first.id, "params": flatten(configuration.used_params)})
         if configuration.parent is None:
             return stages[::-1]
         configuration = configuration.parent

@@ -51,6 +51,8 @@ class SweepKeys(OptimizerKeys, total=False):
 
     command: str | Sequence[Any] | None
     """A program to run instead, such as "python train.py {args}". No shell runs."""
+    optuna: Callable[..., Any] | str | None
+    """An unedited Optuna objective to run instead, as "tune.py:objective"."""
     params: Mapping[str, Any] | None
     """The parameters. A list makes a cell of each value, and a range or choice is searched."""
     retries: int | None

@@ -76,7 +76,7 @@ def run(
         config["run_cap"] = min(wanted, config.get("run_cap") or wanted)
     source = Source(table={}, root=known.root).with_wandb(config)
     if function is not None:
-        table = {key: value for key, value in source.table.items() if key not in ("function", "command")}
+        table = {key: value for key, value in source.table.items() if key not in ("function", "command", "optuna")}
         signature = Signature(shape=Shape(), classes=[], takes_config=False)
         source = replace(source, table=table, function=_Unheard(function), signature=signature)
     sweep = Sweep.__new__(Sweep)

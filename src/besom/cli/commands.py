@@ -121,7 +121,7 @@ def _parse_columns(text: str | None) -> dict[str, str]:
 @click.argument("function", type=_PATH)
 @click.argument("file", type=_PATH, default="sweep.toml")
 def init_command(function: str, file: str) -> None:
-    """Write a first sweep file from a function's config.
+    """Write a first sweep file from a function's config, or from an Optuna objective.
 
     FUNCTION is as train.py:train or package.module:name. FILE is sweep.toml by default, and must not exist.
     """

@@ -8,8 +8,11 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
+import tomli_w
+
 from besom.binding.coercion import bind
 from besom.binding.shapes import Shape
+from besom.cli.init_optuna import names_an_objective, read_objective
 from besom.common.errors import InputError, reading
 from besom.common.paths import typed_path
 from besom.common.trees import Tree, nest
@@ -30,7 +33,7 @@ def write_starter(function: str, name: str) -> None:
     """Write a first sweep file for a function, with the JSON schema beside it, and say what to check in it.
 
     Args:
-        function: The function, as "train.py:train" or "package.module:name".
+        function: The function or Optuna objective, as "train.py:train" or "package.module:name".
         name: The file to write.
 
     Raises:
@@ -40,19 +43,13 @@ def write_starter(function: str, name: str) -> None:
     _check_destination(file)
     root = file.absolute().parent
     reference, written = _references(function, root)
-    with (
-        reading(function),
-        closing(ForkServer(Target(reference, paths=[str(root)]), str(root), os.environ)) as fork_server,
-    ):
-        loaded = fork_server.loaded()
-        function_name = reference.replace(":", ".").rpartition(".")[2]
-        skimmed = skim(loaded.file, function_name)
-        typed = loaded.shape.kind != "any"
-        blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused_paths, fork_server, loaded.shape))
-    _create(file, starter_text(written, blocks, skimmed.metrics, typed, SCHEMA_FILE))
+    with reading(function):
+        starter = _objective_starter if names_an_objective(reference, root) else _function_starter
+        text, warnings = starter(reference, written, root)
+    _create(file, text)
     with suppress(InputError):  # one that is there will do, and the sweep runs without any
         _create(root / SCHEMA_FILE, schema_text())
-    for warning in _warnings(blocks, skimmed, typed):
+    for warning in warnings:
         say(f"warning: {warning}")
     shown = shlex.quote(str(file))
     try:
@@ -64,6 +61,23 @@ def write_starter(function: str, name: str) -> None:
     else:
         overview = plan_lines[0].partition(": ")[2]
         print(printable(f"Wrote {shown}: {overview}\nLook it over, then start it with `besom run {shown}`"))
+
+
+def _function_starter(reference: str, written: str, root: Path) -> tuple[str, list[str]]:
+    """Return the file's text, and the warnings that go with it."""
+    with closing(ForkServer(Target(reference, paths=[str(root)]), str(root), os.environ)) as fork_server:
+        loaded = fork_server.loaded()
+        function_name = reference.replace(":", ".").rpartition(".")[2]
+        skimmed = skim(loaded.file, function_name)
+        typed = loaded.shape.kind != "any"
+        blocks = draft(loaded.shape if typed else skimmed.shape, partial(_refused_paths, fork_server, loaded.shape))
+    return starter_text(written, blocks, skimmed.metrics, typed, SCHEMA_FILE), _warnings(blocks, skimmed, typed)
+
+
+def _objective_starter(reference: str, written: str, root: Path) -> tuple[str, list[str]]:
+    starter = read_objective(reference, root)
+    target = tomli_w.dumps({"optuna": written})
+    return f"#:schema ./{SCHEMA_FILE}\n{target}{starter.text}", starter.warnings
 
 
 def _check_destination(file: Path) -> None:

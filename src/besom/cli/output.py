@@ -34,7 +34,7 @@ def check_columns(states: Sequence[SweepState], columns: Mapping[str, str]) -> N
         return
     known: dict[str, None] = {}
     for state in states:
-        known |= {name: None for each in state.configurations for name in (*flatten(each.params), *each.cell)}
+        known |= {name: None for each in state.configurations for name in (*flatten(each.params_to_repeat), *each.cell)}
         known |= {name: None for trial in state.trials.values() for name in trial.metrics}
     for name in columns:
         if name not in known:

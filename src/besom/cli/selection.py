@@ -25,7 +25,9 @@ _TRIAL_FIELDS = ("id", "name", "state", "rep", "seed", "step", "seconds", "attem
 
 def _known_names(states: Sequence[SweepState]) -> dict[str, dict[str, None]]:
     """Return the names by group. A bare name means the first that has it: the user's own come before besom's."""
-    params = {name: None for state in states for each in state.configurations for name in flatten(each.params)}
+    params = {
+        name: None for state in states for each in state.configurations for name in flatten(each.params_to_repeat)
+    }
     for state in states:
         if state.definition.seed_param not in (None, "seed"):
             params[str(state.definition.seed_param)] = None

@@ -152,7 +152,7 @@ def _shown_trials(analysis: SweepAnalysis) -> list[Trial]:
 
 def _params_without_column(configuration: Configuration, paths: list[str]) -> dict[str, Any]:
     """Its parameters that have no column."""
-    flat = flatten(configuration.params)
+    flat = flatten(configuration.used_params)
     for path in paths:
         flat.pop(path, None)
     return flat

@@ -21,7 +21,7 @@ from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.runner import context
 from besom.runner.children import why_not_started
-from besom.runner.loading import Function, load_function
+from besom.runner.loading import Function, load_function, optuna_function
 from besom.runner.ranks import with_rendezvous
 from besom.runner.reporter import Reporter
 from besom.runner.worker import run_function
@@ -110,6 +110,8 @@ def _run_function(prepared: PreparedSweep, job: Job) -> bool:
     arguments = sys.argv
 
     def load() -> Function:
+        if source.function and job.optuna:
+            return optuna_function(source.function, source.objects, [])
         if source.function:
             return Function(source.function, source.signature or Signature(Shape(), []), source.objects)
         return load_function(prepared.workload.target, set_up=False)

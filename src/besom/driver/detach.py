@@ -43,8 +43,8 @@ def detach(source: Source, options: RunOptions) -> SweepFolder:
 
 def _reference(source: Source) -> str:
     """Return the reference of a function that is named. The controller is yet to check it."""
-    named = source.table.get("function")
-    if not isinstance(named, str):
+    named = source.table.get("function") or source.table.get("optuna")
+    if source.function or not isinstance(named, str):
         return ""
     return str(source.root / named) if ".py:" in named else named
 

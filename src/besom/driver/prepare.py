@@ -28,7 +28,7 @@ from besom.runner.channel import Loaded, Target
 from besom.runner.loading import is_loading
 from besom.spec.program import Program
 from besom.spec.resolve import resolve
-from besom.spec.settings import Settings, misplaced_key, read_settings
+from besom.spec.settings import TARGET_KEYS, Settings, misplaced_key, read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.spec.targets import read_program
@@ -147,7 +147,7 @@ def _prepare(
     program = Program()
     target = Target()
     script = CapturedScript()
-    if dropped.isdisjoint({"function", "command"}):
+    if dropped.isdisjoint(TARGET_KEYS):
         with problems.at():
             program = read_program(source, settings, to_run, warnings)
             target, script = _make_target(source, settings, program, stack)
@@ -240,7 +240,8 @@ def _make_target(
         paths += pickling.import_paths()
         payload = store_payload(pickle.dumps(script.set_up) + pickled, stack)
     reuse = settings.reuse_workers and settings.resources.ranks == 1
-    return Target(reference=program.reference, payload=payload, paths=paths, reuse=reuse), script
+    is_optuna = settings.optuna is not None
+    return Target(reference=program.reference, payload=payload, paths=paths, reuse=reuse, optuna=is_optuna), script
 
 
 def store_payload(content: bytes, stack: ExitStack) -> int:

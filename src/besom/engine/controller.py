@@ -24,7 +24,7 @@ from besom.executors.protocol import Executor, PollResult
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.attempts import ControlMessage, Job, Outcome
-from besom.state.endings import ended_event
+from besom.state.endings import ended_event, pruned_event
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import damage, remove_checkpoint
@@ -98,6 +98,7 @@ class Controller:
         self._running: dict[Trial, ControlMessage | None] = {}  # with its latest control message
         self._wait_deadlines: dict[Trial, float] = {}  # of those that wait for a queued rep
         self._adopted: set[Trial] = set()
+        self._warned_of: set[str] = set()  # the names in an Optuna objective that have had a warning
         self._new_events: list[events.Event] = []
         self._jobs_to_start: list[Job] = []
         self._changed: dict[Configuration, None] = {}
@@ -175,6 +176,11 @@ class Controller:
             self._changed[self._state.configurations[event.configuration]] = None
         elif isinstance(event, events.TrialAdded):
             self._retention.add(self._state.trials[event.trial])
+        elif isinstance(event, events.Reported) and event.suggestions:
+            for name, warning in event.suggestions.warnings.items():
+                if name not in self._warned_of:
+                    self._warned_of.add(name)
+                    self._note(f"warning: {warning}")
 
     def _note(self, text: str) -> None:
         for listener in self._listeners:
@@ -209,6 +215,8 @@ class Controller:
                 self._changed[trial.configuration] = None
 
     def _end_attempt(self, trial: Trial, outcome: Outcome) -> None:
+        if outcome.is_pruned and not trial.configuration.is_pruned:
+            self._planner.record(pruned_event(trial, outcome, self._state.definition))
         watched = trial not in self._adopted
         retries = self._spec.settings.retries
         ended = ended_event(trial, outcome, self._state.definition, retries, watched)

@@ -7,9 +7,10 @@ import math
 from besom.binding.config_files import NATIVE_KINDS, config_text
 from besom.binding.formatting import portable
 from besom.binding.tags import has_tags
+from besom.common.hashing import digest
 from besom.common.trees import MISSING, Tree, is_number
 from besom.spec.sweep import Spec
-from besom.state.attempts import SOME_CHECKPOINT, Job, ProcessGroup
+from besom.state.attempts import SOME_CHECKPOINT, Job, OptunaTrial, ProcessGroup
 from besom.state.events import Checkpoint
 from besom.state.scoring import value_of
 from besom.state.trials import Trial
@@ -72,11 +73,23 @@ def make_job(
         best = value_of(trial, spec.objectives[0], "best")
         if best is not None and math.isfinite(best):
             job.best_loss = spec.objectives[0].loss(best)
+    if settings.optuna:
+        job.optuna = _optuna_trial(spec, trial)
     if spec.program.command:
         _add_command(spec, job)
     if not spec.source.format.is_native:
         spec.source.format.add_to_job(job, trial.run_id, spec.program.command, spec.source.objects)
     return job
+
+
+def _optuna_trial(spec: Spec, trial: Trial) -> OptunaTrial:
+    """Configurations share their seeds, and reps must agree on what is drawn. So the first rep's id is mixed in."""
+    first = next(iter((trial.configuration.confirms or trial.configuration).trials), trial)  # a preview has none
+    return OptunaTrial(
+        number=trial.number,
+        seed=digest("optuna", first.seed, first.id) >> 33,
+        values=spec.objectives_as_written,
+    )
 
 
 def _add_command(spec: Spec, job: Job) -> None:

@@ -60,7 +60,7 @@ def refuse_changed_target(spec: Spec, state: SweepState) -> None:
         raise InputError(
             f"it was {state.targets[version]!r} when this sweep's trials ran, and is now {spec.program.identity!r}. "
             "Change `version` to set their results aside, or pass --keep-results if they still hold",
-            "command" if spec.program.command else "function",
+            "command" if spec.program.command else "optuna" if spec.settings.optuna else "function",
         )
 
 

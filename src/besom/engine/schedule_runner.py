@@ -133,8 +133,10 @@ class ScheduleRunner:
         revivable = []
         for run in self._runs:
             if run.status == "stopped" and run.losses and not run.broken:
-                states = {trial.state for trial in self._recorder.state.configurations[run.number].reps}
-                if "diverged" not in states and not states.isdisjoint(("stopped", "running")):
+                configuration = self._recorder.state.configurations[run.number]
+                states = {trial.state for trial in configuration.reps}
+                is_lost = "diverged" in states or configuration.is_pruned
+                if not is_lost and not states.isdisjoint(("stopped", "running")):
                     revivable.append(run)
         return revivable
 

@@ -34,6 +34,7 @@ class ForkServer:
 
     def __init__(self, target: Target, cwd: str, environment: Mapping[str, str]) -> None:
         self.environment = dict(environment)
+        self._key = "optuna" if target.optuna else "function"  # of the sweep file, for messages
         self._requests, their_requests = socket.socketpair()
         questions, their_questions = socket.socketpair()
         self._questions = Channel(questions)
@@ -70,7 +71,7 @@ class ForkServer:
         answer = self._receive()
         if isinstance(answer, Faults):
             _, _, message = answer.faults[0]
-            raise InputError(message, "function")
+            raise InputError(message, self._key)
         assert isinstance(answer, Loaded)
         return answer
 
@@ -114,5 +115,5 @@ class ForkServer:
             last_line = self.log_tail().rpartition("\n")[2]
             said = f" after printing {last_line!r}" if last_line else ""
             message = f"Python died while importing it (exit code {self._process.wait()}){said}; try the import by hand"
-            raise InputError(message, "function")
+            raise InputError(message, self._key)
         return answer

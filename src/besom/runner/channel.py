@@ -24,6 +24,7 @@ class Target(Struct):
         reuse: Whether a worker runs several trials.
         copy: A folder of code, and the copy of it to import from instead.
         deaf_to: Signals to ignore, because a scheduler sends them to every process of a job.
+        optuna: Whether the function is an Optuna objective, which takes a trial in place of a config.
     """
 
     reference: str = ""
@@ -32,6 +33,7 @@ class Target(Struct):
     reuse: bool = False
     copy: tuple[str, str] | None = None
     deaf_to: list[int] = []
+    optuna: bool = False
 
     @property
     def is_function(self) -> bool:

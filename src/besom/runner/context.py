@@ -125,6 +125,13 @@ def attach(reporter: Reporter | None) -> None:
     _rank_reporter = None
 
 
+def attached() -> Reporter:
+    """Return the reporter of a process that is known to belong to a trial."""
+    reporter = _current()
+    assert reporter
+    return reporter
+
+
 def attempt_file() -> str:
     """Return the attempt's report file, which tells one attempt from the next in a reused worker.
 

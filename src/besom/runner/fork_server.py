@@ -42,7 +42,7 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
         with baseline.watching():
             function = load_function(target)
     except BaseException as error:
-        channel.send(Faults([(0, "", _import_failure(error))]))
+        channel.send(Faults([(0, "", import_failure(error))]))
     else:
         loaded = Loaded(
             shape=function.signature.shape,
@@ -94,7 +94,8 @@ def _fork_supervisors(requests: socket.socket, start: Starter) -> NoReturn:
     os._exit(0)
 
 
-def _import_failure(error: BaseException) -> str:
+def import_failure(error: BaseException) -> str:
+    """Return what to tell the user of an error that importing the function raised."""
     frames = users_frames(error)
     if isinstance(error, InputError) and not frames:
         return str(error)
@@ -122,7 +123,8 @@ def _config_errors(function: Function, configurations: list[dict[str, Any]]) -> 
 
 
 def _source_file(function: Function) -> str:
-    call = getattr(function.call, "func", function.call)  # of a functools.partial
+    call = inspect.unwrap(function.call)
+    call = getattr(call, "func", call)  # of a functools.partial
     code = getattr(inspect.unwrap(call), "__code__", None)
     return code.co_filename if code else ""
 

@@ -14,9 +14,10 @@ from types import ModuleType
 from typing import Any
 
 from besom.binding.builder import build
-from besom.binding.shapes import Signature, signature_of
+from besom.binding.shapes import Shape, Signature, signature_of
 from besom.common.errors import InputError, suggest
 from besom.runner.channel import Target
+from besom.runner.optuna.importing import find_objective
 
 _PACKAGE = str(Path(__file__).parent.parent)
 
@@ -75,10 +76,20 @@ def load_function(target: Target, set_up: bool = True) -> Function:
         call, signature, objects = content
     if call is None:
         place, _, name = target.reference.rpartition(":")
-        call = find(f"{in_copy(place, *target.copy)}:{name}" if target.copy else target.reference)
+        reference = f"{in_copy(place, *target.copy)}:{name}" if target.copy else target.reference
+        call = find_objective(reference, find) if target.optuna else find(reference)
     if script:
         warnings += script.differences()
+    if target.optuna:
+        return optuna_function(call, objects, warnings)
     return Function(call, signature or signature_of(call), objects, warnings)
+
+
+def optuna_function(objective: Callable[..., Any], objects: dict[str, Any], warnings: list[str]) -> Function:
+    """Return an Optuna objective as a function that takes a trial's parameters."""
+    from besom.runner.optuna.objective import as_function
+
+    return Function(as_function(objective), Signature(Shape(), []), objects, warnings)
 
 
 def in_copy(path: str, original: str, copy: str) -> str:

@@ -9,8 +9,8 @@ import sys
 import time
 import traceback
 from _thread import RLock
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,19 @@ from besom.common.errors import InputError, brief
 from besom.common.trees import is_number
 from besom.runner.metrics import StepCounter, checked_step, plain_metrics, scalar
 from besom.runner.stop import Stop
-from besom.state.attempts import CUT, Cause, ControlMessage, Job, Outcome, RankDecision, Report, Saved, passed, reached
+from besom.state.attempts import (
+    CUT,
+    Cause,
+    ControlMessage,
+    Job,
+    Outcome,
+    RankDecision,
+    Report,
+    Saved,
+    Suggestions,
+    passed,
+    reached,
+)
 from besom.store.attempt_files import ControlReader, RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 from besom.store.lease import live_holder
@@ -52,6 +64,8 @@ class Reporter:
         self._unsaved: tuple[float, Save] | None = None
         self._controller_is_gone = False
         self._is_leader = False
+        self._delays_outcome = False
+        self._delayed_outcome: tuple[Cause, str] | None = None
         self._rank_decisions = 0
         self._has_scored = job.step is not None
         # The step at which it reached max_step. It may go on from there, to test, save or train the next fold.
@@ -73,7 +87,7 @@ class Reporter:
         plain = plain_metrics(metrics, self._warn)
         self._is_leader = is_leader
         with self._lock:
-            if self.ended:
+            if self.ended or self._delayed_outcome:
                 raise Stop
             step = self._steps.assign(step, plain)
             if passed(step, self.last_step):
@@ -107,6 +121,24 @@ class Reporter:
             if is_leader:
                 self._rank_decisions += 1
                 self._writer.write(RankDecision(step, number=self._rank_decisions))
+
+    def annotate(self, metrics: Mapping[Any, Any], suggestions: Suggestions | None = None) -> None:
+        """Record metrics at the present step. Unlike a report, this neither counts as a step nor ends the attempt."""
+        plain = plain_metrics(metrics, self._warn)
+        with self._lock:
+            if self.job.rank == 0 and not self.ended and (plain or suggestions):
+                self._writer.write(Report(time.time(), self._steps.step, plain, suggestions=suggestions))
+
+    @contextmanager
+    def delaying_outcome(self) -> Iterator[None]:
+        """Record a stop only when the block ends, so that what the trial annotates while it tidies up is kept."""
+        self._delays_outcome = True
+        try:
+            yield
+        finally:
+            self._delays_outcome = False
+            if self._delayed_outcome:
+                self.end(*self._delayed_outcome)
 
     def release_ranks(self) -> None:
         """Tell the other ranks that rank 0 reports no more, so that none waits for it."""
@@ -151,7 +183,10 @@ class Reporter:
     def _stop(self, cause: Cause, remark: str = "") -> None:
         if self._is_leader:
             self._writer.write(RankDecision(self._steps.step or 0, stop=True))
-        self.end(cause, remark)
+        if self._delays_outcome:
+            self._delayed_outcome = (cause, remark)
+        else:
+            self.end(cause, remark)
         raise Stop
 
     def _as_metrics(self, result: Any) -> Mapping[Any, Any]:

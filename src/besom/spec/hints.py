@@ -18,7 +18,7 @@ from besom.spec.foreign_keys import COUNT_KEYS, DIRECTION_KEYS, REPEAT_KEYS, rem
 from besom.spec.settings import BACKEND_TABLES
 from besom.spec.sweep import Spec
 
-_OWN_KEYS = ("samples", "reps", "minimize", "maximize", "where", "search", "function")
+_OWN_KEYS = ("samples", "reps", "minimize", "maximize", "where", "search", "function", "optuna")
 _LEARNING_RATE = re.compile(r"(^|[._-])(lr|learning[_-]?rate)($|[_-](?!decay|gamma|factor|warmup|step|drop))", re.I)
 _WIDE_RATIO = 100  # of a range's ends, at which nine draws in ten fall in its top decade
 _HYDRA_SWEEP = re.compile(r"\s*(?:(?:int|float|sort|shuffle)\(|tag\(\w+,\s*)*(interval|choice|range)\(.*\)\s*")
@@ -37,6 +37,7 @@ def likely_mistakes(spec: Spec, layout: Layout) -> list[str]:
         *_parameters_left_out_of_the_command(spec),
         *_near_misses_in_base(spec),
         *_overlapping_cells(spec, layout),
+        *_order_of_returned_values(spec),
     ]
     return list(dict.fromkeys(warnings))
 
@@ -68,6 +69,17 @@ def _keys_without_effect(spec: Spec) -> Iterator[str]:
         yield "[metrics] has no effect on a function, which returns or reports its metrics"
     if settings.reuse_workers and is_command:
         yield "reuse_workers has no effect on a command"
+
+
+def _order_of_returned_values(spec: Spec) -> Iterator[str]:
+    settings = spec.settings
+    names = spec.objectives_as_written
+    is_explicit = all(re.fullmatch(r"value_\d+", name) for name in names)
+    if settings.optuna and settings.minimize and settings.maximize and not is_explicit:
+        yield (
+            f"the values that the objective returns are taken for {', '.join(names)}, in the order in which "
+            "minimize and maximize are written; to go by position instead, name them value_0, value_1 and so on"
+        )
 
 
 def _keys_among_parameters(spec: Spec, layout: Layout) -> Iterator[str]:

@@ -16,10 +16,10 @@ from besom.common.errors import InputError, Problems, brief, nearest
 from besom.common.trees import Tree, is_number
 from besom.executors.registry import BACKENDS
 from besom.spec.overrides import parse_value
-from besom.spec.settings import BACKEND_TABLES, Settings, misplaced_key
+from besom.spec.settings import BACKEND_TABLES, TARGET_KEYS, Settings, misplaced_key
 
 #: Giving one key of a group anew drops the others.
-EXCLUSIVE_KEYS = (("function", "command"), ("minimize", "maximize"))
+EXCLUSIVE_KEYS = (TARGET_KEYS, ("minimize", "maximize"))
 
 _KEYS_WITH_VALUES = ("params", "axes", "base", "parameters")  # under which None is a value like any other
 _METHOD_TABLES = ("search", "schedule")  # which may be written as just the method's name

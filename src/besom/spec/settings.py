@@ -22,6 +22,8 @@ OPTIMIZER_KEYS = (
     *("minimize", "maximize", "search", "schedule", "seed", "samples", "budget", "stop_at", "axes", "where", "base"),
     *("reps", "aggregate", "score", "seed_param", "paired_seeds", "confirm"),
 )
+#: The keys that say what runs. A sweep has one of them.
+TARGET_KEYS = ("function", "command", "optuna")
 #: The keys that `plan` and `run` also take as flags.
 FLAG_KEYS = ("function", "command", "samples", "reps", "minimize", "maximize", "confirm")
 
@@ -99,6 +101,9 @@ class Settings(_BackendTables):
     )
     command: _Command = Field(
         default=None, description='A program to run instead, such as "python train.py {args}". No shell runs.'
+    )
+    optuna: _Reference | None = Field(
+        default=None, description='An unedited Optuna objective to run instead, as "tune.py:objective".'
     )
     params: dict[str, Any] = Field(
         default={}, description="The parameters. A list makes a cell of each value, and a range or choice is searched."

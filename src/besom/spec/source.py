@@ -20,8 +20,9 @@ from besom.spec.file_format import NATIVE, FileFormat, is_wandb, read_wandb
 from besom.spec.files import read_table
 from besom.spec.key_changes import EXCLUSIVE_KEYS, change_keys
 from besom.spec.pinning import Pinned
+from besom.spec.settings import TARGET_KEYS
 
-_KEYS_OF_A_WHOLE_FILE = ("function", "command", "params")  # a file with none of them holds only parameters
+_KEYS_OF_A_WHOLE_FILE = (*TARGET_KEYS, "params")  # a file with none of them holds only parameters
 _KEYS_WITH_VALUES = ("params", "axes", "base")
 
 
@@ -99,12 +100,12 @@ class Source:
     def from_python(cls, target: Any, keys: Mapping[str, Any], namespace: Mapping[str, Any]) -> Self:
         """Take the arguments of `Sweep`. The caller's `namespace` resolves annotations that name local classes."""
         if target is not None:
-            if keys.get("function") is not None or keys.get("command") is not None:
+            if any(keys.get(key) is not None for key in TARGET_KEYS):
                 raise InputError("the target is given twice; keep one", "function")
             is_command = isinstance(target, list | tuple) or (isinstance(target, str) and not _is_reference(target))
             keys = {**keys, "command" if is_command else "function": target}
         source = cls(table={}, root=Path.cwd()).with_keys(keys, namespace)
-        reference = source.function_name or source.table.get("function")
+        reference = source.function_name or source.table.get("function") or source.table.get("optuna")
         if not isinstance(reference, str):
             return source
         name = reference.rpartition(":")[2].rpartition(".")[2].strip("<>")
@@ -125,7 +126,11 @@ class Source:
             if not given.keys().isdisjoint(group):
                 table = {key: value for key, value in table.items() if key not in group}
         source = self
-        if "function" in given or "command" in given:
+        if callable(given.get("optuna")):
+            objective = given["optuna"]
+            given["optuna"] = function_name(objective)
+            source = replace(self, function=objective, signature=None, function_name=given["optuna"])
+        elif not given.keys().isdisjoint(TARGET_KEYS):
             function = given.pop("function") if callable(given.get("function")) else None
             source = source._with_function(function, namespace)
         if "base" in given:

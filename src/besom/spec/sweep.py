@@ -94,6 +94,12 @@ class Spec:
         return [*map(Objective, self.settings.minimize), *(Objective(name, True) for name in self.settings.maximize)]
 
     @cached_property
+    def objectives_as_written(self) -> list[str]:
+        """The names of the objectives, in the order in which the sweep gives them."""
+        keys = (key for key in self.source.table if key in ("minimize", "maximize"))
+        return [name for key in keys for name in getattr(self.settings, key)]
+
+    @cached_property
     def save_seconds(self) -> float | None:
         """The time between checkpoints, unless they are saved every so many steps."""
         every = self.settings.checkpoints.every

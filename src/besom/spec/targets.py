@@ -1,4 +1,4 @@
-"""Reading a sweep's `function` or `command`: checking that it is there, and naming it."""
+"""Reading a sweep's `function`, `command` or `optuna`: checking that it is there, and naming it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def read_program(source: Source, settings: Settings, to_run: bool, warnings: lis
         InputError: There is no target, there are two, or its file or program is missing.
     """
     workdir = source.workdir or source.root
+    if settings.optuna is not None:
+        return _read_objective(source, settings, settings.optuna)
     has_function = bool(source.function or settings.function)
     if not has_function:
         program = source.format.read_program(settings, workdir, to_run, warnings)
@@ -49,7 +52,7 @@ def read_program(source: Source, settings: Settings, to_run: bool, warnings: lis
         return Program(identity=name + _bound_arguments(source.function))
     if settings.function is None:
         raise source.missing_target()
-    return _read_reference(settings.function, source.root)
+    return _read_reference(settings.function, source.root, "function")
 
 
 def resolve_reference(text: str, root: Path, key: str) -> tuple[str, Path | None]:
@@ -65,8 +68,19 @@ def resolve_reference(text: str, root: Path, key: str) -> tuple[str, Path | None
     return f"{file}:{name}", file
 
 
-def _read_reference(text: str, root: Path) -> Program:
-    reference, file = resolve_reference(text, root, "function")
+def _read_objective(source: Source, settings: Settings, text: str) -> Program:
+    for key in ("function", "command"):
+        if getattr(settings, key) is not None:
+            raise InputError(f"a sweep has an Optuna objective or a {key}, not both; remove one", "optuna")
+    if source.function:
+        program = Program(identity=text + _bound_arguments(source.function))
+    else:
+        program = _read_reference(text, source.root, "optuna")
+    return replace(program, identity=f"{program.identity} (Optuna)")
+
+
+def _read_reference(text: str, root: Path, key: str) -> Program:
+    reference, file = resolve_reference(text, root, key)
     if file is None:
         return Program(identity=reference, reference=reference)
     relative = file.relative_to(root) if file.is_relative_to(root) else Path(file.name)

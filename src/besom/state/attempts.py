@@ -26,6 +26,7 @@ _LONGEST_NAME = 10_000
 # The `error` of an attempt that counts as finished, although besom ended it.
 CUT = "it reported a step past schedule.max_step"
 HURRIED = "it was ended after schedule.max_step, before it had exited"
+PRUNED = "it raised TrialPruned"  # begins that of an Optuna objective which ended itself, and so counts as stopped
 
 
 def reached(step: float | None, mark: float | None) -> bool:
@@ -77,6 +78,21 @@ class WandbRun(Struct, omit_defaults=True):
     counts_values: bool = False  # whether a step is a logged value of the objective, as it is for W&B's bands
 
 
+class OptunaTrial(Struct):
+    """What an Optuna objective needs beyond its parameters."""
+
+    number: int  # the trial's, in the sweep
+    seed: int  # for the suggestions that the sweep has no value for
+    values: list[str]  # the objectives, in the order in which the function returns them
+
+
+class Suggestions(Struct, omit_defaults=True):
+    """What an Optuna objective has asked for so far."""
+
+    values: dict[str, Any] = {}  # by name, as it got them
+    warnings: dict[str, str] = {}  # by the name that each is about
+
+
 class Job(Struct, omit_defaults=True):
     """All that an attempt needs. Paths are absolute, and nothing in it is secret."""
 
@@ -113,6 +129,7 @@ class Job(Struct, omit_defaults=True):
     edited: bool = False  # whether code that it runs has changed since it was submitted
     tethered: bool = False  # whether it must end with the process that started its supervisor
     wandb: WandbRun | None = None
+    optuna: OptunaTrial | None = None
     tagged: dict[str, Any] | None = None  # `params` with the types that the user gave, if JSON does not hold them
 
     @property
@@ -197,6 +214,7 @@ class Report(Struct, tag="report", omit_defaults=True, gc=False):
     metrics: dict[str, Any] = {}
     saves: bool = False  # whether it could save a checkpoint here
     returned: bool = False  # whether its one metric is a bare number that the function returned
+    suggestions: Suggestions | None = None
 
 
 class Saved(Struct, tag="saved", omit_defaults=True):
@@ -231,6 +249,11 @@ class Outcome(Struct, tag="outcome", omit_defaults=True):
     cause: Cause
     error: str = ""  # one line
     detail: str = ""  # a traceback, or the end of the log
+
+    @property
+    def is_pruned(self) -> bool:
+        """Whether the trial stopped itself, without an order from the schedule."""
+        return self.cause == "finished" and self.error.startswith(PRUNED)
 
 
 class CorrectedOutcome(Struct, tag="overruled"):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from besom.state.attempts import Cause, Outcome, reached
-from besom.state.events import Definition, Ended, Status
+from besom.state.events import Definition, Ended, Status, Stopped
+from besom.state.scoring import value_of
 from besom.state.trials import Trial
 
 # A trial that is always killed, as by the kernel for its memory, must not be tried for ever.
@@ -54,7 +57,7 @@ def ended_event(trial: Trial, outcome: Outcome, definition: Definition, retries:
     awaits_decision = reached(trial.scored_step(definition.objectives), trial.configuration.until)
     status: Status
     if cause == "finished":
-        status = "done"
+        status = "stopped" if outcome.is_pruned else "done"
     elif trial.configuration.stop:
         status = "stopped"
     elif cause in ("obeyed", "unstarted", "preempted"):
@@ -69,6 +72,17 @@ def ended_event(trial: Trial, outcome: Outcome, definition: Definition, retries:
     if status == "queued" and awaits_decision and cause not in ("error", "timeout", "memory"):
         status = "paused"  # it has nothing to do until it is judged
     return Ended(trial.id, outcome.time, cause, status, error, outcome.detail)
+
+
+def pruned_event(trial: Trial, outcome: Outcome, definition: Definition) -> Stopped:
+    """Return the event that stops the configuration of a trial which has pruned itself, with all its reps."""
+    value = value_of(trial, definition.objectives[0], definition.score) if definition.objectives else None
+    return Stopped(
+        configuration=trial.configuration.number,
+        step=trial.step,
+        value=value if value is not None and math.isfinite(value) else None,
+        reason=outcome.error,
+    )
 
 
 def was_killed(trial: Trial) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from besom.state.attempts import Cause, Objective, Step
+from besom.state.attempts import Cause, Objective, Step, Suggestions
 
 Status = Literal["queued", "running", "paused", "done", "stopped", "failed"]
 Index = Annotated[int, Meta(ge=0)]  # of a configuration
@@ -153,6 +153,7 @@ class Reported(Struct, tag="reported", omit_defaults=True, gc=False):
     metrics: dict[str, Any] = {}
     saves: bool = False
     returned: bool = False
+    suggestions: Suggestions | None = None
 
 
 class CheckpointSaved(Struct, tag="saved"):

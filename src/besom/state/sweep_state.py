@@ -304,6 +304,9 @@ def _apply_report(trial: Trial, report: events.Reported) -> None:
         trial.steps_spent += max(step - (trial.step or 0), 0)
         trial.step = step
     trial.metrics.update(report.metrics)
+    if report.suggestions:
+        configuration = trial.configuration
+        configuration.asked = (configuration.asked or {}) | report.suggestions.values
     if report.returned:
         trial.returned = next(iter(report.metrics))
     for name, value in report.metrics.items():

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from besom.common.hashing import digest
-from besom.state.attempts import Objective, reached
+from besom.common.trees import MISSING, lookup
+from besom.state.attempts import PRUNED, Objective, reached
 from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
 
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
@@ -66,6 +67,7 @@ class Configuration(Struct, eq=False):
         group: Its group in the schedule, such as a bracket.
         parent: The configuration that it is a clone of.
         confirms: The configuration that it repeats on fresh seeds.
+        asked: The values that its Optuna objective asked for, by name; None until that is known.
         held: Whether the schedule has judged it at `until`, and keeps it waiting there.
         aside: Why an edit of the sweep has set it aside; empty if it counts.
     """
@@ -87,7 +89,24 @@ class Configuration(Struct, eq=False):
     stop: Stopped | None = None  # the decision that cut it short
     finish: Stopped | None = None  # the decision that it is done, once its trials have reached `until`
     aside: str = ""
+    asked: dict[str, Any] | None = None
     trials: list[Trial] = []
+
+    @property
+    def used_params(self) -> dict[str, Any]:
+        """Its parameters as results show them. Those of an Optuna objective are the ones that it asked for."""
+        return self.params if self.asked is None else self.asked
+
+    @property
+    def params_to_repeat(self) -> dict[str, Any]:
+        """Its parameters, with the values that were drawn for what its Optuna objective asked beyond them."""
+        drawn = {name: value for name, value in (self.asked or {}).items() if lookup(self.params, name) is MISSING}
+        return self.params | drawn
+
+    @property
+    def is_pruned(self) -> bool:
+        """Whether its own code stopped it, and so would again."""
+        return self.stop is not None and self.stop.reason.startswith(PRUNED)
 
     @property
     def reps(self) -> list[Trial]:

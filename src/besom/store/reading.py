@@ -71,6 +71,7 @@ def event_of(trial: Trial, record: Report | Saved) -> Event:
             metrics=record.metrics,
             saves=record.saves,
             returned=record.returned,
+            suggestions=record.suggestions,
         )
     path = f"{trial.path}/{FOLDER}/{record.name}"
     return CheckpointSaved(trial.id, Checkpoint(path=path, step=record.step, files=record.files, sizes=record.sizes))

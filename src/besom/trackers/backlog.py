@@ -58,7 +58,7 @@ class Backlog:
         """Describe a trial for a tracker."""
         definition = self._state.definition
         configuration = trial.configuration
-        params = flatten(configuration.params)
+        params = flatten(configuration.used_params)
         if configuration.seed_param:
             params[configuration.seed_param] = trial.seed
         return TrackedRun(

@@ -74,7 +74,8 @@ def _line(prepared: PreparedSweep, job: Job) -> str:
     if job.command:
         words = filled(job.command, {**os.environ, **variables}) if job.wandb else job.command
     else:
-        words = [sys.executable, "-P", "-m", "besom.runner.alone", spec.program.reference]
+        module = "besom.runner.optuna.alone" if job.optuna else "besom.runner.alone"
+        words = [sys.executable, "-P", "-m", module, spec.program.reference]
         words += prepared.workload.target.paths
         if job.tagged:
             variables[context.PARAMS_VARIABLE] = json.dumps(job.tagged)

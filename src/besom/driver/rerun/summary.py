@@ -32,7 +32,9 @@ def announce_rerun(original: Original, spec: Spec) -> None:
     say(f"Training {what}{lead.id} {lead.name}, again {start}")
     for cell in spec.cells[:_MAX_LINES]:
         candidate = make_candidate(spec, cell, {})
-        if candidate and (changes := _changes(lead.configuration.params, candidate.params, spec.settings.ignore)):
+        if candidate and (
+            changes := _changes(lead.configuration.params_to_repeat, candidate.params, spec.settings.ignore)
+        ):
             say(f"Changed: {', '.join(changes)}")
     earlier_target = original.state.targets.get(lead.configuration.version)
     if earlier_target != spec.program.identity:
@@ -132,7 +134,7 @@ def _print_comparison(printer: Printer, original: Original, state: SweepState, i
         if twin is None or trial.status not in ("done", "failed"):
             continue
         metrics = compared_metrics(twin, objectives)
-        has_changed = _changes(twin.configuration.params, trial.configuration.params, ignored)
+        has_changed = _changes(twin.configuration.params_to_repeat, trial.configuration.params_to_repeat, ignored)
         if has_changed or not metrics or twin.state == "failed":
             continue
         pairs.append((twin, trial))

@@ -1,0 +1,1 @@
+"""A first sweep file for an Optuna objective, from its source. The objective is never called."""
