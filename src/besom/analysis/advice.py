@@ -46,7 +46,8 @@ class Advice:
         kind: What it is about: "identical" (a parameter's values all give the same results), "seed" (all reps give
             the same results), "edge" (the best value lies at the end of its range), "improving" (the search had not
             levelled off), "irrelevant" (a parameter made no difference), "failures" (trials fail in one region),
-            "misleading" (early values did not predict final ones) or "code" (trials ran under different code).
+            "misleading" (early values did not predict final ones), "stopping" (early stopping may have cut a winner) or
+            "code" (trials ran under different code).
         text: What was found, in one sentence.
         evidence: The numbers that show it.
         edit: What to change.
@@ -68,7 +69,7 @@ def edges(complete: Sequence[Ranked], axes: Sequence[Axis]) -> Iterator[Advice]:
     """Advise widening each range or list whose best value lies at one end.
 
     Args:
-        complete: The fully trained configurations, best first.
+        complete: The configurations that have a result, best first.
         axes: The parameters to look at.
     """
     if not has_distinct_scores(complete, 3):

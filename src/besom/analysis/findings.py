@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from besom.analysis import advice
 from besom.analysis.advice import Advice
 from besom.analysis.axes import Axis, axes_of, format_value
+from besom.analysis.early_stopping import StoppingCheck, by_progress, common_step, describe_savings
 from besom.analysis.identical import has_identical_reps, identical_reps, identical_results
 from besom.analysis.ranking import (
     Ranked,
@@ -26,10 +27,10 @@ from besom.analysis.ranking import (
 )
 from besom.analysis.uncertainty import digits_for, interval, show_interval
 from besom.common.hashing import exact_text
-from besom.common.units import counted
+from besom.common.units import counted, tidy
 from besom.state.scoring import Standing
 from besom.state.sweep_state import SweepState
-from besom.state.trials import Trial
+from besom.state.trials import Configuration, Trial
 
 if TYPE_CHECKING:
     from besom.analysis.importance import Sensitivity
@@ -57,6 +58,7 @@ class Importance:
             trusted.
         n: The number of results that the model was fitted to.
         dependence: Each parameter's partial dependence: some of its values, each with the model's mean objective there.
+        step: The step at which the results were compared, if early stopping left too few full ones. Otherwise None.
     """
 
     shares: dict[str, float]
@@ -64,6 +66,7 @@ class Importance:
     fit: float
     n: int
     dependence: dict[str, list[tuple[Any, float]]] = field(repr=False)
+    step: float | None = None
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,9 @@ class SweepAnalysis:
 
     @cached_property
     def modelled_axes(self) -> list[Axis]:
-        """The parameters that vary among the fully trained configurations."""
+        """The parameters that vary among the configurations that importance is estimated from."""
+        if self._early_losses:
+            return axes_of(list(self._early_losses[1]), self.definition)
         if len(self.complete) == len(self.planned):
             return self.axes
         fully_trained = [configuration for configuration, score in self.planned if score.standing <= Standing.PARTIAL]
@@ -160,23 +165,53 @@ class SweepAnalysis:
         summary = list(self._describe_best())
         if what_mattered:
             summary.append(what_mattered)
+        if self._stops_early:
+            summary += describe_savings(self.planned, self.definition)
+            summary += self._stopping_check.describe()
         return Findings(summary, list(self._advice(importance)), importance)
 
     @cached_property
-    def _losses(self) -> list[float]:
-        """The losses of the complete configurations."""
+    def _stops_early(self) -> bool:
+        """Whether a schedule ends trainings early. Under PBT they are carried on by clones."""
+        definition = self.definition
+        return bool(definition.schedule) and len(definition.objectives) == 1 and not has_population(definition)
+
+    @cached_property
+    def _stopping_check(self) -> StoppingCheck:
+        return StoppingCheck(self.scored, self.definition)
+
+    @cached_property
+    def _early_losses(self) -> tuple[float, dict[Configuration, float]] | None:
+        """An early step and the losses there, if early stopping has left too few full results to model."""
+        if not self._stops_early or len(self.scored) == len(self.complete):
+            return None
+        if len(self.complete) >= _results_needed(self.axes):
+            return None
+        return common_step(self.scored, self.definition)
+
+    @cached_property
+    def _modelled(self) -> dict[Configuration, float]:
+        """The configurations that importance is estimated from, with their losses."""
+        if self._early_losses:
+            return self._early_losses[1]
         sign = self.definition.objectives[0].loss(1)
-        return [sign * each.score.values[0] for each in self.complete]
+        return {each.configuration: sign * each.score.values[0] for each in self.complete}
+
+    @cached_property
+    def _losses(self) -> list[float]:
+        return list(self._modelled.values())
 
     def _importance(self) -> tuple[Importance | None, str]:
         """Return the importances, and a sentence that gives them or says that more results would help."""
         if not self._can_be_modelled():
             return None, ""
-        count = len(self.complete)
+        count = len(self._modelled)
+        step = tidy(self._early_losses[0]) if self._early_losses else None
         axes = self.modelled_axes
-        needed = max(_MIN_RESULTS, _MIN_RESULTS_PER_PARAMETER * len(axes))
+        needed = _results_needed(axes)
         if count < needed or not axes:
-            return None, f"There is too little data to say which parameters matter: {count} of {needed} full results."
+            kind = "full results" if step is None else "results"
+            return None, f"There is too little data to say which parameters matter: {count} of {needed} {kind}."
         found = self._sensitivity(self._losses, with_dependence=True)
         if not found.fit >= _MIN_FIT:  # which holds for NaN too
             fit = f"cross-validated R² {max(found.fit, 0):.2f}"
@@ -191,13 +226,14 @@ class SweepAnalysis:
             shares[path] = found.total[column] / sum(found.total)
             alone[path] = found.first_order[column]
             dependence[path] = [(value, objective.loss(loss)) for value, loss in found.dependence[column]]
-        importance = Importance(shares=shares, alone=alone, fit=found.fit, n=found.n, dependence=dependence)
+        importance = Importance(shares=shares, alone=alone, fit=found.fit, n=found.n, dependence=dependence, step=step)
         return importance, _describe_importance(importance, objective.name)
 
     def _can_be_modelled(self) -> bool:
         return (
             2 <= len(self.axes) <= _MAX_PARAMETERS
-            and advice.has_distinct_scores(self.complete, 2)
+            and bool(self.definition.objectives)
+            and len(set(self._losses)) > 1
             and all(axis.numeric or len(axis.levels) <= _MAX_LABELS for axis in self.modelled_axes)
             # A clone's score is its ancestors' work too.
             and not any(each.parent for each, score in self.planned if score.standing <= Standing.PARTIAL)
@@ -206,12 +242,13 @@ class SweepAnalysis:
     def _sensitivity(self, losses: list[float], with_dependence: bool = False) -> Sensitivity:
         from besom.analysis.importance import estimate_sensitivity  # which loads numpy and scipy
 
-        configurations = [each.configuration for each in self.complete]
-        return estimate_sensitivity(self.modelled_axes, configurations, losses, with_dependence)
+        return estimate_sensitivity(self.modelled_axes, list(self._modelled), losses, with_dependence)
 
     def _irrelevant_shares(self, importance: Importance | None) -> dict[str, float]:
         """Return the parameters that make no difference, among the better results too: blow-ups can hide all else."""
-        if importance is None or importance.fit < _GOOD_FIT or min(importance.shares.values()) >= _NEGLIGIBLE_SHARE:
+        if importance is None or importance.step is not None:  # what does not matter early may do so later
+            return {}
+        if importance.fit < _GOOD_FIT or min(importance.shares.values()) >= _NEGLIGIBLE_SHARE:
             return {}
         ordered = sorted(self._losses)
         cap = next(loss for loss in ordered[len(ordered) // 2 :] if loss > ordered[0])
@@ -277,17 +314,26 @@ class SweepAnalysis:
         if self.complete and len(self.definition.objectives) == 1:
             irrelevant = self._irrelevant_shares(importance)
             leader = self.complete[0].configuration
-            yield from advice.edges(self.complete, [axis for axis in self.axes if axis.path not in irrelevant])
+            results = by_progress(self.scored, self.definition) if self._stops_early else self.complete
+            yield from advice.edges(results, [axis for axis in self.axes if axis.path not in irrelevant])
             yield from advice.still_improving(self.cells[exact_text(leader.cell)], self.definition)
             if importance:
                 yield from advice.irrelevant(irrelevant, importance.fit, leader)
             if self.definition.objectives[0].name in self.curve_metrics:
                 yield from advice.misleading_starts(self.complete, self.definition)
+        if self._stops_early:
+            yield from self._stopping_check.advice()
         yield from advice.failure_regions(self.planned, self.state)
         yield from advice.mixed_code(self.state)
+
+
+def _results_needed(axes: list[Axis]) -> int:
+    return max(_MIN_RESULTS, _MIN_RESULTS_PER_PARAMETER * len(axes))
 
 
 def _describe_importance(importance: Importance, objective: str) -> str:
     shares = ", ".join(f"{path} {share:.0%}" for path, share in list(importance.shares.items())[:6])
     fit = f"cross-validated R² {importance.fit:.2f}, from {importance.n} results"
+    if importance.step is not None:
+        return f"What mattered to {objective} at step {importance.step:g}: {shares} ({fit}, stopped ones included)."
     return f"What mattered to {objective}: {shares} ({fit})."

@@ -175,6 +175,8 @@ def importance(analysis: SweepAnalysis) -> Iterator[Figure]:
     if found is None:
         return
     objective = analysis.definition.objectives[0].name
+    if found.step is not None:
+        objective += f" at step {found.step:g}"
     yield _shares_figure(found, objective)
     yield _dependence_figure(found, objective, analysis.modelled_axes)
 
