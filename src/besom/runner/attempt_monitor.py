@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from besom.common.units import show_bytes, show_seconds
+from besom.runner.causes import output_cause, signal_name
 from besom.runner.children import CRLF_ERROR, Child, has_crlf_shebang
 from besom.runner.descendants import memory_over, signal_group
 from besom.runner.output import Lines, OutputReader
@@ -29,6 +30,9 @@ _WIND_DOWN_SECONDS = 1800.0  # for a command to save its model and end by itself
 _OVERRUN_SECONDS = 2.0  # once it has reported a later step
 _SAVING_SECONDS = 120.0
 _LAST_BYTES = 300
+_SEARCHED_LINES = 2000  # for the cause of a failure, which a launcher's own report may follow
+_SEARCHED_BYTES = 256_000
+_DETAIL_LENGTH = 8000
 _NOT_FOUND = 127  # the exit code of `env`
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
@@ -74,7 +78,7 @@ class AttemptMonitor:
         self._decision_step: float | None = None
         self._log = retry_io(os.open, job.log, _APPEND, 0o666) if child.pipes else None
         self._last_output = b""  # which a full disk keeps from the log
-        self._streams = {pipe: Lines(self._take_line) for pipe in child.pipes} if child.pipes else {}
+        self._streams = {pipe: Lines(self._take_line) for pipe in child.pipes.readers} if child.pipes else {}
 
     @cached_property
     def _output(self) -> OutputReader:
@@ -86,7 +90,7 @@ class AttemptMonitor:
 
     def descriptors(self) -> list[int]:
         """Return the descriptors to poll: a command's pipes, or a worker's socket."""
-        descriptors = list(self._streams)
+        descriptors = self._child.pipes.descriptors() if self._child.pipes else []
         channel = self._child.channel
         if channel and channel.open:
             descriptors.append(channel.fileno())
@@ -104,8 +108,8 @@ class AttemptMonitor:
             has_control_message: Whether the controller has written a new control message.
             shutting_down: Whether the supervisor is ending, so that the attempt must too.
         """
-        for pipe in ready & self._streams.keys():
-            self._read_output(pipe)
+        for pipe, data in self._child.pipes.read(ready) if self._child.pipes else ():
+            self._take_output(pipe, data)
         channel = self._child.channel
         if channel and channel.fileno() in ready and channel.drain() and not self._terminating:
             self.ended = True
@@ -153,8 +157,7 @@ class AttemptMonitor:
             self._next_tick = now
             self._enforce_limits(now)
 
-    def _read_output(self, pipe: int) -> None:
-        data = os.read(pipe, 1 << 16)
+    def _take_output(self, pipe: int, data: bytes) -> None:
         self._write_log(data)
         self._last_output = (self._last_output + data[-_LAST_BYTES:])[-_LAST_BYTES:]
         if self._job.rank == 0:
@@ -181,6 +184,8 @@ class AttemptMonitor:
                 return
             if pid == self._child.pid:
                 self._exit_code = os.waitstatus_to_exitcode(status)
+                if self._child.pipes:
+                    self._child.pipes.exited()
                 # A scheduler's SIGTERM ends a shell script at once, while the program that it began is saving.
                 evicted = self._job.notice and self._exit_code in _TERMINATED and not self._terminating
                 self._kill_at = time.monotonic() + (_SAVING_SECONDS if evicted else _LAST_OUTPUT_SECONDS)
@@ -238,14 +243,11 @@ class AttemptMonitor:
             return Outcome(time.time(), "finished")
         if code == _NOT_FOUND and self._job.command and has_crlf_shebang(self._job.command[0]):
             return Outcome(time.time(), "error", f"cannot start: {self._job.command[0]}: {CRLF_ERROR}")
-        detail = tail(self._job.log, lines=30)
         number = -code if code < 0 else code - 128  # as a shell passes a signal on
         if code > 0 and number not in _EXTERNAL_SIGNALS:
-            last_line = detail.strip().rpartition("\n")[2].strip()
-            error = f"exit code {code}: {last_line[:300]}" if last_line else f"exit code {code}"
-            is_external = is_folders_fault(self._job.file, last_line + self._last_output.decode(errors="replace"))
-            return Outcome(time.time(), "killed" if is_external else "error", error, detail)
-        name = signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
-        remark = " (by the system, if it ran out of memory)" if number == signal.SIGKILL else ""
+            reason, detail = output_cause(tail(self._job.log, lines=_SEARCHED_LINES, most_bytes=_SEARCHED_BYTES))
+            error = f"exit code {code}: {reason}" if reason else f"exit code {code}"
+            is_external = is_folders_fault(self._job.file, reason + self._last_output.decode(errors="replace"))
+            return Outcome(time.time(), "killed" if is_external else "error", error, detail[-_DETAIL_LENGTH:])
         cause: Cause = "killed" if number in _EXTERNAL_SIGNALS else "error"
-        return Outcome(time.time(), cause, f"killed by {name}{remark}", detail)
+        return Outcome(time.time(), cause, f"killed by {signal_name(number)}", tail(self._job.log, lines=30))

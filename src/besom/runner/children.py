@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,8 @@ from besom.store import codec
 if TYPE_CHECKING:
     import subprocess
 
+    from besom.runner.pipes import OutputPipes
+
 # -P keeps the working directory off sys.path until the user's code is wanted: it may hold a random.py.
 RUNNER = (sys.executable, "-P", "-m", "besom.runner")
 CRLF_ERROR = "it has Windows line ends (CRLF), which spoil its first line; convert them, as with dos2unix"
@@ -34,15 +36,15 @@ class Child:
 
     pid: int
     channel: Channel | None = None  # to a worker
-    pipes: list[int] = field(default_factory=list)  # from a command
+    pipes: OutputPipes | None = None  # from a command
     handle: subprocess.Popen[bytes] | None = None
 
     def close(self) -> None:
         """Close the supervisor's ends of the socket and the pipes."""
         if self.channel:
             self.channel.close()
-        for pipe in self.pipes:
-            os.close(pipe)
+        if self.pipes:
+            self.pipes.close()
         if self.handle:
             self.handle.returncode = 0  # the supervisor has reaped it; its pid may be another's by now
 
@@ -143,22 +145,20 @@ def start_command(job: Job, release_supervisor: Callable[[], None]) -> Child:
     """Start the job's command in a session of its own, with its output piped to the supervisor."""
     import subprocess
 
-    # Two pipes, so that a progress bar on one stream cannot break a report on the other.
-    readers, writers = zip(os.pipe(), os.pipe(), strict=True)
+    from besom.runner.pipes import open_pipes
+
+    pipes = open_pipes()
     try:
         handle = subprocess.Popen(
             context.arguments(job),
-            stdout=writers[0],
-            stderr=writers[1],
+            stdout=pipes.writers[0],
+            stderr=pipes.writers[1],
             env=os.environ | context.variables(job),
             start_new_session=True,
             preexec_fn=partial(die_with, os.getpid()),
         )
     except (OSError, ValueError):
-        for reader in readers:
-            os.close(reader)
+        pipes.close()
         raise
-    finally:
-        for writer in writers:
-            os.close(writer)
-    return Child(handle.pid, pipes=list(readers), handle=handle)
+    pipes.started()
+    return Child(handle.pid, pipes=pipes, handle=handle)

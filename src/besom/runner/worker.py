@@ -15,11 +15,12 @@ from typing import NoReturn
 from besom.binding.shapes import Shape, Signature
 from besom.common.errors import InputError
 from besom.runner import context
+from besom.runner.causes import exception_cause
 from besom.runner.channel import Channel, Free, RunJob
 from besom.runner.descendants import adopt_orphans
 from besom.runner.eviction import delay_sigterm, may_have_quit_early
 from besom.runner.forking import DEFAULT, Baseline, left_something_running, set_handler
-from besom.runner.loading import Function, one_line, users_frames, users_traceback
+from besom.runner.loading import Function, users_frames, users_traceback
 from besom.runner.reporter import Reporter
 from besom.runner.signals import SignalState, listen
 from besom.state.attempts import Job, Objective
@@ -64,7 +65,7 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
         with suppress(OSError):  # a full disk
             print(detail or error, file=sys.stderr)
         if os.getpid() == pid:
-            message = str(error) if is_besoms_error else one_line(error)
+            message = str(error) if is_besoms_error else exception_cause(error)
             is_external = isinstance(error, KeyboardInterrupt) or is_folders_fault(reporter.job.file, message)
             reporter.end("killed" if is_external else "error", message, detail[-_MAX_TRACEBACK_LENGTH:])
         return error

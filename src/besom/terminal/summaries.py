@@ -14,7 +14,6 @@ from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep
 from besom.common.trees import MISSING
 from besom.common.units import counted
-from besom.engine.failures import failure_signature
 from besom.state.attempts import log_name
 from besom.state.scoring import error_of, objective_rule, scored_checkpoint
 from besom.state.sweep_state import SweepState
@@ -23,9 +22,10 @@ from besom.store.checkpoints import damage
 from besom.store.files import tail
 from besom.store.folder import SweepFolder
 from besom.store.lease import Holder
+from besom.terminal.failures import failures_by_cause
 from besom.terminal.progress import expected_count, finished_count
 from besom.terminal.tables import ranking_table, trials_table
-from besom.terminal.text import assignments, counts_text, printable, say, shown_path
+from besom.terminal.text import assignments, counts_text, printable, say, short_text, shown_path
 
 if TYPE_CHECKING:
     from besom.executors.protocol import QueueStatus
@@ -128,17 +128,24 @@ class Printer:
             self._print_trials(trials)
 
     def failures(self) -> None:
-        """Print the commonest kinds of failure, each with the command that shows an example."""
+        """Print the commonest causes of failure, each with a count and the command that shows an example."""
         if not self._state.counts["failed"]:
             return
-        kinds: dict[str, list[Trial]] = {}
-        for trial in self.analysis.trials:
-            if trial.state == "failed":
-                kinds.setdefault(failure_signature(trial, self._state), []).append(trial)
-        for trials in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE_SHOWN]:
+        location = shown_path(self._folder.root)
+        groups = failures_by_cause(self.analysis.trials, self._definition)
+        for trials in groups[:_KINDS_OF_FAILURE_SHOWN]:
             error = error_of(trials[0], self._definition)
             self.line(f"\n{counted(len(trials), 'trial')} failed: {error}", "red", wrap=False)
-            self.line(f"  besom logs {shown_path(self._folder.root)} {trials[0].id}", wrap=False)
+            self.line(
+                f"  besom logs {location} {trials[0].id}  # {short_text(trials[0].name)}",
+                wrap=False,
+            )
+        if rest := groups[_KINDS_OF_FAILURE_SHOWN:]:
+            self.line(f"\n{counted(sum(map(len, rest)), 'more trial')} failed, of {counted(len(rest), 'other cause')}")
+            self.line(
+                f"  besom results {location} --format csv --where \"state == 'failed'\"",
+                wrap=False,
+            )
 
     def status(self, holder: Holder | None, queues: Mapping[str, QueueStatus], usage: DiskUsage) -> None:
         """Print how far the sweep is, what is running, and its winners and failures.
