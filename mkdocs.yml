@@ -64,6 +64,8 @@ nav:
       - how-to/ray.md
       - how-to/two-workstations.md
       - how-to/lead-or-luck.md
+      - how-to/steer.md
+      - how-to/train-longer.md
       - how-to/rerun.md
       - how-to/compare-and-clean.md
       - how-to/debug.md
@@ -78,6 +80,7 @@ nav:
       - reference/keys.md
       - reference/sweep-file.md
       - reference/commands.md
+      - reference/steering.md
       - reference/targets.md
       - reference/configs.md
       - reference/searchers.md

@@ -148,6 +148,8 @@ def _search() -> Schema:
 
 def _schedule() -> Schema:
     schema = _method_table(ScheduleOptions, {"enum": list(SCHEDULES)}, _keys_of_methods(SCHEDULES))
+    expression = {"properties": {"expr": {"type": "string"}}, "required": ["expr"], "additionalProperties": False}
+    schema["properties"]["max_step"] |= {"type": ["number", "object"], "if": {"type": "object"}, "then": expression}
     required = {name: _table(plugin.options_model()).get("required", []) for name, plugin in SCHEDULES.items()}
     default_method = schema["properties"]["method"]["default"]
     schema["then"] = {"enum": [name for name in SCHEDULES if not required[name]]}

@@ -18,7 +18,9 @@ __all__ = [
     "Results",
     "Stop",
     "Sweep",
+    "add",
     "beta",
+    "cancel",
     "choice",
     "compare",
     "expr",
@@ -42,6 +44,7 @@ _HOMES = {
     **dict.fromkeys(("NoProposal", "Proposal"), "search.protocol"),
     **dict.fromkeys(("Results", "load"), "api.results"),
     **dict.fromkeys(("compare", "ls"), "api.overview"),
+    **dict.fromkeys(("add", "cancel"), "api.steering"),
     "Optimizer": "api.optimizer",
     "Sweep": "api.sweep",
 }
@@ -64,6 +67,7 @@ if TYPE_CHECKING:
     from besom.api.optimizer import Optimizer
     from besom.api.overview import compare, ls
     from besom.api.results import Results, load
+    from besom.api.steering import add, cancel
     from besom.api.sweep import Sweep
     from besom.common.errors import BesomError, InputError
     from besom.runner.context import Stop, report, trial

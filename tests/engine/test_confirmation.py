@@ -47,18 +47,14 @@ def test_confirmations_grow_and_follow_their_originals_through_edits(project):
     assert [(each.params["x"], each.n) for each in project.results().winners] == [(2, 3)] * 2
 
 
-def test_under_a_schedule_and_a_time_budget_leaders_start_anew_and_run_to_the_end(project):
+def test_under_a_schedule_leaders_start_anew_and_run_to_the_end(project):
     project.code(STEPPER)
-    keys = "budget.time = 2\nconfirm = { top = 1, reps = 2 }\nschedule = { method = 'asha', max_step = 10 }"
+    keys = "samples = 6\nconfirm = { top = 1, reps = 2 }\nschedule = { method = 'asha', max_step = 10 }"
     project.sweep(f"minimize = 'loss'\nsearch = 'random'\n{keys}\nparams.x = {{ min = 0.0, max = 1.0 }}")
     project.run()
     assert [trial.step for trial in project.results().trials if trial.confirmation] == [10, 10]
     assert project.steps_run()[-2:] == [list(range(1, 11))] * 2
     assert set(project.states()) <= {"done", "stopped"}
-    count = len(project.states())
-    project.edit("time = 2", "time = 0.1")
-    project.run("--confirm")
-    assert len(project.states()) == count
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,17 @@ def check_several_ranks(project, printed):
     assert project.results().best.score == 2
 
 
+def check_steering(project, printed):
+    states = {trial.params["lr"]: trial.state for trial in project.results().trials}
+    assert (states[10], states[0.05]) == ("stopped", "stopped") and 0.01 not in states
+    assert "takes 1 added configuration" in project.besom("status", "sweep.toml").out
+
+
+def check_training_longer(project, printed):
+    assert {trial.step for trial in project.results().trials if trial.state == "done"} == {27}
+    assert project.results().best.params["lr"] == 0.1
+
+
 def check_plugins(project, printed):
     assert min(trial.step for trial in besom.load("sweeps/fallen").trials) < 10
     assert [len(besom.load(f"sweeps/{name}").trials) for name in ("local", "serial")] == [6, 2]
@@ -82,7 +93,9 @@ CHECKS = {
     "how-to/checkpoints": check_checkpoints,
     "how-to/from-hydra": check_hydra,
     "how-to/several-gpus": check_several_ranks,
+    "how-to/steer": check_steering,
     "how-to/stop-early": check_stopping,
+    "how-to/train-longer": check_training_longer,
     "how-to/write-a-searcher": check_searcher,
     "reference/evo": check_evo,
     "reference/targets": check_targets,

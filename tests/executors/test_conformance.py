@@ -153,3 +153,30 @@ def test_an_optuna_objective(project, place):
     place.run()
     found = [(trial.state, trial.params, trial.score) for trial in project.results().trials]
     assert found == [("done", {"n": 1, "x": 0.5}, 0.5), ("stopped", {"n": 2}, None)]
+
+
+def test_a_running_sweep_takes_a_cancel_an_added_configuration_and_an_edit(project, place):
+    def trial_at(x):
+        return next(trial for trial in project.results().trials if trial.params["x"] == x)
+
+    def started():
+        return [id for id, step in project.calls() if step == 1]
+
+    project.code(STEPPER)
+    place.sweep("minimize = 'loss'\nparams = { wait = 3, x = [1, 2, 3] }")
+    run = place.start(workers=1)
+    wait_until(lambda: len(project.calls()) == 3 and trial_at(1).step == 2)
+    assert "It runs next" in project.besom("add", "sweep.toml", "x=0.5").out
+    project.besom("cancel", "sweep.toml", trial_at(1).name)  # it is stuck, so it has to be killed
+    wait_until(lambda: len(project.calls()) == 6)
+    assert started() == [trial_at(1).id, trial_at(0.5).id]
+
+    project.edit("[1, 2, 3]", "[1, 3, 4]")
+    assert "It has 2 workers now" in place.run("--update", workers=2)
+    wait_until(lambda: len(project.calls()) == 9)
+    project.touch("go")
+    assert run.wait() == 0, run.stdout.read()
+    states = {trial.params["x"]: (trial.state, trial.attempts) for trial in project.results().trials}
+    assert states == {1: ("stopped", 1), 0.5: ("done", 1), 3: ("done", 1), 4: ("done", 1)}
+    assert project.steps_run() == [[1, 2, 3], *[ALL_STEPS] * 3]
+    assert project.results().best.params["x"] == 0.5

@@ -12,7 +12,7 @@ from typing import Any
 
 from besom.binding.shapes import Shape
 from besom.common.errors import Problems
-from besom.engine.controller import Controller, RunOutcome
+from besom.engine.controller import Controller, RunOutcome, Update
 from besom.executors.protocol import PollResult
 from besom.spec.program import Program
 from besom.spec.resolve import resolve
@@ -21,6 +21,7 @@ from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.attempts import Cause, ControlMessage, Job, Outcome, Report, Saved, reached
+from besom.state.requests import EditedSweep, Reply, Request, UpdateRequest
 from besom.state.sweep_state import SweepState
 from besom.store import codec
 from besom.store.folder import SweepFolder
@@ -127,6 +128,9 @@ class SimulatedExecutor:
     def catch_up(self) -> list[PollResult]:
         return [self._news(trial) for trial in list(self._watched)]
 
+    def clear_queue(self) -> bool:
+        return True
+
     def wake(self) -> None:
         pass
 
@@ -198,6 +202,33 @@ class Crash(Exception):
     pass
 
 
+class SimulatedInbox:
+    """Its requests arrive at set times, and stay until they are answered."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.replies: dict[str, Reply] = {}
+        self.dies_at_reply: int | None = None  # the controller does, once, when so many have been written
+        self._clock = clock
+        self._requests: dict[str, tuple[float, Request]] = {}
+
+    def send(self, request: Request, at: float = 0.0) -> str:
+        id = f"request-{len(self._requests)}"
+        self._requests[id] = (at, request)
+        return id
+
+    def take(self) -> list[str]:
+        return [id for id, (at, _) in self._requests.items() if at <= self._clock() and id not in self.replies]
+
+    def read(self, id: str) -> Request:
+        return self._requests[id][1]
+
+    def answer(self, id: str, reply: Reply) -> None:
+        if len(self.replies) == self.dies_at_reply:
+            self.dies_at_reply = None
+            raise Crash
+        self.replies[id] = reply
+
+
 class Simulation:
     """One sweep folder, which may be run several times. It stands in for the folder's writer."""
 
@@ -207,21 +238,49 @@ class Simulation:
         self.executor = SimulatedExecutor(training or Training(), workers, planning_seconds)
         self.events: list[events.Event] = []
         self.state, self.ending = SweepState(), RunOutcome()
+        self.inbox = SimulatedInbox(self.executor.now)
+        self.notes: list[str] = []
+        self._edits: dict[str, dict[str, Any]] = {}
         self._unwritten: list[events.Event] = []
         self._crash_at = (math.inf, object)
 
-    def run(self, crash_at: float = math.inf, crash_in: type = object, **keys: Any) -> Simulation:
+    def run(
+        self, crash_at: float = math.inf, crash_in: type = object, searched: float = 0.0, **keys: Any
+    ) -> Simulation:
         """With `crash_at`, the controller dies while it writes the first event of that kind from that number on."""
         self.state, self._unwritten, self._crash_at = SweepState(), [], (crash_at, crash_in)
         for event in self.events:
             self.state.apply(event)
-        controller = Controller(spec_of(**keys), self, self.executor, lambda: events.CodeSeen("", {}))
+        controller = Controller(
+            spec_of(**keys),
+            self,
+            self.executor,
+            lambda: events.CodeSeen("", {}),
+            [self],
+            searched=searched,
+            updater=self._take_update,
+        )
         try:
             self.ending = controller.run()
         except Crash:
             self.ending = RunOutcome("interrupted")
         self.executor.close()
         return self
+
+    def send_update(self, at: float, **keys: Any) -> str:
+        """Have the controller go on with these keys from a time on. Returns the request's id."""
+        id = self.inbox.send(UpdateRequest(run="", sweep=EditedSweep("", {})), at)
+        self._edits[id] = keys
+        return id
+
+    def _take_update(self, id: str, request: UpdateRequest) -> Update:
+        return Update(spec_of(**self._edits[id]), [])
+
+    def update(self, state: SweepState, events: Any) -> None:
+        pass
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
 
     def of(self, kind: type) -> list[Any]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -121,18 +121,40 @@ def test_a_holder_on_another_host_is_replaced_only_once_it_is_silent(tmp_path):
     second.release()
 
 
-def test_a_folder_of_format_1_opens_whole_and_goes_on(project):
-    shutil.copytree(FIXTURES / "1", project.root, dirs_exist_ok=True)
+def open_fixture(project, format):
+    shutil.copytree(FIXTURES / format, project.root, dirs_exist_ok=True)
     expected = json.loads((project.root / "expected.json").read_text())
     found = json.loads(
         project.besom("results", "folder", "--format", "json", "--all").out.replace(f"{project.root}/", "")
     )
     assert [{key: row[key] for key in old} for row, old in zip(found, expected, strict=True)] == expected
+
+
+def test_a_folder_of_format_1_opens_whole_and_goes_on(project):
+    open_fixture(project, "1")
     assert (besom.load("folder").best.checkpoint / "epoch").read_text() == "4"
     project.run("--dir", "folder", expect=1)
     assert not (project.root / "calls").exists()
     project.run("--dir", "folder", "--samples", 5, expect=1)
     assert len(besom.load("folder").ranking) == 5
+    assert json.loads((project.root / "folder/besom.json").read_text()) == {"format": 1}
+
+
+def test_a_folder_of_format_2_opens_whole_and_takes_its_waiting_request(project):
+    open_fixture(project, "2")
+    project.run("--dir", "folder")
+    trials = {trial.params["x"]: (trial.state, trial.step) for trial in besom.load("folder").trials}
+    done = dict.fromkeys([0.25, 0.5, 1, 4], ("done", 4))
+    assert trials == done | {2: ("stopped", 2), 3: ("stopped", 2), 8: ("stopped", None)}
+    assert sum(trial.attempts for trial in besom.load("folder").trials) == 10
+
+
+def test_a_folder_of_format_1_has_its_leaders_trained_on_and_becomes_format_2(project):
+    open_fixture(project, "1")
+    project.edit("range(first, 5)", "range(first, 7)", "train.py")
+    project.run("--dir", "folder", "--set", "schedule.max_step=6", expect=1)
+    assert {trial.step for trial in besom.load("folder").trials if trial.state == "done"} == {6}
+    assert json.loads((project.root / "folder/besom.json").read_text()) == {"format": 2}
 
 
 def test_an_attempt_ignores_orders_from_a_deposed_controller(tmp_path):

@@ -163,3 +163,22 @@ def test_a_scheduled_sweep_whose_jobs_run_on_another_host_loses_and_repeats_noth
     assert trained == {trial.id: list(range(1, trial.step + 1)) for trial in results.trials}
     curves = project.besom("results", nfs.server / "sweep", "--curves", "--format", "json").json()
     assert len(curves) == len(project.calls())
+
+
+@pytest.mark.clusters
+def test_a_sweep_is_steered_from_another_host(project, nfs):
+    folder = nfs.here / "sweep"
+    project.code(STEPPER)
+    project.sweep("minimize = 'loss'\nparams = { wait = 3, x = [1, 2] }")
+    run = project.start_run(workers=1)
+    wait_until(lambda: len(project.calls()) == 3)
+
+    assert "It runs next" in project.besom("add", folder, "x=0.5").out
+    assert "no such parameter" in project.besom("add", folder, "y=1", expect=2).err
+    project.run("--update", "--dir", folder, "x=[1,2,3]", workers=1)
+    project.besom("cancel", folder, "x1")
+    project.touch("go")
+    assert run.wait() == 0, run.stdout.read()
+    states = {trial.params["x"]: trial.state for trial in besom.load(folder).trials}
+    assert states == {1: "stopped", 0.5: "done", 2: "done", 3: "done"}
+    assert os.listdir(nfs.server / "sweep/inbox") == []

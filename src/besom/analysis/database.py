@@ -12,7 +12,7 @@ from typing import Any
 
 from besom.analysis.rows import flat_params, trial_score
 from besom.analysis.tabular import LEADING, TRAILING, column_names
-from besom.state.events import Allowed, Defined, Definition, Event, Stopped
+from besom.state.events import Allowed, Cancelled, Defined, Definition, Event, Extended, Restored, Stopped
 from besom.state.scoring import error_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
@@ -121,7 +121,9 @@ class Database:
                 self._stale[state.trials[trial]] = None
             elif isinstance(event, (Allowed, Stopped)):
                 self._stale.update(dict.fromkeys(state.configurations[event.configuration].trials))
-            elif isinstance(event, Defined):
+            elif isinstance(event, Cancelled):
+                self._stale.update(dict.fromkeys(state.trials[id] for id in event.trials))
+            elif isinstance(event, (Defined, Extended, Restored)):
                 self._stale = dict.fromkeys(state.trials.values())
         if not self._stale:
             return

@@ -96,7 +96,8 @@ def with_confirmations(searched: list[Ranked], state: SweepState) -> list[Ranked
             if repeat is None:
                 break  # those below it stand by the search too, as after an edit
             score = score_of(repeat, definition)
-            if not score.settled:
+            is_cut_short = score.standing is Standing.STOPPED and not repeat.is_pruned  # by the user, not by its code
+            if not score.settled or is_cut_short:
                 break
             if score.standing is not Standing.FAILED:  # which says nothing about its score
                 standing = Standing.CONFIRMED if score.standing <= Standing.PARTIAL else score.standing

@@ -105,7 +105,7 @@ class _RecordBuilder:
         if code and id(code) not in self._codes:
             self._codes[id(code)] = len(self.heading.codes)
             self.heading.codes.append((code.revision, code.versions))
-        stop = configuration.stop if trial.status == "stopped" else None
+        stop = trial.stop_event if trial.cancelled or trial.status == "stopped" else None
         return TrialResult(
             id=trial.id,
             name=trial.name,

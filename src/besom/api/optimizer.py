@@ -19,6 +19,7 @@ from besom.driver.custom_searcher import load_custom_searcher
 from besom.engine.cell_search import run_coroutine
 from besom.engine.planner import Planner
 from besom.engine.preflight import check_configurations
+from besom.engine.steering import add_configuration
 from besom.runner.metrics import checked_step, plain_metrics
 from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.program import Program
@@ -26,6 +27,7 @@ from besom.spec.resolve import resolve
 from besom.spec.settings import OPTIMIZER_KEYS, read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
+from besom.spec.variants import encode_values
 from besom.state import events
 from besom.state.attempts import Cause, Outcome, reached
 from besom.state.endings import ended_event
@@ -102,10 +104,10 @@ class Optimizer:
         checkpoint = trial.resume_from
         self._planner.record(events.Launched(trial.id, time.time(), checkpoint))
         start = checkpoint.step if checkpoint else 0
-        schedule = self._spec.settings.schedule
+        schedule = self._planner.schedule_of(trial.configuration)
         job = Job(
             trial=trial.id,
-            params=self._spec.flat_values(self._planner.params_for(trial)),
+            params=self._planner.spec_for(trial).flat_values(self._planner.params_for(trial)),
             start=start,
             until=schedule.end_of_job(start, trial.configuration.until) if schedule else None,
             rep=trial.rep,
@@ -114,6 +116,22 @@ class Optimizer:
         )
         self._open_jobs[trial.id] = job
         return job
+
+    def add(self, params: Mapping[str, Any]) -> None:
+        """Have a configuration of your own asked for next.
+
+        It may lie outside the ranges, comes on top of `samples`, is never stopped early, and is ranked.
+
+        Args:
+            params: Its values, by dotted path. Those that are left out are the leader's.
+
+        Raises:
+            InputError: A name is no parameter, or a value cannot be used.
+        """
+        from besom.driver.steer import leading_trial
+
+        values = encode_values(params, self._spec.source.objects)
+        add_configuration(self._planner, values, like=leading_trial(self._state))
 
     def tell(
         self, job: Job, metrics: Mapping[str, Any] | None = None, /, *, step: float | None = None, **more: Any
@@ -136,7 +154,7 @@ class Optimizer:
             step = job.until
         trial = self._state.trials[job.trial]
         self._planner.record(events.Reported(trial.id, time.time(), step, values, saves=True))
-        if job.until is None or reached(step, self._spec.settings.max_step):
+        if job.until is None or reached(step, self._planner.max_step_of(trial.configuration)):
             self._end(trial, "finished")
         elif step is not None and reached(step, trial.configuration.until):
             self._pause(trial, step)

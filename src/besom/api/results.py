@@ -17,6 +17,7 @@ from besom.common.errors import BesomError, InputError
 from besom.common.garbage import uncollected
 from besom.common.paths import typed_path
 from besom.store.folder import SweepFolder
+from besom.store.inbox import Inbox
 
 if TYPE_CHECKING:
     from besom.analysis.findings import Findings, SweepAnalysis
@@ -230,7 +231,7 @@ class CachedResults:
 
 def cached_results(folder: SweepFolder) -> CachedResults | None:
     """Return what results.cache holds, unless it is missing or does not match the journal."""
-    if not folder.listing.is_file():
+    if not folder.listing.is_file() or Inbox(folder.root).unanswered():  # which may cancel trials
         return None
     segments = {segment: segment.read_bytes() for segment in folder.segments()}
     with uncollected():

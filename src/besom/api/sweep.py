@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from besom.api.keys import FileKeys, Flags, SweepKeys
-from besom.common.errors import Problems, suggest
+from besom.common.errors import InputError, Problems, suggest
 from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.source import Source
 
@@ -103,6 +103,7 @@ class Sweep:
         keep_results: bool = False,
         detach: bool = False,
         debug: bool = False,
+        update: bool = False,
         **flags: Unpack[Flags],
     ) -> Results:
         """Run the trials that are missing. After a crash or an edit, call it again.
@@ -116,13 +117,15 @@ class Sweep:
             keep_results: Whether to keep earlier results although the target or its code has changed.
             detach: Whether to start the sweep in the background and return at once.
             debug: Whether to run only one trial, unrecorded and in the foreground, where a debugger works.
+            update: Whether to hand the sweep, and `workers`, to the run that holds its folder, and return once that
+                has taken them.
             **flags: The keys that `besom run` takes as flags, such as `samples` and `reps`.
 
         Returns:
             The results so far. Failed trials are among them, and raise nothing.
 
         Raises:
-            InputError: The sweep cannot run as it is written. Nothing has run.
+            InputError: The sweep cannot run as it is written, or there is no run to update. Nothing has run.
             BesomError: The run cannot go on, as when another run holds the folder.
             KeyboardInterrupt: The run was interrupted. Its finished work is kept.
         """
@@ -130,6 +133,15 @@ class Sweep:
         from besom.driver.run import RunOptions, run
 
         source = self._source_with(flags, overrides)
+        if update:
+            from besom.driver.update import send_update
+            from besom.terminal.text import say
+
+            if debug or keep_results:
+                raise InputError("it goes with neither debug nor keep_results; leave those out", "update")
+            for line in send_update(source, dir, workers=workers, on=on, retry_failed=retry_failed).lines:
+                say(line)
+            return load(source.folder() if dir is None else dir)
         options = RunOptions(
             dir=dir,
             workers=workers,

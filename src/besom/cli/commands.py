@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from besom.cli import steering
 from besom.cli.clean import clean_command
 from besom.cli.ls import ls_command
 from besom.cli.rerun import rerun_command
@@ -150,6 +151,7 @@ def plan_command(dir: str | None, on: str, workers: int | None, json: bool, **sw
 @_flag("--retry-failed", help="Run the failed trials again.")
 @_flag("--keep-results", help="Keep them although the target changed.")
 @_flag("--confirm", help="Then rerun each cell's leaders on fresh seeds.")
+@_flag("--update", help="Hand the edited file, and --workers, to the run under way.")
 @_flag("--detach", "in_background", help="Run in the background, and survive logging out.")
 @_flag("--debug", "in_debugger", help="Run one trial in the foreground, unrecorded.")
 def run_command(
@@ -159,6 +161,7 @@ def run_command(
     retry_failed: bool,
     keep_results: bool,
     confirm: bool,
+    update: bool,
     in_background: bool,
     in_debugger: bool,
     **sweep: Any,
@@ -172,7 +175,14 @@ def run_command(
 
     if in_debugger and in_background:
         raise click.UsageError("--debug runs in the foreground, so it does not go with --detach")
+    if update and (in_debugger or keep_results):
+        raise click.UsageError("--update changes a running sweep, so it goes with neither --debug nor --keep-results")
     source = _read_source(**sweep, confirm=confirm)
+    if update:
+        from besom.driver.update import send_update
+
+        steering.show_reply(send_update(source, dir, workers=workers, on=on, retry_failed=retry_failed).lines)
+        return
     options = RunOptions(
         dir=dir, workers=workers, on=on, retry_failed=retry_failed, keep_results=keep_results, confirm=confirm
     )
@@ -225,21 +235,8 @@ def logs_command(dir: str, trial: str | None, tail: int | None, follow: bool) ->
         sys.stdout.flush()
 
 
-@app.command("cancel")
-@_folder_argument
-def cancel_command(dir: str) -> None:
-    """Stop a sweep, so that `besom run` can resume it.
-
-    DIR is the sweep's folder, or its file.
-    """
-    from besom.api.results import find_folder
-    from besom.driver.cancel import cancel
-
-    was_running, stopped = cancel(find_folder(dir))
-    if not stopped:
-        print("The sweep has been asked to stop, and has not yet; see `besom status`")
-        sys.exit(1)
-    print("Stopped. `besom run` goes on from here" if was_running else "Nothing is running")
+app.add_command(steering.add_command)
+app.add_command(steering.cancel_command)
 
 
 @app.command("results")

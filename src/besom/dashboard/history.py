@@ -180,7 +180,7 @@ def _end_markers(lines: dict[Trial, Line]) -> Iterator[Trace]:
 
 
 def _hover_text(trial: Trial) -> str:
-    stop = trial.configuration.stop
+    stop = trial.stop_event if trial.cancelled else trial.configuration.stop
     return stop.reason if stop else trial.name
 
 

@@ -166,8 +166,8 @@ def _details(trial: Trial, definition: Definition, paths: list[str], constants: 
         details["params"] = {path: _cell_value(own.get(path)) for path in differing}
     if trial.state == "failed":
         details["why"] = error_of(trial, definition)
-    elif trial.state == "stopped" and trial.configuration.stop:
-        details["why"] = trial.configuration.stop.reason
+    elif trial.state == "stopped" and trial.stop_event:
+        details["why"] = trial.stop_event.reason
     return details
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from besom.engine.interruption import INTERRUPT_SECONDS, interruption
 from besom.executors.registry import queue_backends
 from besom.runner.descendants import kill_orphans
-from besom.state.attempts import Report
+from besom.state.attempts import ControlMessage, Report
+from besom.state.trials import Trial
 from besom.store.attempt_files import AttemptReader, forbid, next_file, send_control
 from besom.store.folder import SweepFolder
 from besom.store.lease import live_holder, request_cancel
@@ -33,14 +34,9 @@ def cancel(folder: SweepFolder) -> tuple[bool, bool]:
         request_cancel(folder.journal, holder)
         if not _wait_until(lambda: live_holder(folder.journal, holder.epoch) is None):
             return True, False
-    orphans = list(_interrupt_orphans(folder))
-
-    def all_gone() -> bool:
-        for reader in orphans:
-            reader.read()
-        return not any(reader.is_supervised() for reader in orphans)
-
-    stopped = _wait_until(all_gone)
+    running = [trial for trial in replay(folder)[0].trials.values() if trial.status == "running"]
+    orphans = [reader for trial in running if (reader := end_attempt(folder, trial, interruption))]
+    stopped = wait_for_attempts(orphans)
     for backend in queue_backends(folder.root).values():
         backend.cancel_jobs(folder.root, only_pending=False)
     return bool(holder or orphans or had_jobs), stopped
@@ -56,24 +52,40 @@ def _wait_until(condition: Callable[[], bool]) -> bool:
     return True
 
 
-def _interrupt_orphans(folder: SweepFolder) -> Iterator[AttemptReader]:
-    """Interrupt the attempts that run without a controller, and yield them. Those that have yet to begin never will."""
-    state = replay(folder)[0]
-    for trial in state.trials.values():
-        if trial.status != "running":
-            continue
-        file = folder.attempt_file(trial)
-        while not forbid(file):
-            reader = AttemptReader(file)
-            saves = any(isinstance(record, Report) and record.saves for record in reader.read())
-            if reader.is_supervised():
-                send_control(file, interruption(saves or trial.saves))
-                yield reader
-                break
-            open_claim = None if reader.closed else reader.claim
-            if open_claim and not reader.is_copy():
-                kill_orphans(reader.pid, open_claim.job.file, open_claim.job.sweep_dir)
-            may_be_requeued = open_claim and open_claim.job.allocation
-            if not (reader.again or may_be_requeued):
-                break
-            file = next_file(file)
+def wait_for_attempts(readers: list[AttemptReader]) -> bool:
+    """Wait until no process of these attempts is left. Return false if time runs out."""
+
+    def all_gone() -> bool:
+        for reader in readers:
+            reader.read()
+        return not any(reader.is_supervised() for reader in readers)
+
+    return _wait_until(all_gone)
+
+
+def end_attempt(folder: SweepFolder, trial: Trial, message: Callable[[bool], ControlMessage]) -> AttemptReader | None:
+    """Tell a launched trial's attempt to end, which needs no controller. One that has yet to begin never will.
+
+    Args:
+        folder: The sweep's folder.
+        trial: The trial, as the journal has it. A cluster's job may have gone on to later attempts.
+        message: Returns what to tell it, given whether it saves checkpoints.
+
+    Returns:
+        The attempt, if it is still running.
+    """
+    file = folder.attempt_file(trial)
+    while not forbid(file):
+        reader = AttemptReader(file)
+        saves = any(isinstance(record, Report) and record.saves for record in reader.read())
+        if reader.is_supervised():
+            send_control(file, message(saves or trial.saves))
+            return reader
+        open_claim = None if reader.closed else reader.claim
+        if open_claim and not reader.is_copy():
+            kill_orphans(reader.pid, open_claim.job.file, open_claim.job.sweep_dir)
+        may_be_requeued = open_claim and open_claim.job.allocation
+        if not (reader.again or may_be_requeued):
+            break
+        file = next_file(file)
+    return None

@@ -12,11 +12,13 @@ from besom.analysis import listing
 from besom.analysis.database import Database
 from besom.analysis.rows import packed_listing
 from besom.common.errors import BesomError
-from besom.engine.controller import Controller, Listener, RunOutcome
+from besom.driver.update import RunSetup, UpdateTaker
+from besom.engine.controller import Controller, Listener, RunOutcome, Update
 from besom.executors.backend import Note
 from besom.executors.protocol import Executor
 from besom.spec.sweep import Spec
 from besom.state.events import CodeSeen
+from besom.state.requests import UpdateRequest
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
 from besom.terminal.progress import PlainProgress, is_terminal, may_end_sooner
@@ -32,6 +34,8 @@ def run_controller(
     open_executor: Callable[[int, Note], Executor],
     code: Callable[[], CodeSeen],
     since: float,
+    setup: RunSetup,
+    searched: float = 0.0,
     retry_failed: bool = False,
     may_leave: Callable[[], bool] | None = None,
 ) -> RunOutcome:
@@ -43,6 +47,8 @@ def run_controller(
         open_executor: Takes the epoch of the folder's lease and a way to show a line, and returns the executor.
         code: Returns the code that an attempt would run now.
         since: The time from which a time budget counts.
+        setup: What the run is started with, against which updates are checked.
+        searched: The seconds of earlier searching that count against the search's share of that budget.
         retry_failed: Whether to run failed trials again.
         may_leave: Says when to return and let the attempts go on alone. A caller that gives it handles signals itself.
     """
@@ -55,7 +61,16 @@ def run_controller(
         listeners: list[Listener] = [progress, database]
         if trackers:
             listeners.append(trackers)
-        controller = Controller(spec, writer, executor, code, listeners, since)
+        take_update = UpdateTaker(setup, writer.folder, executor, code)
+
+        def updater(id: str, request: UpdateRequest) -> Update:
+            update = take_update(id, request)
+            progress.estimator.set_budget(update.spec.settings.time_budget)
+            return update
+
+        controller = Controller(
+            spec, writer, executor, code, listeners, since=since, searched=searched, updater=updater
+        )
         with nullcontext() if may_leave else _interrupt_on_signals(controller):
             try:
                 ending = controller.run(retry_failed, may_leave or _never)

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,15 +17,20 @@ from besom.common.legacy_pickle import Unpickler
 from besom.driver.control import run_controller
 from besom.driver.prepare import store_payload
 from besom.driver.run import Finished, conclude
-from besom.driver.saved_run import SavedRun, load_run
+from besom.driver.saved_run import SavedRun, dump_run, load_run
+from besom.driver.update import RunSetup
 from besom.driver.workload import make_trial_setup, make_workload
 from besom.executors.backend import ControllerJob, QueueBackend
 from besom.executors.registry import BACKENDS
+from besom.executors.workload import Workload
+from besom.spec.sweep import Spec
 from besom.state.events import Definition
 from besom.state.sweep_state import SweepState
 from besom.store import codec
+from besom.store.files import publish
 from besom.store.folder import MARKER, SweepFolder
 from besom.store.lease import STALE_SECONDS, live_holder
+from besom.store.reading import replay
 from besom.store.writing import FolderWriter
 from besom.terminal.text import say
 
@@ -58,7 +64,8 @@ def _run_job(job: ControllerJob, backend_class: type[QueueBackend], folder: Swee
         signal.signal(number, lambda number, _: signals.append(number))
 
     with ExitStack() as stack:
-        run, backend = _load(file, backend_class, folder, stack)
+        _wait_for_lease(folder)
+        run, backend = _load(_latest_update(file, folder), backend_class, folder, stack)
 
         def may_leave() -> bool:
             if backend.is_blocking_trials():
@@ -69,7 +76,13 @@ def _run_job(job: ControllerJob, backend_class: type[QueueBackend], folder: Swee
         log = os.open(folder.controller_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         os.dup2(log, 1)
         os.dup2(log, 2)
-        _wait_for_lease(folder)
+        setup = RunSetup(
+            spec=run.spec,
+            workload=run.workload,
+            fixed_keys=run.fixed_keys,
+            code_is_frozen=True,
+            save=partial(_save_update, file, run),
+        )
         with FolderWriter(folder, partial(_check_unchanged, run)) as writer:
             ending = run_controller(
                 run.spec,
@@ -77,6 +90,8 @@ def _run_job(job: ControllerJob, backend_class: type[QueueBackend], folder: Swee
                 open_executor=partial(backend.open_executor, run.workload),
                 code=lambda: run.code,
                 since=run.since,
+                setup=setup,
+                searched=run.searched,
                 may_leave=may_leave,
             )
     if ending.kind == "left":
@@ -84,6 +99,18 @@ def _run_job(job: ControllerJob, backend_class: type[QueueBackend], folder: Swee
     else:
         job.finish()
         conclude(Finished(writer.state, folder, ending))
+
+
+def _save_update(file: Path, run: SavedRun, request: str, spec: Spec, workload: Workload) -> None:
+    """Keep an update for the job's next life. It counts only once the journal has its request."""
+    publish(file.with_name(f"{file.name}.{request}"), dump_run(replace(run, spec=spec, workload=workload)))
+
+
+def _latest_update(file: Path, folder: SweepFolder) -> Path:
+    """Return the file of the last update that the job took in an earlier life, or else the one that was submitted."""
+    updates = {path.suffix[1:]: path for path in file.parent.glob(f"{file.name}.*")}
+    applied = replay(folder)[0].requests if updates else {}
+    return next((updates[request] for request in reversed(applied) if request in updates), file)
 
 
 def _load(
@@ -126,6 +153,7 @@ def _wait_for_lease(folder: SweepFolder) -> None:
 
 def _check_unchanged(run: SavedRun, state: SweepState) -> None:
     as_journalled = codec.Decoder(Definition).decode(codec.encode(run.spec.definition()))
+    as_journalled.varying = state.definition.varying  # which added configurations may have lengthened
     if repr(state.definition) != repr(as_journalled):  # as text, since NaN does not equal itself
         raise InputError("another `besom run` has changed the sweep since this controller was submitted")
 

@@ -73,7 +73,7 @@ def _choose_job(prepared: PreparedSweep) -> Job:
     scratch = folder.root / "debug"
     if (scratch / "reports.jsonl").exists() or not scratch.exists():
         shutil.rmtree(scratch, ignore_errors=True)
-    job = make_job(spec, folder, trial, planner.params_for(trial), None, str(scratch / "trial"))
+    job = make_job(planner.spec_for(trial), folder, trial, planner.params_for(trial), None, str(scratch / "trial"))
     job.file = str(scratch / "reports.jsonl")
     job.until = None
     if job.process_group:  # as the only rank

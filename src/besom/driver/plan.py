@@ -18,7 +18,8 @@ from besom.executors.registry import DEFAULT_BACKEND
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
 from besom.state.scoring import objective_rule
-from besom.store.reading import read_state
+from besom.state.sweep_state import SweepState
+from besom.store.reading import read_state, waiting_additions
 from besom.terminal.progress import may_end_sooner
 from besom.terminal.text import assignments, open_end
 
@@ -36,7 +37,7 @@ def plan(
     """
     with prepare(source, dir, workers, on, to_run=False) as prepared:
         spec = prepared.spec
-        states, set_aside = _earlier_work(prepared)
+        states, set_aside, notes = _earlier_work(prepared)
         finished = sum(states[state] for state in ("done", "stopped", "diverged"))
         trials = spec.planned_trials()
         remaining = trials
@@ -68,13 +69,17 @@ def plan(
         counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
         lines += ["", f"Already in the folder: {counts or 'nothing that counts'}"]
         lines += [f"  {counted(count, 'trial')} would be set aside: {reason}" for reason, count in set_aside.items()]
+        lines += [f"  {note}" for note in notes]
     return facts, lines
 
 
-def _earlier_work(prepared: PreparedSweep) -> tuple[Counter[str], Counter[str]]:
-    """Count the trials that a run would keep, by state, and those that it would set aside, by reason."""
+def _earlier_work(prepared: PreparedSweep) -> tuple[Counter[str], Counter[str], list[str]]:
+    """Count the trials that a run would keep, by state, and those that it would set aside, by reason.
+
+    The notes say what a raised `max_step` would do to them, and what has been added.
+    """
     if not prepared.folder.exists():
-        return Counter(), Counter()
+        return Counter(), Counter(), []
     spec = prepared.spec
     state = read_state(prepared.folder)
     reconciled = reconcile(spec, state)
@@ -89,7 +94,23 @@ def _earlier_work(prepared: PreparedSweep) -> tuple[Counter[str], Counter[str]]:
     else:
         if staleness.trials:
             spec.warnings.append(staleness.warning())
-    return Counter(trial.state for trial in reconciled.kept), reconciled.aside
+    notes = _extend(spec, state)
+    if waiting := waiting_additions(prepared.folder, state):
+        notes.append(f"The next run takes {counted(waiting, 'added configuration')}")
+    return Counter(trial.state for trial in reconciled.kept), reconciled.aside, notes
+
+
+def _extend(spec: Spec, state: SweepState) -> list[str]:
+    """Apply a change of `max_step` to a state, as a run would, and return its notes. Its warnings go to the spec."""
+    if spec.settings.schedule is None:
+        return []
+    from besom.engine.planner import Planner
+
+    planner = Planner(spec, state, lambda event: None)
+    planner.begin(0.0)
+    warnings = [note for note in planner.extension_notes if note.startswith("warning: ")]
+    spec.warnings += [warning.removeprefix("warning: ") for warning in warnings]
+    return [note for note in planner.extension_notes if note not in warnings]
 
 
 def _has_search(spec: Spec) -> bool:
@@ -122,9 +143,11 @@ def _overview(prepared: PreparedSweep, backend_rows: dict[str, str]) -> list[str
     if _has_search(spec):
         rows["search"] = spec.search.method
     if settings.schedule:
-        rows["schedule"] = ("\n" + " " * 13).join(settings.schedule.describe())
+        rows["schedule"] = ("\n" + " " * 13).join(_describe_schedule(spec))
     if confirm := settings.confirm:
         rows["confirm"] = f"then each cell's best {confirm.top} again, on {counted(confirm.reps, 'fresh seed')}"
+        if settings.time_budget:
+            rows["confirm"] += ", within the time budget"
     if budget := settings.budget:
         limits = []
         if budget.time:
@@ -137,6 +160,16 @@ def _overview(prepared: PreparedSweep, backend_rows: dict[str, str]) -> list[str
         rows["start"] = f"each trial imports anew, since {prepared.workload.fork_hazard}"
     rows["folder"] = str(prepared.folder.root)
     return [f"  {label:<11}{text}" for label, text in rows.items()]
+
+
+def _describe_schedule(spec: Spec) -> list[str]:
+    schedules = {schedule.max_step or 0: schedule for cell in spec.cells if (schedule := spec.schedule_in(cell))}
+    lines = []
+    for max_step in sorted(schedules)[:_CELLS_SHOWN]:
+        lines += schedules[max_step].describe()
+    if spec.max_step_expression:
+        lines.insert(0, f"each cell trains to step {spec.max_step_expression.source}")
+    return list(dict.fromkeys(lines))
 
 
 def _space(spec: Spec) -> list[str]:

@@ -106,6 +106,7 @@ def run(
     hooks = hooks or RunHooks()
     with prepare(source, options.dir, options.workers, options.on, preload=_PRELOADED) as prepared:
         from besom.driver.control import run_controller
+        from besom.driver.update import RunSetup, fixed_keys
 
         placement = prepared.check_backend()
         code = prepared.track_code(frozen=placement.code_is_frozen)
@@ -121,8 +122,15 @@ def run(
                 writer,
                 open_executor=partial(prepared.backend.open_executor, prepared.workload),
                 code=code.current,
+                setup=RunSetup(
+                    spec=prepared.spec,
+                    workload=prepared.workload,
+                    fixed_keys=fixed_keys(prepared.spec, options.on),
+                    code_is_frozen=placement.code_is_frozen,
+                ),
                 retry_failed=options.retry_failed,
-                since=search_began(prepared.spec, writer.state, options),
+                since=time.time(),
+                searched=time_searched(prepared.spec, writer.state, options),
             )
     finished = Finished(writer.state, prepared.folder, ending)
     hooks.conclude(finished)
@@ -136,17 +144,17 @@ def _cancel_pending_elsewhere(folder: SweepFolder, on: str) -> None:
             backend.cancel_jobs(folder.root, only_pending=True)
 
 
-def search_began(spec: Spec, state: SweepState, options: RunOptions) -> float:
-    """Return the time from which a time budget counts.
+def time_searched(spec: Spec, state: SweepState, options: RunOptions) -> float:
+    """Return the seconds of earlier runs that count against the search's share of a time budget.
 
-    That is now, unless the sweep is asked to confirm what it has found. It then searches only for what is left.
+    There are none, unless the sweep is asked to confirm what it has found. It then searches only for what is left.
     """
     seconds = spec.settings.time_budget
     spans = [span for trial in state.active_trials() for span in trial.spans]
     if not (seconds and spans and options.confirm and spec.planned_trials() is None):
-        return time.time()
+        return 0.0
     searched = max(end for _, end in spans) - min(start for start, _ in spans)
-    return time.time() - min(searched, seconds)
+    return min(searched, seconds)
 
 
 @contextmanager

@@ -55,6 +55,8 @@ class SavedRun:
         backend_state: What the backend's `dump_state` returned.
         code: The code that its trials run.
         since: The time from which a time budget counts.
+        searched: The seconds of earlier searching that count against the search's share of that budget.
+        fixed_keys: A hash of each key that an update may not change.
     """
 
     spec: Spec
@@ -62,6 +64,8 @@ class SavedRun:
     backend_state: dict[str, Any]
     code: CodeSeen
     since: float
+    searched: float = 0.0
+    fixed_keys: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 class _SavedSource(Struct, kw_only=True):
@@ -103,6 +107,8 @@ class _RunFile(Struct, kw_only=True):
     import_paths: list[str]
     objects: bytes  # a pickled list of the user's objects, to which values refer by index
     payload: bytes | None  # the target's pickles, which only trials load
+    searched: float = 0.0
+    fixed_keys: dict[str, int] = {}
 
 
 def dump_run(run: SavedRun) -> bytes:
@@ -132,6 +138,8 @@ def dump_run(run: SavedRun) -> bytes:
         import_paths=pickling.import_paths(),
         objects=pickling.dumps(objects, spec.custom_searcher),
         payload=run.workload.read_payload(),
+        searched=run.searched,
+        fixed_keys=run.fixed_keys,
     )
     # The standard library's JSON keeps NaN, infinity and file names that are not UTF-8.
     return json.dumps(msgspec.to_builtins(content)).encode()
@@ -162,7 +170,15 @@ def load_run(data: bytes, sweep_dir: Path, stack: ExitStack) -> SavedRun:
         target.payload = store_payload(content.payload, stack)
     setup = make_trial_setup(spec.source, spec.settings, target, sweep_dir, content.workers)
     workload = make_workload(spec, setup, [Path(file) for file in content.code_files])
-    return SavedRun(spec=spec, workload=workload, backend_state=content.backend, code=content.code, since=content.since)
+    return SavedRun(
+        spec=spec,
+        workload=workload,
+        backend_state=content.backend,
+        code=content.code,
+        since=content.since,
+        searched=content.searched,
+        fixed_keys=content.fixed_keys,
+    )
 
 
 def _parse(data: bytes) -> _RunFile:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import closing
 
 from besom.common.errors import reading
 from besom.driver.prepare import PreparedSweep, prepare
-from besom.driver.run import RunOptions, announce, open_folder, search_began
+from besom.driver.run import RunOptions, announce, open_folder, time_searched
 from besom.driver.saved_run import SavedRun, dump_run
+from besom.driver.update import fixed_keys
 from besom.driver.write_results import write_results
 from besom.engine.controller import Controller
 from besom.executors.backend import QueueBackend
@@ -35,7 +37,8 @@ def submit(source: Source, options: RunOptions) -> SweepFolder:
         code = prepared.track_code(frozen=True).current()
 
         with open_folder(prepared, options, code) as writer:
-            since = search_began(prepared.spec, writer.state, options)
+            since = time.time()
+            searched = time_searched(prepared.spec, writer.state, options)
             announce(prepared, placement)
             with closing(backend.open_submitter(workload, writer.epoch, say)) as executor:
                 is_all_queued = _queue_trials(prepared, writer, executor, code, options.retry_failed)
@@ -49,6 +52,8 @@ def submit(source: Source, options: RunOptions) -> SweepFolder:
                 backend_state=backend.dump_state(workload),
                 code=code,
                 since=since,
+                searched=searched,
+                fixed_keys=fixed_keys(prepared.spec, options.on),
             )
             backend.submit_controller(workload, _CONTROLLER_MODULE, dump_run(saved), say)
     return prepared.folder

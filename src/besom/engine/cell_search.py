@@ -68,7 +68,7 @@ class CellSearch:
         self.cell = cell
         self.sampler = sampler
         self.members: dict[Configuration, Tree] = {}  # with their searched values
-        self.sampled = 0  # members that are not clones
+        self.sampled = 0  # members that are neither clones nor added by the user
         self.exhausted = False
         self.finished = False
         self.neighbours: Sequence[CellSearch] = ()  # other cells that search the same parameters
@@ -84,7 +84,7 @@ class CellSearch:
     def add(self, configuration: Configuration, searched: Tree) -> None:
         """Make a configuration, with these searched values, a member of the cell."""
         self.members[configuration] = searched
-        if configuration.parent is None:
+        if configuration.parent is None and configuration.added is None:
             self.sampled += 1
         self.mark_changed(configuration)
 
@@ -92,7 +92,8 @@ class CellSearch:
         """Note that a member's trials have changed, so that the history and the count of steps are updated."""
         if self.cell.dimensions:
             self._changed[configuration] = None
-            self._active[configuration] = None
+            if configuration.added is None:  # an added one comes on top of the budget
+                self._active[configuration] = None
 
     def point(self, configuration: Configuration) -> tuple[float, ...]:
         """Return a member's position in the unit cube."""
@@ -129,7 +130,7 @@ class CellSearch:
             unfinished += under_way
             if not under_way:
                 del self._active[configuration]
-        end = self._spec.settings.max_step or max(self._longest_trial, 1.0)
+        end = self._spec.max_step_in(self.cell) or max(self._longest_trial, 1.0)
         limits = (end if trial.configuration.until is None else trial.configuration.until for trial in unfinished)
         promised = sum(max(limit - (trial.step or 0), 0) for trial, limit in zip(unfinished, limits, strict=True))
         return self._spent_total, promised
@@ -204,7 +205,7 @@ class CellSearch:
         from besom.engine.history import HistoryTable
 
         spec = self._spec
-        return HistoryTable(self.point, len(self.cell.dimensions), len(spec.objectives), spec.settings.max_step)
+        return HistoryTable(self.point, len(self.cell.dimensions), len(spec.objectives), spec.max_step_in(self.cell))
 
     def _history(self) -> History:
         for configuration in self._changed:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -15,16 +15,20 @@ from besom.common.units import show_seconds
 from besom.engine.batch_sizer import BatchSizer
 from besom.engine.cell_search import Coroutine
 from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
-from besom.engine.interruption import interruption
+from besom.engine.interruption import CANCELLATION, interruption
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
+from besom.engine.replies import describe_added, describe_cancelled, repeat_reply
 from besom.engine.retention import Retention
 from besom.engine.rung_control import awaits_queued_rep, control_message_for
+from besom.engine.steering import add_configuration, cancel_trials
+from besom.engine.time_budget import TimeBudget
 from besom.executors.protocol import Executor, PollResult
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.attempts import ControlMessage, Job, Outcome
 from besom.state.endings import ended_event, pruned_event
+from besom.state.requests import AddRequest, CancelRequest, Reply, Request, UpdateRequest
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import damage, remove_checkpoint
@@ -44,6 +48,22 @@ class Listener(Protocol):
 
     def note(self, text: str) -> None:
         """Show a message to the user."""
+
+
+class Update(NamedTuple):
+    """An update that has been checked, and for which the executor has been made ready.
+
+    Attributes:
+        spec: The sweep from now on.
+        notes: What its sender should be told.
+    """
+
+    spec: Spec
+    notes: list[str]
+
+
+#: Takes the id of a request and the request. If it refuses with an InputError, it has changed nothing.
+Updater = Callable[[str, UpdateRequest], Update]
 
 
 @dataclass
@@ -71,6 +91,8 @@ class Controller:
         code: Returns the code that an attempt would run if it were launched now.
         listeners: They are told of each event after it is written.
         since: The time from which a time budget counts. Defaults to now.
+        searched: The seconds of searching in earlier runs that count against the search's share of a time budget.
+        updater: Checks the requests to update the sweep. Without it they are refused.
     """
 
     def __init__(
@@ -81,35 +103,46 @@ class Controller:
         code: Callable[[], events.CodeSeen],
         listeners: Sequence[Listener] = (),
         since: float | None = None,
+        searched: float = 0.0,
+        updater: Updater | None = None,
     ) -> None:
-        self._spec = spec
+        self._searched = searched
+        self._updater = updater
         self._writer = writer
         self._executor = executor
         self._current_code = code
         self._listeners = listeners
         self._state = writer.state
         self._folder = writer.folder
-        self._planner = Planner(spec, self._state, self._on_event)
-        self._every_report = spec.settings.schedule is not None and spec.settings.schedule.judges_every_report
         self._first_failures = FirstFailures(self._state)
         self._streak = FailureStreak(self._state, code)
-        self._batch_sizer = BatchSizer(len(spec.cells))
-        self._retention = Retention(self._state, spec.settings.checkpoints.keep)
         self._running: dict[Trial, ControlMessage | None] = {}  # with its latest control message
         self._wait_deadlines: dict[Trial, float] = {}  # of those that wait for a queued rep
         self._adopted: set[Trial] = set()
         self._warned_of: set[str] = set()  # the names in an Optuna objective that have had a warning
+        self._unwanted: set[Trial] = set()  # running when an update set them aside
         self._new_events: list[events.Event] = []
         self._jobs_to_start: list[Job] = []
         self._changed: dict[Configuration, None] = {}
-        self._planning: tuple[Coroutine[None], Future[Any]] | None = None
+        self._last_inbox_check = -math.inf
         self._outcome = RunOutcome()
         self._interrupts = 0
         self._interrupts_seen = 0
         self._last_cancel_check = -math.inf  # for a request to cancel
         self._shutdown_message: Callable[[Trial], ControlMessage] | None = None  # set once running trials are to end
         self._start_time = executor.now() if since is None else since
-        self._deadline = self._start_time + (spec.settings.time_budget or math.inf)
+        self._use_spec(spec)
+
+    def _use_spec(self, spec: Spec) -> None:
+        """Set all that depends on the sweep as it is written. A plan that was under way is dropped."""
+        self._spec = spec
+        self._planner = Planner(spec, self._state, self._on_event)
+        self._planning: tuple[Coroutine[None], Future[Any]] | None = None
+        self._every_report = spec.settings.schedule is not None and spec.settings.schedule.judges_every_report
+        self._batch_sizer = BatchSizer(len(spec.cells))
+        self._retention = Retention(self._state, spec.settings.checkpoints.keep)
+        self._budget = TimeBudget(spec, self._state, self._start_time, self._searched)
+        self._is_searching = True
 
     def interrupt(self) -> None:
         """Stop resumably; on a second call, without waiting for checkpoints. Safe in a signal handler."""
@@ -126,9 +159,12 @@ class Controller:
         self._adopt_running_trials()
         for note in self._planner.begin(self._start_time, retry_failed):
             self._note(note)
+        # Before the attempts are read: a trial that was cancelled with no controller has been shown as stopped since.
+        self._answer_requests(self._writer.inbox.take())
         self._process_results(self._executor.catch_up())
         while True:
             self._check_limits()
+            self._check_inbox()
             self._fill_slots()
             self._commit()
             if not self._running and (self._planning is None or self._outcome.kind != "finished"):
@@ -136,7 +172,7 @@ class Controller:
             if self._outcome.kind == "finished" and may_leave():
                 self._outcome = RunOutcome("left")
                 break
-            seconds_left = max(self._deadline - self._executor.now(), 0.02)
+            seconds_left = max(self._budget.end - self._executor.now(), 0.02)
             self._process_results(self._executor.poll(min(_TICK_SECONDS, seconds_left)))
         if self._outcome.kind == "finished":
             self._record_halt()
@@ -174,6 +210,11 @@ class Controller:
         self._new_events.append(event)
         if isinstance(event, (events.Allowed, events.Held, events.Stopped)):
             self._changed[self._state.configurations[event.configuration]] = None
+        elif isinstance(event, events.Extended):
+            for extension in event.extensions:
+                self._changed[self._state.configurations[extension.decision.configuration]] = None
+        elif isinstance(event, events.Cancelled):
+            self._changed.update({self._state.trials[id].configuration: None for id in event.trials})
         elif isinstance(event, events.TrialAdded):
             self._retention.add(self._state.trials[event.trial])
         elif isinstance(event, events.Reported) and event.suggestions:
@@ -208,14 +249,14 @@ class Controller:
             elif item.records:
                 self._streak.see_report(trial)
             if item.again and trial.status == "queued" and not trial.aside and self._wants_work():
-                self._launch(trial)
+                self._launch(trial, is_same_job=True)
             elif item.again:
                 self._executor.forgo(trial.id)
             if item.records or item.outcome or self._running[trial] is None:
                 self._changed[trial.configuration] = None
 
     def _end_attempt(self, trial: Trial, outcome: Outcome) -> None:
-        if outcome.is_pruned and not trial.configuration.is_pruned:
+        if outcome.is_pruned and not (trial.configuration.is_pruned or trial.cancelled):
             self._planner.record(pruned_event(trial, outcome, self._state.definition))
         watched = trial not in self._adopted
         retries = self._spec.settings.retries
@@ -224,9 +265,13 @@ class Controller:
             ended.status = "done"  # it was told to pause only so that it would save
         self._planner.record(ended)
         self._batch_sizer.observe(trial)
+        self._budget.see(trial)
         self._adopted.discard(trial)
+        self._unwanted.discard(trial)
         self._wait_deadlines.pop(trial, None)
         del self._running[trial]
+        if trial.cancelled:  # it shows neither that the sweep works nor that it is broken
+            return
         self._first_failures.see(trial)
         self._streak.see(trial)
         if trial.state == "failed" and (failures := len(self._streak.trials)) >= SUSPICIOUS:
@@ -247,21 +292,88 @@ class Controller:
             self._interrupts_seen = self._interrupts
             self._process_results(self._executor.catch_up())
             self._shut_down(RunOutcome("interrupted"), graceful=self._interrupts == 1)
-        elif now >= self._deadline and self._spec.settings.confirm:
-            budget = show_seconds(self._deadline - self._start_time)
-            self._outcome.notes.append(f"the search ended at its time budget of {budget}")
-            self._deadline = math.inf
-            self._planner.end_search()
-        elif now >= self._deadline and self._outcome.kind == "finished":
-            budget = show_seconds(self._deadline - self._start_time)
-            self._outcome = RunOutcome("out of time", [f"the time budget of {budget} is used up"])
-        elif now >= self._deadline + OVERTIME_SECONDS and self._shutdown_message is None:
-            self._shut_down(self._outcome)
+        elif self._budget.end < math.inf:
+            self._check_time_budget(now)
         if self._executor.queues and not self._wants_work():
             self._changed.update({trial.configuration: None for trial in self._running if trial.waiting})
         self._changed.update({trial.configuration: None for trial in self._wait_deadlines})
-        if self._deadline < math.inf:
-            self._planner.recorder.time_left_ratio = max(self._deadline - now, 0) / max(now - self._start_time, 1e-3)
+
+    def _check_time_budget(self, now: float) -> None:
+        """End the search in time for any confirmation, and the run when its time is up."""
+        budget = self._budget
+        if now >= budget.end and self._outcome.kind == "finished":
+            note = f"the time budget of {show_seconds(budget.seconds)} is used up"
+            if self._spec.settings.confirm:
+                note += ". If leaders are left unconfirmed, `besom run --confirm` goes on with them"
+            self._outcome = RunOutcome("out of time", [note])
+        elif now >= budget.end + OVERTIME_SECONDS and self._shutdown_message is None:
+            self._shut_down(self._outcome)
+        elif self._is_searching:
+            search_end = budget.search_end(now, self._running, len(self._running) + self._executor.free_slots)
+            self._planner.recorder.time_left_ratio = max(search_end - now, 0) / max(now - self._start_time, 1e-3)
+            if now >= search_end and self._spec.settings.confirm:
+                self._is_searching = False
+                self._planner.end_search()
+                left = show_seconds(math.ceil(max(budget.end - now, 0)))
+                self._note(f"The search ends here, which leaves {left} of the time budget to confirm its leaders")
+
+    def _check_inbox(self) -> None:
+        now = self._executor.now()
+        if 0 <= now - self._last_inbox_check < _TICK_SECONDS / 2:
+            return
+        self._last_inbox_check = now
+        if ids := self._writer.inbox.take():
+            self._process_results(self._executor.catch_up())  # a trial that has just finished is not to be cancelled
+            self._answer_requests(ids)
+
+    def _answer_requests(self, ids: list[str]) -> None:
+        """Apply each request unless the journal has it already, and reply once that is on disk."""
+        inbox = self._writer.inbox
+        for id in ids:
+            try:
+                if id in self._state.requests:
+                    reply = repeat_reply(self._state, id)
+                elif request := inbox.read(id):
+                    reply = self._apply_request(id, request)
+                else:  # its sender has given up
+                    continue
+            except InputError as error:
+                reply = Reply(refusal=str(error))
+            self._commit(durable=True)
+            inbox.answer(id, reply)
+            for line in [f"warning: a request was refused: {reply.refusal}"] if reply.refusal else reply.lines:
+                self._note(line)
+
+    def _apply_request(self, id: str, request: Request) -> Reply:
+        match request:
+            case AddRequest():
+                known = len(self._state.configurations)
+                configuration = add_configuration(self._planner, request.values, request.like, id)
+                is_queued = any(trial.status == "queued" for trial in configuration.reps)
+                return describe_added(
+                    self._state,
+                    configuration,
+                    is_new=configuration.number >= known,
+                    run_goes_on=self._wants_work(),
+                    goes_first=is_queued and self._executor.clear_queue(),
+                )
+            case CancelRequest():
+                return describe_cancelled(cancel_trials(self._planner, request.trials, id))
+            case UpdateRequest():
+                return self._update(id, request)
+
+    def _update(self, id: str, request: UpdateRequest) -> Reply:
+        """Go on as a new run would, but with the attempts that are running."""
+        if self._updater is None or self._outcome.kind != "finished":
+            raise InputError("the run is ending, so it takes no update; `besom run` takes the edit once it has ended")
+        self._commit()  # the jobs that are about to start were made for the executor as it is
+        spec, notes = self._updater(id, request)
+        wanted = [trial for trial in self._running if not trial.aside]
+        self._use_spec(spec)
+        notes = [*notes, *self._planner.begin(self._start_time, request.retry_failed, id)]
+        self._unwanted.update(trial for trial in wanted if trial.aside)
+        self._changed.update({trial.configuration: None for trial in self._running})
+        return Reply(lines=["The sweep has been updated", *notes])
 
     def _wants_work(self) -> bool:
         return self._outcome.kind == "finished" and not (self._streak.alarming or self._first_failures_halt())
@@ -305,23 +417,30 @@ class Controller:
             return
         self._planning = (coroutine, self._executor.submit(work))
 
-    def _launch(self, trial: Trial) -> None:
+    def _launch(self, trial: Trial, is_same_job: bool = False) -> None:
+        """Record a trial's next attempt, and make its job. With `is_same_job`, a cluster's job begins it unasked."""
         code = self._current_code()
         if code != self._state.code:
             self._planner.record(code)
         checkpoint = self._checkpoint_to_resume(trial)
-        self._planner.record(
-            events.Launched(
-                trial=trial.id, time=self._executor.now(), checkpoint=checkpoint, waiting=self._executor.queues
-            )
+        max_step = self._planner.max_step_of(trial.configuration)
+        if max_step != trial.max_step and (is_same_job or next_claim(self._folder, trial)):
+            max_step = trial.max_step  # that job knows of no later edit
+        launched = events.Launched(
+            trial=trial.id,
+            time=self._executor.now(),
+            checkpoint=checkpoint,
+            waiting=self._executor.queues,
+            max_step=None if max_step == self._state.definition.schedule.get("max_step") else max_step,
         )
+        self._planner.record(launched)
         self._running[trial] = ControlMessage("run", trial.configuration.until)
         self._changed[trial.configuration] = None
         try:
             params = self._planner.params_for(trial)
-            self._jobs_to_start.append(
-                make_job(spec=self._spec, folder=self._folder, trial=trial, params=params, checkpoint=checkpoint)
-            )
+            spec = self._planner.spec_for(trial)
+            job = make_job(spec=spec, folder=self._folder, trial=trial, params=params, checkpoint=checkpoint)
+            self._jobs_to_start.append(job)
         except InputError as error:
             self._end_attempt(trial, Outcome(self._executor.now(), "error", str(error)))
 
@@ -394,10 +513,14 @@ class Controller:
             listener.update(self._state, written)
 
     def _control_message_for(self, trial: Trial) -> ControlMessage:
+        if trial.cancelled:
+            return CANCELLATION
         if self._shutdown_message:
             return self._shutdown_message(trial)
         if trial.waiting and (trial.aside or not self._wants_work()):
             return interruption(may_save=False)
+        if trial.aside and trial in self._unwanted:
+            return interruption(trial.saves)
         objectives = self._spec.objectives
         impatient = False
         if self._executor.queues and awaits_queued_rep(trial, objectives):

@@ -7,11 +7,12 @@ from typing import Any
 
 from besom.common.errors import InputError
 from besom.common.hashing import canonical_of_text, digest
+from besom.engine.additions import Addition
 from besom.engine.candidate_sampler import Candidate
 from besom.engine.cell_search import CellSearch
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
-from besom.state.events import Configured, Event, TrialAdded
+from besom.state.events import Configured, Event, Restored, TrialAdded
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration
 
@@ -33,6 +34,8 @@ class EventRecorder:
         self.state = state
         self.keys: set[str] = set()  # the identities of the configurations
         self.search_of: dict[Configuration, CellSearch] = {}  # of the configurations that are not set aside
+        self.additions: dict[Configuration, Addition] = {}  # those of the user's that are not set aside
+        self.searches: list[CellSearch] = []  # of each cell
         self.target_reached = False
         self.search_ended = False
         self.time_left_ratio: float | None = None  # of a time budget: what is left over what has been used
@@ -50,6 +53,48 @@ class EventRecorder:
         self.search_of[configuration] = search
         same = candidate.searched == configuration.searched
         search.add(configuration, configuration.searched if same else candidate.searched)
+
+    def register_addition(self, configuration: Configuration, addition: Addition) -> None:
+        """Take note of an added configuration that the state already has. A search that could have drawn it learns."""
+        self.keys.add(addition.candidate.key)
+        self.additions[configuration] = addition
+        if addition.search is not None:
+            self.register(configuration, self.searches[addition.search], addition.candidate)
+
+    def add_given_configuration(self, addition: Addition, request: str) -> Configuration:
+        """Record a configuration that the user has added, and a trial for each of its reps."""
+        number = len(self.state.configurations)
+        event = Configured(
+            configuration=number,
+            cell=addition.label,
+            params=addition.candidate.params,
+            searched=addition.candidate.searched,
+            added=addition.values,
+            request=request,
+        )
+        self.record(event)
+        configuration = self.state.configurations[number]
+        self.register_addition(configuration, addition)
+        self.add_missing_reps(configuration, addition.candidate.key)
+        return configuration
+
+    def restore_given_configuration(self, configuration: Configuration, addition: Addition, request: str) -> None:
+        """Record that the user has added a configuration which was set aside."""
+        event = Restored(
+            configuration=configuration.number,
+            cell=addition.label,
+            searched=addition.candidate.searched,
+            added=addition.values,
+            request=request,
+        )
+        self.record(event)
+        self.register_addition(configuration, addition)
+        self.add_missing_reps(configuration, addition.candidate.key)
+
+    def cell_of(self, configuration: Configuration) -> Cell:
+        """Return the cell that gives a configuration its reps and its name. It must not be set aside."""
+        addition = self.additions.get(configuration)
+        return addition.naming_cell if addition else self.search_of[configuration].cell
 
     def add_configuration(
         self,
@@ -92,7 +137,7 @@ class EventRecorder:
     def add_missing_reps(self, configuration: Configuration, key: str) -> None:
         """Record a trial for each rep that the configuration, whose identity is `key`, does not have yet."""
         spec = self.spec
-        cell = self.search_of[configuration].cell
+        cell = self.cell_of(configuration)
         existing = {trial.rep for trial in configuration.reps}
         for rep in spec.rep_numbers(cell):
             if rep in existing:
@@ -120,8 +165,9 @@ class EventRecorder:
 
     def _trial_event(self, configuration: Configuration, cell: Cell, key: str, rep: int, seed: int) -> TrialAdded:
         trial = self._new_id(key, seed)
+        added = (configuration.confirms or configuration).added or ()
         try:
-            name = self.spec.trial_name(cell, configuration.params, trial, rep, seed)
+            name = self.spec.trial_name(cell, configuration.params, trial=trial, rep=rep, seed=seed, added=added)
         except InputError:  # a searched value that the template's format does not take
             name = trial
         return TrialAdded(trial, configuration.number, rep, seed, name)

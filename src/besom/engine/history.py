@@ -35,7 +35,11 @@ class HistoryTable:
         self._max_step = max_step
 
     def update(self, configuration: Configuration, definition: Definition) -> None:
-        """Write a configuration's row from its present score. A pending loss is NaN, and a failure's is infinite."""
+        """Write a configuration's row from its present score.
+
+        A pending loss is NaN. That of a failure is infinite, and so is that of a cancelled configuration, whose last
+        report must not pass for the result of a full training.
+        """
         row = self._rows.get(configuration)
         if row is None:
             row = len(self._rows)
@@ -46,7 +50,7 @@ class HistoryTable:
         score = score_of(configuration, definition)
         progress = 1.0
         losses = [objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True)]
-        if score.standing is Standing.DIVERGED:
+        if score.standing is Standing.DIVERGED or configuration.is_cancelled:
             losses = [math.inf] * len(losses)
         elif not (score.settled or configuration.held or configuration.stop):
             losses = [math.nan] * len(losses)

@@ -65,7 +65,7 @@ def make_job(
         job.checkpoint = f"{folder.root}/{checkpoint.path}"
         job.step = checkpoint.step
     if settings.schedule:
-        job.max_step = settings.schedule.max_step
+        job.max_step = spec.max_step_for(params)
         job.save_before_asking = settings.schedule.clones
     if spec.source.pinned:
         job.max_step = spec.source.pinned.last_step

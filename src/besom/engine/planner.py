@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from besom.common.errors import InputError
@@ -13,9 +13,11 @@ from besom.engine.candidate_sampler import CandidateSampler, make_candidate, sea
 from besom.engine.cell_search import CellSearch, Coroutine, run_coroutine
 from besom.engine.confirmation import confirm_leaders
 from besom.engine.event_recorder import EventRecorder
+from besom.engine.extension import Extender, describe_extension
 from besom.engine.reconciliation import reconcile, target_changed
 from besom.engine.respelling import respelling_warnings
 from besom.engine.rung_control import is_due, schedule_notes
+from besom.schedule.options import ScheduleOptions
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.endings import was_killed
@@ -65,10 +67,15 @@ class Planner:
             CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, self.recorder.keys))
             for cell in spec.cells
         ]
+        self.recorder.searches = self._searches
         if spec.search.learns:
             _assign_neighbours(self._searches)
         self._schedule_runners = self._make_schedule_runners()
+        schedule = spec.settings.schedule
+        self._extender = Extender(state, schedule, self.max_step_of, self._rivals_of) if schedule else None
         self._ready: OrderedDict[Trial, None] = OrderedDict()
+        self._next_up: deque[Trial] = deque()  # those that the user has added, which go ahead of the other ready ones
+        self.extension_notes: list[str] = []  # on what `begin` made of a change of max_step
         self._deferred: list[Trial] = []
         self._confirmation_due = spec.settings.confirm is not None
         self._due: OrderedDict[Configuration, None] = OrderedDict()
@@ -77,12 +84,13 @@ class Planner:
             self._schedule_runners.get(search, search) for search in self._searches
         )
 
-    def begin(self, now: float, retry_failed: bool = False) -> list[str]:
+    def begin(self, now: float, retry_failed: bool = False, request: str = "") -> list[str]:
         """Fit the work of earlier runs to the sweep as it is now written, and queue what is unfinished.
 
         Args:
             now: The time at which this run begins.
             retry_failed: Whether to queue the failed trials again.
+            request: The id of the request that has updated a running sweep, if one has.
 
         Returns:
             Notes for the user on what the sweep's edits did.
@@ -102,15 +110,23 @@ class Planner:
                 definition=self.spec.definition(),
                 placements=reconciled.placements,
                 trial_placements=reconciled.trial_placements,
+                request=request,
             )
         )
         for configuration, index, candidate in reconciled.members:
             self.recorder.register(configuration, self._searches[index], candidate)
-        for configuration, _, candidate in reconciled.members:
-            if configuration.stop is None:
-                self.recorder.add_missing_reps(configuration, candidate.key)
+        for configuration, addition in reconciled.additions.items():
+            self.recorder.register_addition(configuration, addition)
+        keys = {configuration: candidate.key for configuration, _, candidate in reconciled.members}
+        keys |= {configuration: addition.candidate.key for configuration, addition in reconciled.additions.items()}
+        notes += self._extend(keys)
+        for configuration, key in keys.items():
+            if configuration.stop is None and not configuration.is_cancelled:
+                self.recorder.add_missing_reps(configuration, key)
                 self._resume(configuration, halted, retry_failed)
             self._mark_changed(configuration)
+        for configuration in reconciled.additions:
+            self._next_up.extend(trial for trial in configuration.reps if trial in self._ready)
         for confirmation in state.configurations:
             if confirmation.confirms and not confirmation.aside:
                 self._resume(confirmation, halted, retry_failed)
@@ -123,8 +139,20 @@ class Planner:
         """Take the next trial to launch from the queue, or return None if none is ready."""
         if not self._has_ready():
             return None
+        while self._next_up:
+            trial = self._next_up.popleft()
+            if trial in self._ready and trial.status == "queued":
+                del self._ready[trial]
+                return trial
         trial, _ = self._ready.popitem(last=False)
         return trial
+
+    def run_next(self, configuration: Configuration) -> None:
+        """Put a configuration's queued trials ahead of those that the sweep has chosen."""
+        queued = [trial for trial in configuration.reps if trial.status == "queued"]
+        self._ready.update(dict.fromkeys(queued))
+        self._next_up.extend(queued)
+        self._confirmation_due = self.spec.settings.confirm is not None  # it may become a leader
 
     def plan(self, work_wanted: bool, enough: int = 1) -> Coroutine[None]:
         """Have the schedule judge the configurations that are due, and make trials ready to run.
@@ -148,7 +176,7 @@ class Planner:
             self.release_deferred()
         if work_wanted and self._confirmation_due and not self._round_robin and self._is_idle():
             self._confirmation_due = False
-            confirm_leaders(self.recorder, self._searches)
+            confirm_leaders(self.recorder)
 
     def end_search(self) -> None:
         """Start no more configurations, so that the leaders can be confirmed."""
@@ -189,7 +217,10 @@ class Planner:
         """Return a trial's parameters, with its seed and the present values of those that `ignore` lists."""
         configuration = trial.configuration.confirms or trial.configuration
         search = self.recorder.search_of.get(configuration)
+        addition = self.recorder.additions.get(configuration)
         params = configuration.params
+        if addition:
+            return addition.spec.seeded(addition.candidate.params if self.spec.settings.ignore else params, trial.seed)
         if self.spec.settings.ignore and search:
             try:
                 searched = searched_values(search.cell, search.members[configuration])
@@ -199,6 +230,26 @@ class Planner:
             if current:
                 params = current.params
         return self.spec.seeded(params, trial.seed)
+
+    def spec_for(self, trial: Trial) -> Spec:
+        """Return the sweep that a trial's job is made from. That of an added trial knows the types of its values."""
+        addition = self.recorder.additions.get(trial.configuration.confirms or trial.configuration)
+        return addition.spec if addition else self.spec
+
+    def max_step_of(self, configuration: Configuration) -> float | None:
+        """Return the step at which a configuration's training ends now, if the schedule names one."""
+        schedule = self.schedule_of(configuration)
+        return schedule.max_step if schedule else None
+
+    def schedule_of(self, configuration: Configuration) -> ScheduleOptions | None:
+        """Return the sweep's schedule, with the `max_step` of a configuration that is not set aside."""
+        schedule = self.spec.settings.schedule
+        if schedule is None or schedule.max_step_expression is None:
+            return schedule
+        original = configuration.confirms or configuration
+        if addition := self.recorder.additions.get(original):  # it is never judged, so no rung has to fit its length
+            return schedule.model_copy(update={"max_step": self.spec.max_step_for(addition.candidate.params)})
+        return self.spec.schedule_in(self.recorder.cell_of(original))
 
     def notes(self) -> list[str]:
         """Return why the sweep has fewer trials than it planned, or its schedule could not do its work."""
@@ -213,8 +264,13 @@ class Planner:
             notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
         if any(not search.may_start() and search.sampler.has_unused_start_point() for search in self._searches):
             notes.append("not every entry of search.start was used, since the search had ended; raise samples")
-        if schedule := self.spec.settings.schedule:
-            notes += schedule_notes(self.state.active_trials(), schedule)
+        by_length: dict[float | None, list[Trial]] = {}
+        for trial in self.state.active_trials() if self.spec.settings.schedule else ():
+            by_length.setdefault(self.max_step_of(trial.configuration), []).append(trial)
+        for trials in by_length.values():
+            schedule = self.schedule_of(trials[0].configuration)
+            assert schedule
+            notes += [note for note in schedule_notes(trials, schedule) if note not in notes]
         return notes
 
     def _make_schedule_runners(self) -> dict[CellSearch, ScheduleRunner]:
@@ -223,16 +279,38 @@ class Planner:
             return {}
         from besom.engine.schedule_runner import ScheduleRunner
 
-        runners = {
-            search: ScheduleRunner(self.recorder, schedule, [search])
-            for search in self._searches
-            if search.cell.dimensions
-        }
+        populations = [[search] for search in self._searches if search.cell.dimensions]
         # Beside cells that search, a fixed cell has nothing to be compared with, and so is judged only on its own.
-        fixed = [search for search in self._searches if not search.cell.dimensions]
-        if fixed and (not runners or schedule.judges_every_report):
-            runners.update(dict.fromkeys(fixed, ScheduleRunner(self.recorder, schedule, fixed)))
+        if not populations or schedule.judges_every_report:
+            fixed: dict[float | None, list[CellSearch]] = {}  # only cells that train equally long compete
+            for search in self._searches:
+                if not search.cell.dimensions:
+                    fixed.setdefault(self.spec.max_step_in(search.cell), []).append(search)
+            populations += fixed.values()
+        runners = {}
+        for searches in populations:
+            options = self.spec.schedule_in(searches[0].cell)
+            assert options
+            runners.update(dict.fromkeys(searches, ScheduleRunner(self.recorder, options, searches)))
         return runners
+
+    def _rivals_of(self, configuration: Configuration) -> list[Configuration]:
+        search = self.recorder.search_of.get(configuration)
+        schedule_runner = self._schedule_runners.get(search) if search else None
+        return schedule_runner.members() if schedule_runner and configuration.added is None else []
+
+    def _extend(self, configurations: Iterable[Configuration]) -> list[str]:
+        """Act on a change of `max_step` since these configurations were trained, and return notes for the user."""
+        if self._extender is None:
+            return []
+        if event := self._extender.at_start():
+            for configuration in configurations:  # a schedule must meet its runs oldest first
+                self._mark_changed(configuration, reopen=False)
+            self.record(event)
+            self.extension_notes = describe_extension(event, self.state)
+        if warning := self._extender.overlong_warning():
+            self.extension_notes.append(f"warning: {warning}")
+        return self.extension_notes
 
     def _only_failures_of_another_target(self) -> bool:
         return target_changed(self.spec, self.state) and not self.state.counts["done"]
@@ -291,28 +369,39 @@ class Planner:
                     self._mark_changed(self.state.trials[event.trial].configuration, reopen=False)
             case events.TrialAdded() | events.Ended() | events.Requeued():
                 trial = self.state.trials[event.trial]
+                if self._extender and trial.status == "done" and (extended := self._extender.after_end(trial)):
+                    self.record(extended)
                 if trial.status == "queued":
                     self._ready[trial] = None
                 self._mark_changed(trial.configuration, reopen=not isinstance(event, events.TrialAdded))
             case events.Allowed() | events.Held() | events.Stopped():
-                configuration = self.state.configurations[event.configuration]
-                self._ready.update({trial: None for trial in configuration.reps if trial.status == "queued"})
-                self._mark_changed(configuration)
+                self._follow_decision(self.state.configurations[event.configuration])
+            case events.Extended():
+                for number in (*(extension.decision.configuration for extension in event.extensions), *event.undone):
+                    self._follow_decision(self.state.configurations[number])
+            case events.Cancelled():
+                for id in event.trials:
+                    self._mark_changed(self.state.trials[id].configuration)
+
+    def _follow_decision(self, configuration: Configuration) -> None:
+        self._ready.update({trial: None for trial in configuration.reps if trial.status == "queued"})
+        self._mark_changed(configuration)
 
     def _mark_changed(self, configuration: Configuration, reopen: bool = True) -> None:
         """Tell the configuration's search and schedule that it changed. With `reopen`, they get another turn."""
         search = self.recorder.search_of.get(configuration)
+        if reopen and (search or configuration in self.recorder.additions):
+            self._check_stop_at(configuration)
         if search is None:
             return
         search.mark_changed(configuration)
         schedule_runner = self._schedule_runners.get(search)
-        if schedule_runner:
+        if schedule_runner and configuration.added is None:  # no schedule sees an added configuration
             schedule_runner.mark_changed(configuration)
             if is_due(configuration, self.spec.objectives):
                 self._due[configuration] = None
         if reopen:
             self._round_robin[schedule_runner or search] = None
-            self._check_stop_at(configuration)
 
     def _check_stop_at(self, configuration: Configuration) -> None:
         target = self.spec.settings.stop_at

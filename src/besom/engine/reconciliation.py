@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from besom.binding.coercion import rebind
 from besom.common.errors import InputError
 from besom.common.hashing import canonical, canonical_of_text, exact_text
 from besom.common.trees import Tree, flatten, is_number, lookup
+from besom.engine.additions import Addition, make_addition
 from besom.engine.candidate_sampler import Candidate, make_candidate, searched_values
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
@@ -17,8 +18,9 @@ from besom.state.events import Placement, TrialPlacement
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 
-#: The index of a configuration's cell and what that cell makes of it, or the reason why it has no cell.
-_Place = tuple[int, Candidate] | str
+#: Where a configuration belongs and what the sweep makes of it, or the reason why it has no place. It belongs to the
+#: cell with that index, or else the user has added it.
+_Place = tuple[int | Addition, Candidate] | str
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Reconciliation:
 
     Attributes:
         members: The configurations that are kept, each with the index of its cell and what that cell makes of it.
+        additions: Those of the user's that are kept.
         placements: The configurations that move, are set aside or come back.
         trial_placements: The trials that do.
         kept: The trials that still count.
@@ -35,6 +38,7 @@ class Reconciliation:
     """
 
     members: list[tuple[Configuration, int, Candidate]] = field(default_factory=list)
+    additions: dict[Configuration, Addition] = field(default_factory=dict)
     placements: list[Placement] = field(default_factory=list)
     trial_placements: list[TrialPlacement] = field(default_factory=list)
     kept: list[Trial] = field(default_factory=list)
@@ -83,8 +87,8 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
             if configuration.aside != place:
                 result.placements.append(Placement(configuration.number, configuration.cell, place))
         else:
-            index, candidate = place
-            _keep(spec, configuration, index, candidate, result)
+            home, candidate = place
+            _keep(spec, configuration, home, candidate, result)
     moves = {placement.configuration: placement for placement in result.placements}
     for confirmation in state.configurations:  # a confirmation goes where its original does
         original = confirmation.confirms
@@ -120,9 +124,15 @@ def _done_count(configuration: Configuration) -> int:
     return sum(trial.status == "done" for trial in configuration.trials)
 
 
-def _keep(spec: Spec, configuration: Configuration, index: int, candidate: Candidate, result: Reconciliation) -> None:
-    cell = spec.cells[index]
-    result.members.append((configuration, index, candidate))
+def _keep(
+    spec: Spec, configuration: Configuration, home: int | Addition, candidate: Candidate, result: Reconciliation
+) -> None:
+    if isinstance(home, Addition):
+        cell = replace(home.cell, label=home.label)
+        result.additions[configuration] = home
+    else:
+        cell = spec.cells[home]
+        result.members.append((configuration, home, candidate))
     params = None  # unless the target has gained defaults
     if candidate.params != configuration.params:
         rebound = rebind(spec.shape, configuration.params)
@@ -179,6 +189,8 @@ class _Locator:
         except InputError as error:
             return f"the target no longer takes its {error.problems[0][0]}"
         key = spec.identity(params)
+        if configuration.added is not None:
+            return self._locate_addition(configuration, params, key)
         if key in self._by_key:
             return self._by_key[key]
         respelt_place = self._by_canonical_key.get(canonical_of_text(key))
@@ -197,6 +209,23 @@ class _Locator:
             return respelt_place
         return self._reason_for_no_cell(configuration, params, former_cell)
 
+    def _locate_addition(self, configuration: Configuration, params: Tree, key: str) -> _Place:
+        """It stays whatever the ranges are, for as long as its values and the sweep's others still make it."""
+        try:
+            addition = make_addition(self._spec, {}, like=configuration)
+        except InputError as error:
+            return f"the sweep no longer takes the values that were added ({error.problems[0][0] or '`where`'})"
+        if canonical_of_text(addition.candidate.key) == canonical_of_text(key):
+            return addition, addition.candidate
+        paths = self._differing_paths(params, addition.candidate.params)
+        return f"{next(iter(paths), 'cell')} has changed"
+
+    def _differing_paths(self, old_params: Tree, new_params: Tree) -> list[str]:
+        old = flatten(old_params)
+        new = flatten(new_params)
+        differing = [path for path in old | new if _text(old, path) != _text(new, path)]
+        return [path for path in differing if path not in self._spec.settings.ignore]
+
     @cached_property
     def _by_canonical_key(self) -> dict[str, tuple[int, Candidate]]:
         return {canonical_of_text(key): place for key, place in self._by_key.items()}
@@ -214,10 +243,7 @@ class _Locator:
         candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
         if candidate is None:
             return "`where` now rejects it"
-        old = flatten(params)
-        new = flatten(candidate.params)
-        differing = [path for path in old | new if _text(old, path) != _text(new, path)]
-        differing = [path for path in differing if path not in self._spec.settings.ignore]
+        differing = self._differing_paths(params, candidate.params)
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))
         return f"its {path} is outside the range" if path in cell.dimensions else f"{path} has changed"
 

@@ -12,7 +12,7 @@ STOP_SECONDS = 30.0  # for a stopped trial to tidy up
 
 def _reps_behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:
     """Return the unfinished reps that have not reached the step at which the configuration is judged."""
-    live = (trial for trial in configuration.reps if trial.status in UNFINISHED)
+    live = (trial for trial in configuration.wanted_reps if trial.status in UNFINISHED)
     return [trial for trial in live if not reached(trial.scored_step(objectives), configuration.until)]
 
 
@@ -22,9 +22,8 @@ def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
         return False
     if configuration.stop or configuration.finish:
         return False
-    return any(trial.status in UNFINISHED for trial in configuration.reps) and not _reps_behind(
-        configuration, objectives
-    )
+    has_live_rep = any(trial.status in UNFINISHED for trial in configuration.wanted_reps)
+    return has_live_rep and not _reps_behind(configuration, objectives)
 
 
 def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:
@@ -81,7 +80,7 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
     if any_ended_by_itself and schedule.max_step and not reached(furthest, schedule.max_step):
         notes.append(
             f"no trial got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
-            "set it to the last step that a full training reports; if you raised it, change `version` to train anew"
+            "set it to the last step that a full training reports, or make your code train that far"
         )
     endings = [trial.end.error for trial in done if trial.end]
     if CUT in endings:
@@ -99,7 +98,7 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
             f"{schedule.method} cloned nothing; it needs checkpoints, so pass `save` in each report of the objective"
         )
     all_ended = not any(trial.status in UNFINISHED for trial in trials)
-    if all_ended and not done and any(trial.state == "stopped" for trial in trials):
+    if all_ended and not done and any(trial.state == "stopped" and not trial.cancelled for trial in trials):
         notes.append("no trial was trained in full, since those that went on failed or diverged; raise samples")
     ends = {trial.step for trial in done if reached(trial.step, schedule.max_step)}
     if ends and max(end or 0 for end in ends) > 1.5 * min(end or 0 for end in ends):

@@ -58,7 +58,8 @@ def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list
 
 
 def _status(configuration: Configuration, definition: Definition) -> Any:
-    reps = configuration.reps
+    """To a schedule, a cancelled configuration has failed: it ranks last, and is never continued."""
+    reps = configuration.wanted_reps
     if configuration.stop:
         return "stopped"
     if any(trial.status in UNFINISHED for trial in reps):
@@ -73,7 +74,7 @@ def run_of(
     configuration: Configuration, point: tuple[float, ...], values: dict[str, Any], definition: Definition
 ) -> Run:
     """Return what a schedule may know of a configuration, whose searched `values` lie at `point` of the unit cube."""
-    reps = configuration.reps
+    reps = configuration.wanted_reps or configuration.reps
     saved = [trial.checkpoints[-1].step for trial in reps if trial.checkpoints]
     steps, losses = _curve(reps, definition)
     return Run(

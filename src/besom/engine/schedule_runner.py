@@ -50,6 +50,7 @@ class ScheduleRunner:
         self._max_step = options.max_step or math.inf
         self._as_logged = options.judges_as_logged
         self._first_search = searches[0]
+        self._all_searches = searches
         self._searches = deque(searches)
         self._is_grid = not self._first_search.cell.dimensions
         objective = recorder.spec.objectives[0]
@@ -80,6 +81,10 @@ class ScheduleRunner:
     def slow(self) -> bool:
         """Whether the schedule fits a model, and so decides in a thread."""
         return self._schedule.slow
+
+    def members(self) -> list[Configuration]:
+        """Return the configurations that compete in its population."""
+        return [member for search in self._all_searches for member in search.members if member.added is None]
 
     def mark_changed(self, configuration: Configuration) -> None:
         """Note that a configuration's run is out of date."""
@@ -134,7 +139,7 @@ class ScheduleRunner:
         for run in self._runs:
             if run.status == "stopped" and run.losses and not run.broken:
                 configuration = self._recorder.state.configurations[run.number]
-                states = {trial.state for trial in configuration.reps}
+                states = {trial.state for trial in configuration.wanted_reps}
                 is_lost = "diverged" in states or configuration.is_pruned
                 if not is_lost and not states.isdisjoint(("stopped", "running")):
                     revivable.append(run)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -115,6 +115,8 @@ class ControllerJob(ABC):
     def saved_run(self) -> Path | None:
         """Return the file with the `content` that it was submitted with, or None if it has been revoked.
 
+        The controller keeps updates beside it, under its name and a suffix. Those are deleted with it.
+
         Raises:
             BesomError: The job cannot run the controller.
         """
@@ -186,3 +188,8 @@ class QueueBackend(Backend):
     @abstractmethod
     def cancel_jobs(sweep_dir: Path, only_pending: bool) -> bool:
         """Cancel a sweep's jobs, or only those that have yet to start. Return whether it had a job in any state."""
+
+    @staticmethod
+    @abstractmethod
+    def cancel_waiting_trials(sweep_dir: Path, trials: Collection[str]) -> None:
+        """Take the jobs of these trials, by their ids, out of the queue, unless they have started."""

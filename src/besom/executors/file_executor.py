@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.executors.protocol import PollResult
+from besom.executors.workload import Workload
 from besom.runner.descendants import kill_orphans
 from besom.state.attempts import Outcome
 from besom.state.events import Checkpoint
@@ -38,6 +39,14 @@ class FileExecutor:
     def now(self) -> float:
         """Return the seconds since the epoch."""
         return time.time()
+
+    def resize(self, workload: Workload) -> list[str]:
+        """Say that the number of workers stays, which is right for an executor that cannot change it."""
+        return ["warning: --workers takes effect at the next run"] if workload.workers else []
+
+    def clear_queue(self) -> bool:
+        """Return true, which is right for an executor in which no attempt waits for long."""
+        return True
 
     def forgo(self, trial: str) -> None:
         """Do nothing, which is right for an executor that starts no attempt unasked."""

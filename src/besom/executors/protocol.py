@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from besom.executors.workload import Workload
 from besom.state.attempts import Claim, ControlMessage, Job, Outcome, Report, Saved
 from besom.state.events import Checkpoint
 
@@ -61,6 +62,12 @@ class Executor(Protocol):
 
     def adopt(self, trial: str, file: str, records_seen: int) -> None:
         """Take over an attempt that an earlier run launched, whether it runs, has ended or never began."""
+
+    def resize(self, workload: Workload) -> list[str]:
+        """Go on with an updated sweep's `workers` and `is_fixed`, and return notes. Running attempts go on."""
+
+    def clear_queue(self) -> bool:
+        """Take back the attempts that wait only for one of the run's workers. Return whether the next goes first."""
 
     def forgo(self, trial: str) -> None:
         """Keep a trial whose last result said `again` from going on."""

@@ -10,7 +10,10 @@ from pydantic import Field
 from besom.common.options import Positive, Table
 
 MaxStep = Annotated[Positive, Field(le=1e15)]
-MAX_STEP_DESCRIPTION = "The step at which a full training ends, in the unit of report(step=...)."
+MAX_STEP_DESCRIPTION = (
+    "The step at which a full training ends, in the unit of report(step=...). "
+    'With { expr = "epochs" } each cell has its own.'
+)
 
 
 class MethodOptions(Table):

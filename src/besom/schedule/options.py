@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from besom.common.errors import InputError, brief, suggest
 from besom.common.options import Names, Positive, Table
+from besom.common.trees import is_number
 from besom.common.units import tidy
 from besom.schedule.builtin_options import DEFAULT_ETA, Eta
 from besom.schedule.method_options import MaxStep, MethodOptions
@@ -17,6 +18,8 @@ from besom.search.registry import searcher_plugin
 
 if TYPE_CHECKING:
     from besom.schedule.protocol import Schedule, ScheduleContext
+
+_EXPRESSION_KEY = "max_step_expr"  # under which `max_step = { expr = "..." }` is stored
 
 
 class _StoredKeys(Table):
@@ -29,6 +32,13 @@ class _StoredKeys(Table):
     promote: bool | None = None
     interval: Positive | None = None
     frozen: Names = Field(default=[])
+
+
+def _read_expression(table: dict[str, Any]) -> str:
+    expression = table.get("expr")
+    if table.keys() != {"expr"} or not isinstance(expression, str) or not expression.strip():
+        raise InputError(f'max_step is a number, or a table such as {{ expr = "epochs" }}, not {brief(table)}')
+    return expression
 
 
 class ScheduleOptions(_StoredKeys):
@@ -50,20 +60,26 @@ class ScheduleOptions(_StoredKeys):
     @model_validator(mode="before")
     @classmethod
     def _read_table(cls, value: Any) -> Any:
-        table = {"method": value} if isinstance(value, str) else value
+        table: Any = {"method": value} if isinstance(value, str) else value
+        expression = None
+        if isinstance(table, dict) and isinstance(table.get("max_step"), dict):
+            table = dict(table)
+            expression = _read_expression(table.pop("max_step"))
         if isinstance(table, dict) and not table.keys() <= _StoredKeys.model_fields.keys():
             extras = set(cls.known_keys()).difference(_StoredKeys.model_fields)
             _StoredKeys.model_validate({key: value for key, value in table.items() if key not in extras})
-        return table
+        return table if expression is None else table | {_EXPRESSION_KEY: expression}
 
     @model_validator(mode="after")
     def _check_against_method(self) -> Self:
         if self.method not in SCHEDULES:
             raise InputError(f"unknown method {brief(self.method)}; {suggest(self.method, SCHEDULES)}")
         fields = SCHEDULES[self.method].options_model().model_fields
-        for key in sorted(self.model_fields_set - {"method", *fields}):
+        for key in sorted(self.model_fields_set - {"method", _EXPRESSION_KEY, *fields}):
             takers = [name for name, plugin in SCHEDULES.items() if key in plugin.options_model().model_fields]
             raise InputError(f"{key} is an option of {' or '.join(takers)}, not of {self.method}; remove it")
+        if self.max_step_expression:  # the rest is checked by `with_max_step`, for each cell's
+            return self
         if self.max_step is None and fields["max_step"].is_required():
             raise InputError("max_step is missing; give the step at which a full training ends")
         for key, field in fields.items():
@@ -71,6 +87,22 @@ class ScheduleOptions(_StoredKeys):
                 raise InputError(f"{key} is missing. {field.description}")
         self.method_options()
         return self
+
+    @property
+    def max_step_expression(self) -> str | None:
+        """The expression that gives each cell its `max_step`, if there is one. `max_step` itself is None then."""
+        return (self.model_extra or {}).get(_EXPRESSION_KEY)
+
+    def with_max_step(self, max_step: Any) -> ScheduleOptions:
+        """Return the options with a value in place of the expression. Raises InputError if they do not go with it."""
+        table = {key: value for key, value in self if key in self.model_fields_set and key != _EXPRESSION_KEY}
+        if not is_number(max_step) or not 0 < max_step <= 1e15:
+            raise InputError(f"max_step comes to {brief(max_step)} in a cell; make it a number above 0 in each")
+        try:
+            return ScheduleOptions.model_validate(table | {"max_step": max_step})
+        except ValidationError as error:
+            found = error.errors()[0]
+            raise InputError(str(found.get("ctx", {}).get("error", found["msg"]))) from None
 
     @property
     def default_search(self) -> str:

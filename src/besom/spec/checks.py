@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from besom.binding.coercion import kinds_at
 from besom.binding.formatting import EXPANSIONS
-from besom.common.errors import Problems, brief, suggest
+from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.search.registry import DEFAULT_WITH_OBJECTIVE
+from besom.space.cell import paths_read
 from besom.space.expansion import Layout, known_paths
 from besom.spec.foreign_keys import COUNT_KEYS
 from besom.spec.sweep import Spec
@@ -61,7 +62,23 @@ def check_counts(spec: Spec, layout: Layout, problems: Problems) -> None:
     if settings.schedule and spec.cells:
         with problems.at("schedule"):
             reps = max(map(spec.reps_in, spec.cells))
-            settings.schedule.check_fit(spec.search.method, spec.searched_paths, settings.samples, reps)
+            _check_max_step_expression(spec, layout)
+            for schedule in {id(each): each for cell in spec.cells if (each := spec.schedule_in(cell))}.values():
+                schedule.check_fit(spec.search.method, spec.searched_paths, settings.samples, reps)
+
+
+def _check_max_step_expression(spec: Spec, layout: Layout) -> None:
+    """It may read only what is the same throughout a cell, whose trials are compared at equal steps."""
+    names = spec.max_step_expression.names if spec.max_step_expression else ()
+    background = spec.cells[0].scope.background
+    known = known_paths(layout) if names else {}
+    for name in names:
+        if name == spec.seed_path or any(paths_read(cell, (name,)) for cell in spec.cells):
+            message = f"{name} differs within a cell, whose trials must train equally long; give it a value or a list"
+            raise InputError(message, "schedule.max_step")
+        if name not in known and lookup(background, name) is MISSING:
+            remedy = suggest(name, [*known, *flatten(background)])
+            raise InputError(f"unknown parameter {name!r}; {remedy}", "schedule.max_step")
 
 
 def check_names(spec: Spec, layout: Layout, background: Tree, problems: Problems) -> None:

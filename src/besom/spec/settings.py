@@ -201,11 +201,6 @@ class Settings(_BackendTables):
         """The seconds that one run may take, if they are limited."""
         return self.budget.time if self.budget else None
 
-    @property
-    def max_step(self) -> float | None:
-        """The step at which a full training ends, if the schedule names one."""
-        return self.schedule.max_step if self.schedule else None
-
 
 def read_settings(table: Tree, problems: Problems) -> tuple[Settings, set[str]]:
     """Return the settings, and the keys that have problems. Those are dropped, so that the rest can be checked."""

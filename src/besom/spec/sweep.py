@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,12 +16,15 @@ from besom.binding.script_options import ScriptOptions
 from besom.binding.shapes import Shape
 from besom.binding.tags import TYPE_KEY, decode, leaves
 from besom.binding.templates import Template, as_text
-from besom.common.hashing import canonical_of_text, digest, exact_text
+from besom.common.errors import InputError, brief
+from besom.common.hashing import canonical, canonical_of_text, digest, exact_text
 from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, nest, with_value
 from besom.common.units import parse_seconds
+from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
 from besom.space.cell import Cell, present
 from besom.space.distributions import Numeric
+from besom.space.expressions import Expression
 from besom.spec.program import Program
 from besom.spec.settings import Settings
 from besom.spec.source import Source
@@ -144,6 +147,41 @@ class Spec:
             return 1
         return self.search.limit_samples(self.settings.samples)
 
+    @cached_property
+    def max_step_expression(self) -> Expression | None:
+        """What gives each cell its `max_step`, if the schedule has an expression for that."""
+        source = self.settings.schedule.max_step_expression if self.settings.schedule else None
+        return Expression(source) if source else None
+
+    def schedule_in(self, cell: Cell) -> ScheduleOptions | None:
+        """Return the schedule with the cell's own `max_step`. Cells that have the same get the same object."""
+        schedule = self.settings.schedule
+        if schedule is None or self.max_step_expression is None:
+            return schedule
+        max_step = cell.scope.evaluate(self.max_step_expression, cell.fixed, "schedule.max_step")
+        if canonical(max_step) not in self._schedules:
+            self._schedules[canonical(max_step)] = schedule.with_max_step(max_step)
+        return self._schedules[canonical(max_step)]
+
+    @cached_property
+    def _schedules(self) -> dict[str, ScheduleOptions]:
+        return {}
+
+    def max_step_in(self, cell: Cell) -> float | None:
+        """Return the step at which a full training ends in a cell, if the schedule names one."""
+        schedule = self.schedule_in(cell)
+        return schedule.max_step if schedule else None
+
+    def max_step_for(self, params: Tree) -> float | None:
+        """Return the step at which a full training with these parameters ends, if the schedule names one."""
+        schedule = self.settings.schedule
+        if schedule is None or self.max_step_expression is None:
+            return schedule.max_step if schedule else None
+        max_step = self.max_step_expression.evaluate(lambda name: lookup(params, name, None))
+        if not is_number(max_step) or not max_step > 0:
+            raise InputError(f"it comes to {brief(max_step)}; make it a number above 0", "schedule.max_step")
+        return float(max_step)
+
     def reps_in(self, cell: Cell) -> int:
         """Return the number of seeds for each configuration of a cell."""
         return len(cell.seeds) if cell.seeds and len(cell.seeds) > 1 else self.settings.reps
@@ -238,13 +276,13 @@ class Spec:
         """The template of the trials' names, if the sweep has one."""
         return None if self.settings.trial_name is None else Template(self.settings.trial_name)
 
-    def trial_name(self, cell: Cell, params: Tree, trial: str, rep: int, seed: int) -> str:
-        """Return a trial's name: from the template, or else from the values that vary."""
+    def trial_name(self, cell: Cell, params: Tree, trial: str, rep: int, seed: int, added: Collection[str] = ()) -> str:
+        """Return a trial's name: from the template, or else from the values that vary and those that were `added`."""
         special = {"trial.id": trial, "trial.rep": rep, "trial.seed": seed}
         template = self.name_template
         seeded = self.seeded(params, seed)
         if template is None:
-            name = self._default_name(cell, params)
+            name = self._default_name(cell, params, added)
         else:
             name = template.render(lambda path: special[path] if path in special else lookup(seeded, path, None))
         tells_reps_apart = template is not None and not {*special, self.seed_path}.isdisjoint(template.paths)
@@ -256,10 +294,11 @@ class Spec:
         uses = Counter(ends.values())
         return {path: end if uses[end] == 1 else path for path, end in ends.items()}
 
-    def _default_name(self, cell: Cell, params: Tree) -> str:
+    def _default_name(self, cell: Cell, params: Tree, added: Collection[str]) -> str:
         parts = []
-        for path, short in self._short_names.items():
-            if path not in cell.label and path not in cell.dimensions:
+        others = {path: path.rpartition(".")[2] for path in added if path not in self._short_names}
+        for path, short in (self._short_names | others).items():
+            if path not in cell.label and path not in cell.dimensions and path not in added:
                 continue
             value = lookup(params, path, cell.label.get(path, MISSING))
             if value is MISSING:

@@ -168,11 +168,12 @@ class ControlMessage(Struct, frozen=True, omit_defaults=True):
     until: float | None = None
     within: float | None = None
     epoch: int = 0  # of the controller that gave it, if one did
+    cancels: bool = False  # the user has ended the trial, so it is stopped even in the code after its last step
 
     @property
     def interrupts(self) -> bool:
-        """Whether the run or the allocation is ending. Any other message is a schedule's."""
-        return self.action == "pause" and self.within != PAUSE_SECONDS
+        """Whether the run or the allocation is ending, or the trial is cancelled. Any other message is a schedule's."""
+        return self.cancels or (self.action == "pause" and self.within != PAUSE_SECONDS)
 
 
 class EvictionNotice(Struct):

@@ -56,7 +56,9 @@ def ended_event(trial: Trial, outcome: Outcome, definition: Definition, retries:
     error = outcome.error
     awaits_decision = reached(trial.scored_step(definition.objectives), trial.configuration.until)
     status: Status
-    if cause == "finished":
+    if trial.cancelled:
+        status = "stopped"
+    elif cause == "finished":
         status = "stopped" if outcome.is_pruned else "done"
     elif trial.configuration.stop:
         status = "stopped"

@@ -81,6 +81,7 @@ class Defined(Struct, tag="defined", omit_defaults=True):
     definition: Definition
     placements: list[Placement] = []
     trial_placements: list[TrialPlacement] = []
+    request: str = ""  # the id of the request that updated a running sweep
 
 
 class CodeSeen(Struct, tag="code", omit_defaults=True):
@@ -112,6 +113,18 @@ class Configured(Struct, tag="configured", omit_defaults=True):
     parent: Index | None = None
     schedule_memo: Any = None
     confirms: Index | None = None  # the configuration that it repeats on fresh seeds
+    added: dict[str, Any] | None = None  # the values that the user gave, if it is not the search's
+    request: str = ""  # the id of the request that added it
+
+
+class Restored(Struct, tag="restored", omit_defaults=True):
+    """The user added a configuration that an edit had set aside, so it counts again."""
+
+    configuration: Index
+    cell: dict[str, Any]
+    searched: dict[str, Any]
+    added: dict[str, Any]
+    request: str = ""
 
 
 class TrialAdded(Struct, tag="trial", omit_defaults=True):
@@ -134,6 +147,7 @@ class Launched(Struct, tag="launched", omit_defaults=True):
     time: float
     checkpoint: Checkpoint | None = None
     waiting: bool = False  # in a cluster's queue
+    max_step: float | None = None  # where its training ends, unless the definition's schedule says so
 
 
 class Began(Struct, tag="began", omit_defaults=True):
@@ -195,11 +209,19 @@ class Halted(Struct, tag="halted"):
     trials: list[str]
 
 
-class Allowed(Struct, tag="allowed"):
+class Cancelled(Struct, tag="cancelled", omit_defaults=True):
+    """The user ended these trials for good. An attempt that still runs is yet to be stopped."""
+
+    trials: list[str]
+    request: str = ""
+
+
+class Allowed(Struct, tag="allowed", omit_defaults=True):
     """A configuration may train up to a step, or with None to its end. This takes back a stop."""
 
     configuration: Index
     until: float | None
+    request: str = ""  # the id of the request that added it again
 
 
 class Held(Struct, tag="held"):
@@ -218,6 +240,21 @@ class Stopped(Struct, tag="stopped", omit_defaults=True):
     done: bool = False  # it has trained enough, so its trials end as `done` and not as `stopped`
 
 
+class Extension(Struct):
+    """Reps that were done at a step, which is now short of `max_step`, and what becomes of their configuration."""
+
+    trials: list[str]
+    step: Step
+    decision: Allowed | Stopped
+
+
+class Extended(Struct, tag="extended", omit_defaults=True):
+    """`max_step` was raised. One event holds all its effects, so old results never pass for ones of the new length."""
+
+    extensions: list[Extension]
+    undone: list[Index] = []  # the configurations that are done again, since a raise was taken back
+
+
 Event = (
     Defined
     | CodeSeen
@@ -234,4 +271,18 @@ Event = (
     | Allowed
     | Held
     | Stopped
+    | Restored
+    | Cancelled
+    | Extended
 )
+
+
+def needs_format_2(event: Event) -> bool:
+    """Return whether a release that knows only the first format of the folder would refuse an event, or misread it."""
+    if isinstance(event, Reported):  # nearly all, in a long sweep
+        return False
+    if isinstance(event, Configured):
+        return event.added is not None
+    if isinstance(event, Launched):
+        return event.max_step is not None
+    return isinstance(event, (Restored, Cancelled, Extended))

@@ -59,6 +59,8 @@ def _was_whole(latest: Any, value: float) -> bool:
 
 def state_of(trial: Trial, definition: Definition) -> State:
     """Return a trial's status as the objectives read it: one that ended may have diverged, or lack a score."""
+    if trial.cancelled:  # also while its attempt is still being ended
+        return "stopped"
     if trial.status not in ("done", "stopped"):
         return "queued" if trial.waiting else trial.status
     # Under score = "best", too, a trial that was stopped at NaN has diverged.
@@ -174,6 +176,11 @@ def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Sta
     if "diverged" in states:
         return Standing.DIVERGED, []
     if "stopped" in states:
+        # A cancelled rep got only part of the way, so it counts only if all were cancelled.
+        wanted = [trial for trial in reps if not trial.cancelled]
+        if 0 < len(wanted) < len(reps):
+            standing, counted = _standing(wanted, {trial.state for trial in wanted}, settled)
+            return max(standing, Standing.PARTIAL), counted
         return Standing.STOPPED, [trial for trial in reps if trial.state != "failed"]
     if "done" in states:
         done = [trial for trial in reps if trial.state == "done"]

@@ -6,11 +6,14 @@ import math
 from collections import Counter
 from typing import assert_never
 
+from msgspec.structs import replace
+
+from besom.common.trees import is_within
 from besom.state import events
 from besom.state.attempts import Cause, passed, reached
 from besom.state.endings import is_failure
 from besom.state.scoring import state_of
-from besom.state.trials import Configuration, Curve, Trial
+from besom.state.trials import UNFINISHED, Configuration, Curve, Trial
 
 _NUMBERS = (float, int)
 
@@ -25,6 +28,8 @@ class SweepState:
         code: The code that attempts launched from now on run.
         halted: The ids of the trials whose failures halted the latest run.
         began: When the latest run began.
+        additions: The configurations that the user has added.
+        requests: The event that applied each request of the inbox, by the request's id, oldest first.
     """
 
     def __init__(self) -> None:
@@ -37,6 +42,8 @@ class SweepState:
         self.halted: list[str] = []
         self.memos: dict[int, object] = {}  # by configuration, for the latest of each cell
         self.began = 0.0
+        self.additions: list[Configuration] = []
+        self.requests: dict[str, events.Event] = {}
         self._latest_memo: dict[str, int] = {}
         self._current_code_only: tuple[events.CodeSeen, ...] = ()  # shared by the trials that rest on no other
 
@@ -56,6 +63,7 @@ class SweepState:
                 _apply_report(self.trials[event.trial], event)
             case events.Configured():
                 self._add_configuration(event)
+                self._note_request(event.request, event)
             case events.TrialAdded():
                 self._add_trial(event)
             case events.Launched():
@@ -72,18 +80,76 @@ class SweepState:
             case events.CheckpointDropped():
                 trial = self.trials[event.trial]
                 trial.checkpoints = tuple(kept for kept in trial.checkpoints if kept.path != event.path)
-            case events.Allowed() | events.Held() | events.Stopped():
+            case events.Allowed():
+                self._apply_decision(self.configurations[event.configuration], event)
+                self._note_request(event.request, event)
+            case events.Held() | events.Stopped():
                 self._apply_decision(self.configurations[event.configuration], event)
             case events.Requeued():
                 self._requeue(self.trials[event.trial], event)
             case events.Defined():
                 self._define(event)
+                self._note_request(event.request, event)
+            case events.Restored():
+                self._restore(self.configurations[event.configuration], event)
+                self._note_request(event.request, event)
+            case events.Extended():
+                self._extend(event)
+            case events.Cancelled():
+                for id in event.trials:
+                    self._cancel(self.trials[id])
+                self._note_request(event.request, event)
             case events.CodeSeen():
                 self._apply_code(event)
             case events.Halted():
                 self.halted = event.trials
             case _:
                 assert_never(event)
+
+    def _note_request(self, id: str, event: events.Event) -> None:
+        if id:
+            self.requests[id] = event
+
+    def _cancel(self, trial: Trial) -> None:
+        if trial.status in UNFINISHED:
+            trial.cancelled = True
+            self._set_status(trial, "running" if trial.status == "running" else "stopped")
+
+    def _extend(self, event: events.Extended) -> None:
+        for extension in event.extensions:
+            configuration = self.configurations[extension.decision.configuration]
+            configuration.extended_from = extension.step
+            for id in extension.trials:
+                self._set_status(self.trials[id], "paused")
+            self._apply_decision(configuration, extension.decision)
+        for number in event.undone:
+            configuration = self.configurations[number]
+            configuration.extended_from = None
+            for trial in configuration.wanted_reps:
+                if trial.end and trial.end.status == "done" and trial.step is not None:
+                    self._set_status(trial, "done")
+            self._apply_decision(configuration, events.Allowed(number, None))
+
+    def _restore(self, configuration: Configuration, event: events.Restored) -> None:
+        if configuration.added is None:
+            self.additions.append(configuration)
+        configuration.added = event.added
+        configuration.searched = event.searched
+        for each in self.configurations:
+            if configuration in (each, each.confirms):
+                each.cell = event.cell
+                each.aside = ""
+        self.counts = Counter(trial.state for trial in self.active_trials())
+        if not configuration.finish:
+            self._apply_decision(configuration, events.Allowed(configuration.number, None))
+        self._show_added_values(configuration)
+
+    def _show_added_values(self, configuration: Configuration) -> None:
+        """An added configuration may differ in a parameter that is otherwise fixed, which tables must then show."""
+        varying = self.definition.varying
+        if configuration.added and not configuration.aside:
+            paths = [path for path in configuration.added if not any(is_within(own, path) for own in varying)]
+            self.definition = replace(self.definition, varying=[*varying, *paths])
 
     def _set_status(self, trial: Trial, status: events.Status) -> None:
         before = trial.state
@@ -108,6 +174,8 @@ class SweepState:
             configuration.aside = placement.aside
             if placement.params is not None:
                 configuration.params = placement.params
+        for configuration in self.additions:
+            self._show_added_values(configuration)
         for moved in event.trial_placements:
             trial = self.trials[moved.trial]
             trial.rep = moved.rep
@@ -145,7 +213,11 @@ class SweepState:
             schedule_memo=event.schedule_memo,
             parent=None if event.parent is None else earlier[event.parent],
             confirms=None if event.confirms is None else earlier[event.confirms],
+            added=event.added,
         )
+        if event.added is not None:
+            self.additions.append(configuration)
+            self._show_added_values(configuration)
         original = configuration.confirms
         if original and original.finish:  # no schedule judges a confirmation, so it trains as far as the original did
             configuration.until = original.until
@@ -190,6 +262,7 @@ class SweepState:
         trial.waiting = event.waiting
         trial.records = 0
         trial.code = self.code
+        trial.max_step = event.max_step or self.definition.schedule.get("max_step")
         trial.launched = event.time
         trial.end = None
         if trial.started is None:
@@ -257,7 +330,7 @@ class SweepState:
             configuration.until = event.until
             configuration.stop = None
             for trial in configuration.trials:
-                waits = trial.status in ("paused", "stopped")
+                waits = trial.status in ("paused", "stopped") and not trial.cancelled
                 if waits and not reached(trial.scored_step(self.definition.objectives), event.until):
                     self._set_status(trial, "queued")
         elif isinstance(event, events.Stopped) and event.done:

@@ -16,6 +16,7 @@ from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
 
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
 UNFINISHED = ("queued", "running", "paused")
+CANCELLED = "it was cancelled"
 TRIALS_A_FOLDER = 1000
 _UNSAFE_IN_PATH = re.compile(r"[^\w.+-]")
 
@@ -68,7 +69,9 @@ class Configuration(Struct, eq=False):
         parent: The configuration that it is a clone of.
         confirms: The configuration that it repeats on fresh seeds.
         asked: The values that its Optuna objective asked for, by name; None until that is known.
+        added: The values that the user gave for it, in the form of overrides; None if it is the search's.
         held: Whether the schedule has judged it at `until`, and keeps it waiting there.
+        extended_from: The step at which it was done before `max_step` was raised, if it was.
         aside: Why an edit of the sweep has set it aside; empty if it counts.
     """
 
@@ -84,10 +87,12 @@ class Configuration(Struct, eq=False):
     schedule_memo: Any = None
     parent: Configuration | None = None
     confirms: Configuration | None = None
+    added: dict[str, Any] | None = None
     held: bool = False
     decisions: int = 0  # how many a schedule has made about it
     stop: Stopped | None = None  # the decision that cut it short
     finish: Stopped | None = None  # the decision that it is done, once its trials have reached `until`
+    extended_from: float | None = None
     aside: str = ""
     asked: dict[str, Any] | None = None
     trials: list[Trial] = []
@@ -113,6 +118,16 @@ class Configuration(Struct, eq=False):
         """The trials that count."""
         return [trial for trial in self.trials if not trial.rep_aside]
 
+    @property
+    def wanted_reps(self) -> list[Trial]:
+        """The trials that count, less those that the user has cancelled."""
+        return [trial for trial in self.trials if not (trial.rep_aside or trial.cancelled)]
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether the user has cancelled all its reps."""
+        return any(trial.cancelled for trial in self.trials) and not self.wanted_reps
+
 
 class Trial(Struct, eq=False):
     """One rep of a configuration, over all its attempts.
@@ -122,6 +137,8 @@ class Trial(Struct, eq=False):
         parent: The id of the trial that it is a clone of.
         origin: The parent's checkpoint, which it started from.
         rep_aside: Why its rep is no longer in the sweep; empty if it is.
+        cancelled: Whether the user has ended it for good.
+        max_step: The step at which its latest attempt was to end, if it had a schedule that named one.
         saves: Whether it has offered to save a checkpoint.
         errors: How many attempts failed.
         kills: How many of those were killed from outside.
@@ -139,9 +156,11 @@ class Trial(Struct, eq=False):
     parent: str | None = None
     origin: Checkpoint | None = None
     rep_aside: str = ""
+    cancelled: bool = False
     status: Status = "queued"
     state: State = "queued"  # the status, read against the current objective
     step: float | None = None
+    max_step: float | None = None
     metrics: dict[str, Any] = {}  # the latest value of each
     curves: dict[str, Curve] = {}
     checkpoints: tuple[Checkpoint, ...] = ()
@@ -171,7 +190,9 @@ class Trial(Struct, eq=False):
 
     @property
     def stop_event(self) -> Stopped | None:
-        """The schedule's decision that ended the trial, as `stopped` or as `done`, if one did."""
+        """The decision of its schedule or of the user that ended the trial, as `stopped` or as `done`, if one did."""
+        if self.cancelled:
+            return Stopped(configuration=self.configuration.number, step=self.step, value=None, reason=CANCELLED)
         if self.status == "stopped":
             return self.configuration.stop
         return self.configuration.finish if self.status == "done" else None

@@ -10,12 +10,15 @@ import msgspec
 
 from besom.common.errors import InputError
 from besom.common.paths import typed_path
-from besom.store.files import publish, read_from
+from besom.store.files import publish, read_from, sync
 
 if TYPE_CHECKING:
     from besom.state.trials import Trial
 
-FORMAT = 1
+#: The newest format that this release reads. A folder begins in format 1, which earlier releases open too, and gets
+#: format 2 when it is steered or its `max_step` is raised.
+FORMAT = 2
+_FIRST_FORMAT = 1
 MARKER = "besom.json"
 
 
@@ -73,11 +76,19 @@ class SweepFolder:
         try:
             if not found:
                 self.root.mkdir(parents=True, exist_ok=True)
-                publish(self.root / MARKER, b'{"format": %d}\n' % FORMAT)
+                self._write_marker(_FIRST_FORMAT)
             self.journal.mkdir(exist_ok=True)
         except OSError as error:
             message = f"cannot be made a sweep folder ({error.strerror}); choose another with --dir"
             raise InputError(message, source=str(self.root)) from None
+
+    def raise_format(self) -> None:
+        """Give the folder the newest format, before something is stored that an earlier release would misread."""
+        self._write_marker(FORMAT)
+        sync(self.root)
+
+    def _write_marker(self, format: int) -> None:
+        publish(self.root / MARKER, b'{"format": %d}\n' % format)
 
     def segments(self) -> list[Path]:
         """Return the journal's segments, in order."""

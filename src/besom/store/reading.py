@@ -12,12 +12,14 @@ from besom.common.garbage import uncollected
 from besom.common.units import counted
 from besom.state.attempts import Claim, Outcome, Report, Saved
 from besom.state.endings import ended_event
-from besom.state.events import Began, Checkpoint, CheckpointSaved, Event, Launched, Reported
+from besom.state.events import Began, Cancelled, Checkpoint, CheckpointSaved, Event, Launched, Reported
+from besom.state.requests import AddRequest, CancelRequest
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Trial
 from besom.store.attempt_files import AttemptReader, next_file, read_claim
 from besom.store.checkpoints import FOLDER
 from besom.store.folder import SweepFolder
+from besom.store.inbox import Inbox
 from besom.store.journal import JournalDamage, read_lines, segment_path
 from besom.store.lease import live_holder
 
@@ -81,13 +83,28 @@ def read_state(folder: SweepFolder) -> SweepState:
     """The journal's state, brought up to date from the files of attempts that no controller has collected."""
     state, _ = replay(folder)
     has_controller = live_holder(folder.journal) is not None
+    if not has_controller:
+        _apply_waiting_cancels(state, folder)
     for trial in [trial for trial in state.trials.values() if trial.status == "running"]:
         while _catch_up(state, folder, trial, has_controller):
             claim = next_claim(folder, trial)
             if claim is None:
                 break
-            state.apply(Launched(trial.id, claim.time, resumed_from(claim)))
+            state.apply(Launched(trial.id, claim.time, resumed_from(claim), max_step=claim.job.max_step))
     return state
+
+
+def _apply_waiting_cancels(state: SweepState, folder: SweepFolder) -> None:
+    """Their senders have ended these trials, and the next controller records that before anything else."""
+    for id, request in Inbox(folder.root).unanswered().items():
+        if isinstance(request, CancelRequest) and id not in state.requests and state.trials.keys() >= {*request.trials}:
+            state.apply(Cancelled(request.trials, id))
+
+
+def waiting_additions(folder: SweepFolder, state: SweepState) -> int:
+    """Return how many configurations have been added that no controller has taken yet."""
+    requests = Inbox(folder.root).unanswered()
+    return sum(isinstance(request, AddRequest) and id not in state.requests for id, request in requests.items())
 
 
 def _catch_up(state: SweepState, folder: SweepFolder, trial: Trial, has_controller: bool) -> bool:

@@ -7,8 +7,10 @@ from types import TracebackType
 from typing import Self
 
 from besom.common.errors import InputError
+from besom.state.events import Event, needs_format_2
 from besom.state.sweep_state import SweepState
 from besom.store.folder import SweepFolder
+from besom.store.inbox import Inbox
 from besom.store.journal import JournalWriter
 from besom.store.lease import Lease, refuse_if_held
 from besom.store.reading import replay
@@ -46,13 +48,23 @@ class FolderWriter:
             if _segment_sizes(folder) != sizes:  # another run came and went meanwhile
                 self.state, count = replay(folder)
                 check(self.state)
+            self.inbox = Inbox(folder.root)
+            self.inbox.create()
+            self.inbox.drop_old_replies()
             self._journal = JournalWriter(folder.journal, self._lease.epoch, count)
         except BaseException:
             self._lease.release()
             raise
         self.epoch = self._lease.epoch
-        self.append = self._journal.append
+        self._is_format_raised = False
         self.cancel_requested = self._lease.cancel_requested
+
+    def append(self, event: Event) -> None:
+        """Add an event to those that `flush` writes."""
+        if not self._is_format_raised and needs_format_2(event):
+            self.folder.raise_format()
+            self._is_format_raised = True
+        self._journal.append(event)
 
     def flush(self, durable: bool = False) -> None:
         """Write the appended events; if `durable`, to disk. Raises LeaseLost if they must not be acted on."""

@@ -53,7 +53,7 @@ class LiveProgress:
         self._bound = "at most " if at_most else ""
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-        self._estimator = TimeEstimator(time_budget)
+        self.estimator = TimeEstimator(time_budget)
         self._running: dict[Trial, None] = {}
         self._best: list[Ranked] = []
         self._best_is_stale = False
@@ -130,8 +130,8 @@ class LiveProgress:
         expected = expected_count(state)
         facts = [
             f"{finished:,}/{self._bound}{expected:,}" if expected else "",
-            show_seconds(int(self._estimator.elapsed())),
-            self._estimator.time_left(state),
+            show_seconds(int(self.estimator.elapsed())),
+            self.estimator.time_left(state),
         ]
         row = Table.grid(padding=(0, 1), expand=True)
         row.add_column(no_wrap=True, max_width=24)

@@ -38,7 +38,11 @@ def finished_count(state: SweepState) -> int:
 def expected_count(state: SweepState) -> int | None:
     """Return the number of trials that the sweep will have, or None if it is open-ended."""
     planned = state.definition.planned
-    return max(planned, state.counts.total()) if planned else planned
+    if not planned:
+        return planned
+    added = sum(len(each.reps) for each in state.additions if not each.aside)
+    is_a_grid = not any(each.searched for each in state.additions)  # which may have them among its cells by now
+    return max(planned + (0 if is_a_grid else added), state.counts.total())
 
 
 class TimeEstimator:
@@ -46,8 +50,12 @@ class TimeEstimator:
 
     def __init__(self, time_budget: float | None) -> None:
         self._start = time.monotonic()
-        self._budget = time_budget or math.inf
         self._finished_before: int | None = None
+        self.set_budget(time_budget)
+
+    def set_budget(self, time_budget: float | None) -> None:
+        """Go on with another time budget, which counts from the same start."""
+        self._budget = time_budget or math.inf
 
     def elapsed(self) -> float:
         """Return the seconds since the run started."""
@@ -79,7 +87,7 @@ class PlainProgress:
     """
 
     def __init__(self, time_budget: float | None, at_most: bool = False) -> None:
-        self._estimator = TimeEstimator(time_budget)
+        self.estimator = TimeEstimator(time_budget)
         self._bound = "at most " if at_most else ""
         self._lines = 0
         self._last_printed = 0.0
@@ -87,7 +95,7 @@ class PlainProgress:
     def update(self, state: SweepState, events: Sequence[Event]) -> None:
         """Print the trials that these events ended, or the counts if it is time for them."""
         ended = [event for event in events if isinstance(event, Ended) and event.status != "paused"]
-        self._estimator.finished_at_start(state)
+        self.estimator.finished_at_start(state)
         if not ended:
             return
         if self._lines < _LINES_IN_FULL:
@@ -110,7 +118,7 @@ class PlainProgress:
         text = str(finished_count(state))
         if expected := expected_count(state):
             text += f"/{self._bound}{expected}"
-        if time_left := self._estimator.time_left(state):
+        if time_left := self.estimator.time_left(state):
             text += f", {time_left}"
         return f"[{text}]"
 

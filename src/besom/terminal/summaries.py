@@ -22,6 +22,7 @@ from besom.store.checkpoints import damage
 from besom.store.files import tail
 from besom.store.folder import SweepFolder
 from besom.store.lease import Holder
+from besom.store.reading import waiting_additions
 from besom.terminal.failures import failures_by_cause
 from besom.terminal.progress import expected_count, finished_count
 from besom.terminal.tables import ranking_table, trials_table
@@ -169,6 +170,8 @@ class Printer:
             last_line = tail(log, lines=1)
             if last_line.startswith("error: ") and log.stat().st_mtime > state.began:
                 self.line(f"The last one ended with an {last_line}", "red")
+        if not holder and (waiting := waiting_additions(self._folder, state)):
+            self.line(f"The next run takes {counted(waiting, 'added configuration')}")
         for title, queue in queues.items():
             if queue.states:
                 counts = ", ".join(f"{count:,} {name.lower()}" for name, count in queue.states.items())

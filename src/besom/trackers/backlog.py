@@ -41,6 +41,8 @@ class Backlog:
         if isinstance(event, events.Launched | events.Requeued):
             self._remember(state.trials[event.trial])
         stopped = state.configurations[event.configuration].trials if isinstance(event, events.Stopped) else []
+        if isinstance(event, events.Cancelled):
+            stopped = [state.trials[id] for id in event.trials]
         idle = [trial for trial in stopped if trial.attempts and trial.status in ("queued", "paused")]
         state.apply(event)
         if isinstance(event, events.Reported):

@@ -180,7 +180,7 @@ def _last_step(original: Original, is_exact: bool) -> float | None:
         if trial.status == "done" and trial.configuration.finish is None:
             return trial.step if _was_cut(trial) else None
     # Nothing in its cell has shown whether the program ends by itself.
-    max_step = original.state.definition.schedule.get("max_step")
+    max_step = lead.max_step or original.state.definition.schedule.get("max_step")  # its cell may have its own
     may_go_on = is_exact or any(map(_was_cut, original.state.active_trials()))
     return max_step if is_number(max_step) and may_go_on else None
 

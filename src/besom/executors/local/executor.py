@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from besom.common.units import counted
 from besom.executors.environment import trial_environment
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.fork_server import ForkServer
 from besom.executors.launchers import is_batch_script
-from besom.executors.local.slots import Slots
+from besom.executors.local.slots import Slots, divide_into_slots
 from besom.executors.protocol import PollResult
+from besom.executors.workload import Workload
 from besom.runner.channel import Channel, Free, Returned, RunJob, Target, Wakeup
 from besom.state.attempts import ControlMessage, Job, ProcessGroup
 from besom.store.attempt_files import AttemptReader, forbid, read_claim, send_control
@@ -95,6 +97,7 @@ class LocalExecutor(FileExecutor):
         self._sweep_dir = sweep_dir
         self._variables = variables
         self._slots = [_Slot(devices) for devices in slots.devices]
+        self._workers = len(self._slots)  # the first so many slots get new attempts
         self._fork_servers: dict[str | None, ForkServer] = {}
         self._attempts: dict[str, _Attempt] = {}
         self._unsent: deque[_Attempt] = deque()
@@ -109,7 +112,7 @@ class LocalExecutor(FileExecutor):
     @property
     def free_slots(self) -> int:
         """The number of attempts that may be started now."""
-        return max(len(self._slots) * self._attempts_per_slot - len(self._attempts), 0)
+        return max(self._workers * self._attempts_per_slot - len(self._attempts), 0)
 
     @property
     def _attempts_per_slot(self) -> int:
@@ -149,6 +152,20 @@ class LocalExecutor(FileExecutor):
         self._attempts[trial] = attempt
         if free:
             attempt.move_to((sharing or free)[0])
+
+    def resize(self, workload: Workload) -> list[str]:
+        """Use more slots or fewer. The threads of a trial stay as they were set when its function was imported."""
+        self.may_start_ahead = workload.is_fixed and workload.resources.ranks == 1
+        if workload.workers in (None, self._workers):
+            return []
+        division = divide_into_slots(workload.workers, workload.resources, {**os.environ, **self._variables})
+        self._slots += [_Slot(devices) for devices in division.devices[len(self._slots) :]]
+        self._workers = len(division.devices)
+        notes = [f"warning: {note}" for note in division.notes]
+        notes.append(f"It has {counted(self._workers, 'worker')} now")
+        if division.threads != self._division.threads:
+            notes[-1] += f". Each keeps its {counted(self._division.threads, 'thread')} until the next run"
+        return notes
 
     def send_control(self, trial: str, message: ControlMessage) -> None:
         """Write a message for an attempt and wake its supervisor, or withdraw one that has not begun."""
@@ -197,7 +214,7 @@ class LocalExecutor(FileExecutor):
             return
         messages: dict[_Slot, list[RunJob]] = {}
         for load in range(self._attempts_per_slot):
-            for slot in self._slots:
+            for slot in self._slots[: self._workers]:
                 if self._unsent and len(slot.attempts) == load and (not load or slot.attempts[0].job):
                     attempt = self._unsent.popleft()
                     assert attempt.job

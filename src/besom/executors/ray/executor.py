@@ -18,7 +18,7 @@ from besom.executors.protocol import PollResult
 from besom.executors.ray.resources import ResourceRequest
 from besom.executors.ray.worker_group import WorkerGroup
 from besom.executors.ray.worker_setup import WorkerSetup
-from besom.executors.workload import MOST_WORKERS
+from besom.executors.workload import MOST_WORKERS, Workload
 from besom.state.attempts import ControlMessage, Job, Outcome
 from besom.store.attempt_files import AttemptReader, forbid, send_control
 
@@ -94,6 +94,16 @@ class RayExecutor(FileExecutor):
         """Follow an attempt of an earlier run through its file."""
         forbid(file)
         self._attempts[trial] = _Attempt(AttemptReader(file, records_seen))
+
+    def resize(self, workload: Workload) -> list[str]:
+        """Let more attempts run at once, or fewer."""
+        if workload.workers is None or workload.workers == self._workers:
+            return []
+        self._workers = workload.workers
+        note = f"It has {counted(workload.workers, 'worker')} now"
+        if workload.workers > self._capacity and not self._autoscaling:
+            note += f", of which Ray's nodes hold {self._capacity}"
+        return [note]
 
     def send_control(self, trial: str, message: ControlMessage) -> None:
         """Tell an attempt to run on, pause or stop. One that is to end before it has begun never begins."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 import re
-import sys
+from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,7 +23,7 @@ from besom.executors.slurm import job_files, requests, waiting
 from besom.executors.slurm.code_copy import CodeCopy, copy_code
 from besom.executors.slurm.commands import CLUSTER_VARIABLES, Cluster, SlurmError, is_cluster_name
 from besom.executors.slurm.controller_job import SlurmControllerJob, submit_controller
-from besom.executors.slurm.executor import SlurmExecutor
+from besom.executors.slurm.executor import SlurmExecutor, worker_limit
 from besom.executors.slurm.gpus import requested_gpus
 from besom.executors.slurm.job_names import example_name
 from besom.executors.slurm.sbatch import JobRequest
@@ -33,7 +34,6 @@ from besom.executors.workload import TrialSetup, Workload
 if TYPE_CHECKING:  # `besom status` and `besom cancel` do without pydantic
     from besom.executors.slurm.options import SlurmOptions
 
-DEFAULT_WORKERS = 8  # where trials learn from one another, or allocations are reused
 _REQUEUE_SHARE = 0.1  # of the warning, for the job to requeue itself
 
 
@@ -86,7 +86,7 @@ class SlurmBackend(QueueBackend):
         notes = self._describe_names(workload)
         self._trial_request(workload).check(sweep_dir)
         self._check_earlier_jobs(sweep_dir)
-        workers = _workers(workload)
+        workers = worker_limit(workload)
         summary = f"{counted(workers, 'worker')} on Slurm" if workers else "on Slurm"
         if self._cluster.name:
             summary += f" (cluster {self._cluster.name})"
@@ -94,8 +94,7 @@ class SlurmBackend(QueueBackend):
 
     def open_executor(self, workload: Workload, epoch: int, note: Note) -> SlurmExecutor:
         """Return an executor that queues all of a fixed sweep at once, and of any other as many as may run."""
-        slots = sys.maxsize if workload.is_fixed else _workers(workload)
-        self._executor = self._new_executor(workload, epoch, note, slots=slots or 0, is_detached=False)
+        self._executor = self._new_executor(workload, epoch, note, is_detached=False)
         return self._executor
 
     def check_controller(self, workload: Workload) -> None:
@@ -104,8 +103,7 @@ class SlurmBackend(QueueBackend):
 
     def open_submitter(self, workload: Workload, epoch: int, note: Note) -> SlurmExecutor:
         """Return an executor that queues all of a fixed sweep, and none of any other."""
-        slots = sys.maxsize if workload.is_fixed else 0
-        return self._new_executor(workload, epoch, note, slots=slots, is_detached=True)
+        return self._new_executor(workload, epoch, note, is_detached=True)
 
     def dump_state(self, workload: Workload) -> dict[str, Any]:
         """Return the options, the copy of the code, and the names of the variables."""
@@ -166,6 +164,18 @@ class SlurmBackend(QueueBackend):
         job_files.cluster_of(sweep_dir).cancel(jobs, only_pending=only_pending)
         return bool(jobs)
 
+    @staticmethod
+    def cancel_waiting_trials(sweep_dir: Path, trials: Collection[str]) -> None:
+        """Cancel the pending jobs that were submitted for these trials. A pool's jobs serve others too, and stay."""
+        trials_in = cache(job_files.trials_in)
+        ids = []
+        for entry in job_files.jobs_of(sweep_dir).values():
+            file = entry.submission / job_files.ARRAY_JOBS
+            if entry.is_pending and file.exists():
+                ids += [entry.id for trial in trials_in(file)[entry.element : entry.element + 1] if trial in trials]
+        # Not `only_pending`: given a state, scancel takes an array's other waiting elements along with the named one.
+        job_files.cluster_of(sweep_dir).cancel(ids)
+
     def _trial_request(self, workload: Workload) -> JobRequest:
         return requests.trial_request(workload, self.options, self._cluster)
 
@@ -214,7 +224,7 @@ class SlurmBackend(QueueBackend):
                     place = f"the cluster {earlier_cluster.name}" if earlier_cluster.name else "this host's cluster"
                     raise InputError(f"the sweep still has jobs on {place}; {remedy}", "slurm.clusters")
 
-    def _new_executor(self, workload: Workload, epoch: int, note: Note, slots: int, is_detached: bool) -> SlurmExecutor:
+    def _new_executor(self, workload: Workload, epoch: int, note: Note, is_detached: bool) -> SlurmExecutor:
         request = self._trial_request(workload)
         run = job_files.new_run_folder(workload.sweep_dir)
         if self._code_copy is None:
@@ -244,9 +254,8 @@ class SlurmBackend(QueueBackend):
         executor = SlurmExecutor(
             request=request,
             run=run,
-            slots=slots,
-            workers=_workers(workload),
-            pooled=workload.reuse_workers,
+            workload=workload,
+            is_detached=is_detached,
             poll_seconds=self.options.poll,
             note=note,
         )
@@ -261,10 +270,3 @@ class SlurmBackend(QueueBackend):
         delay = requests.signal_delay(requests.time_limit(workload, self.options), self.options.signal_delay)
         seconds_to_requeue = max(_REQUEUE_SHARE * delay, min(5, delay / 2))
         return delay - seconds_to_requeue
-
-
-def _workers(workload: Workload) -> int | None:
-    """None leaves it to Slurm how many jobs run at once."""
-    if workload.workers is None and (workload.reuse_workers or not workload.is_fixed):
-        return DEFAULT_WORKERS
-    return workload.workers

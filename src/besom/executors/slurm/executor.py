@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from besom.common.errors import BesomError
+from besom.common.units import counted
 from besom.executors.backend import Note
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.protocol import PollResult
@@ -21,10 +23,12 @@ from besom.executors.slurm.queue_watcher import QueueWatcher
 from besom.executors.slurm.requeue import JOB_KILLED, job_id
 from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.submitter import Submitter
+from besom.executors.workload import Workload
 from besom.state.attempts import ControlMessage, Job, Outcome
 from besom.store.attempt_files import AttemptReader, forbid, next_file, send_control
 from besom.store.lease import age
 
+DEFAULT_WORKERS = 8  # where trials learn from one another, or allocations are reused
 # An attempt's last lines may show later than its job's end, so its job must be missed this many times.
 ABSENCES = 3
 # The time between looks at the files: just after one has changed, and after a long quiet.
@@ -33,6 +37,13 @@ _LONGEST_PAUSE_SECONDS = 0.5
 _LEAVING_SECONDS = 1.0  # from an attempt's end until its job has left the queue
 _POOL_TRIES = 3  # how often a pool is submitted whose jobs all end before they start a trial
 _OUT_OF_MEMORY = re.compile(r"memory limit|oom[-_]kill|out of memory", re.IGNORECASE)
+
+
+def worker_limit(workload: Workload) -> int | None:
+    """Return how many trials may run at once, or None to leave that to Slurm."""
+    if workload.workers is None and (workload.reuse_workers or not workload.is_fixed):
+        return DEFAULT_WORKERS
+    return workload.workers
 
 
 @dataclass(eq=False)
@@ -44,6 +55,7 @@ class _Attempt:
     owner: str = ""  # the id of the job that is to run it, or the folder of the run whose pool is
     submission: Path | None = None  # if this run submitted a job for it
     absences: int = 0
+    is_withdrawn: bool = False
 
 
 class SlurmExecutor(FileExecutor):
@@ -52,9 +64,8 @@ class SlurmExecutor(FileExecutor):
     Args:
         request: What the jobs ask for.
         run: The run's folder, with its settings.
-        slots: How many attempts may wait or run.
-        workers: How many of them may run, unless that is left to Slurm.
-        pooled: Whether a pool of jobs serves the attempts. Otherwise each has a job of its own.
+        workload: The sweep's trials. All of a fixed sweep are queued at once, and of any other as many as may run.
+        is_detached: Whether the run only submits a fixed sweep, and then leaves. It starts no trial of any other.
         poll_seconds: The time between queries of the queue.
         note: Shows the user a line.
 
@@ -66,9 +77,8 @@ class SlurmExecutor(FileExecutor):
         self,
         request: JobRequest,
         run: Path,
-        slots: int,
-        workers: int | None,
-        pooled: bool,
+        workload: Workload,
+        is_detached: bool,
         poll_seconds: float,
         note: Note,
     ) -> None:
@@ -76,9 +86,12 @@ class SlurmExecutor(FileExecutor):
         self.queue = QueueWatcher(request, run, poll_seconds, note)
         self._cluster = request.cluster
         self._run = run
-        self._slots = slots
-        self._workers = workers
-        self._pooled = pooled
+        self._is_detached = is_detached
+        self._workers = worker_limit(workload)  # how many attempts may run, unless that is left to Slurm
+        self._slots = sys.maxsize  # how many may wait or run
+        if not workload.is_fixed:
+            self._slots = 0 if is_detached else self._workers or 0
+        self._pooled = workload.reuse_workers  # or else each attempt has a job of its own
         self._poll_seconds = poll_seconds
         self._submitter = Submitter(request, run, poll_seconds, note)
         self._repairs = Backoff(poll_seconds, note)
@@ -140,6 +153,31 @@ class SlurmExecutor(FileExecutor):
             self._place(attempt)
         else:
             self._unplaced.append(attempt)
+
+    def resize(self, workload: Workload) -> list[str]:
+        """Let more attempts run at once, or fewer. From then on it queues only as many as may run."""
+        old = self._workers
+        new = worker_limit(workload)
+        if new == old:
+            if not workload.is_fixed:  # which it may have been
+                self.clear_queue()
+            return []
+        # An array keeps the limit that it was submitted with, so the jobs that wait behind either limit are replaced.
+        self._withdraw_beyond(min(old or sys.maxsize, new or sys.maxsize))
+        self._workers = new
+        self._slots = new or sys.maxsize
+        return [f"It has {counted(new, 'worker')} now" if new else "Slurm decides now how many trials run at once"]
+
+    def clear_queue(self) -> bool:
+        """Take back the attempts that wait only for one of the run's workers. Return whether the next goes first.
+
+        Jobs that wait for the cluster keep their places, which may have taken hours to earn.
+        """
+        if self._is_detached or self._workers is None:
+            return not self._attempts
+        self._withdraw_beyond(self._workers)
+        self._slots = self._workers
+        return True
 
     def forgo(self, trial: str) -> None:
         """Keep a trial's job from beginning its next attempt, or else end that attempt."""
@@ -212,10 +250,7 @@ class SlurmExecutor(FileExecutor):
         def is_outdated(submission: Path) -> bool:
             return not job_files.has_same_request(self._run, submission)
 
-        @cache
-        def trials_in(file: Path) -> list[str]:
-            return [job.trial for job in job_files.follow_jobs(file).read()]
-
+        trials_in = cache(job_files.trials_in)
         owners: dict[str, str] = {}
         pools: set[Path] = set()
         for entry in self.queue.trial_jobs:
@@ -246,9 +281,18 @@ class SlurmExecutor(FileExecutor):
         """Keep an attempt from starting. Return false if it has begun."""
         if not forbid(attempt.reader.path):
             return False
+        attempt.is_withdrawn = True
         self._unsubmitted.pop(attempt.trial, None)
         self._cancel_own_job(attempt)
         return True
+
+    def _withdraw_beyond(self, count: int) -> None:
+        """Take back the attempts that have not begun, from the last, until so many are left."""
+        live = [attempt for attempt in self._attempts.values() if not attempt.is_withdrawn]
+        surplus = len(live) - count
+        for attempt in reversed(live):
+            if surplus > 0 and self._withdraw(attempt):
+                surplus -= 1
 
     def _cancel_own_job(self, attempt: _Attempt) -> None:
         if self._has_own_job(attempt):

@@ -5,7 +5,7 @@ slurm/EPOCH.COMMAND.retry             why the controller of that epoch is having
 slurm/RUN/setting.json                what all the jobs of one `besom run` share
 slurm/RUN/feed.jsonl                  attempts for its pool, whose jobs take whichever is free
 slurm/RUN/000/N/tickets.jsonl         attempts for one sbatch call's array, a line for each element; a pool has none
-slurm/RUN/000/controller/sweep.json   what a controller's job is to run
+slurm/RUN/000/controller/sweep.json   what a controller's job is to run; sweep.json.ID is what an update made of that
 
 The folder of one sbatch call is called a submission.
 """
@@ -179,6 +179,11 @@ def follow_jobs(path: Path) -> LineFollower:
     return LineFollower(str(path), _job_decoder)
 
 
+def trials_in(path: Path) -> list[str]:
+    """Return the ids of the trials whose attempts `append_jobs` has added to a file, in order."""
+    return [job.trial for job in follow_jobs(path).read()]
+
+
 def discard(submission: Path) -> None:
     """Delete the folder of a submission that Slurm did not take."""
     for file in submission.iterdir():
@@ -190,6 +195,8 @@ def revoke_controller(submission: Path) -> None:
     """Delete what a controller's job is to run, without which it does nothing."""
     for name in (SWEEP, LEGACY_SWEEP):
         (submission / name).unlink(missing_ok=True)
+    for update in submission.glob(f"{SWEEP}.*"):
+        update.unlink(missing_ok=True)
 
 
 def is_controller(submission: Path) -> bool:

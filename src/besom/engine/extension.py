@@ -1,0 +1,170 @@
+"""Training on after `max_step` has been raised: the leaders continue, and the other old results count as stopped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from besom.common.units import counted, tidy
+from besom.schedule.options import ScheduleOptions
+from besom.state.attempts import passed, reached
+from besom.state.events import Allowed, Extended, Extension, Stopped
+from besom.state.scoring import aggregate, value_of
+from besom.state.sweep_state import SweepState
+from besom.state.trials import UNFINISHED, Configuration, Trial
+
+
+class Extender:
+    """Decides what becomes of the configurations that were trained in full under a lower `max_step`.
+
+    Args:
+        state: The sweep, which is only read.
+        schedule: Its schedule.
+        max_step_of: Returns the step at which a configuration's training ends now.
+        rivals_of: Returns the configurations that its schedule compares it with, itself among them; none if it has no
+            schedule to answer to.
+    """
+
+    def __init__(
+        self,
+        state: SweepState,
+        schedule: ScheduleOptions,
+        max_step_of: Callable[[Configuration], float | None],
+        rivals_of: Callable[[Configuration], Sequence[Configuration]],
+    ) -> None:
+        self._state = state
+        self._schedule = schedule
+        self._max_step_of = max_step_of
+        self._rivals_of = rivals_of
+
+    def at_start(self) -> Extended | None:
+        """Return the event for all that earlier runs have trained, or None if `max_step` has not changed for any."""
+        configurations = [each for each in self._state.configurations if not each.aside]
+        extensions = self._extensions(configurations, try_again=True)
+        undone = [each.number for each in configurations if self._is_back_at_old_length(each)]
+        return Extended(extensions, undone) if extensions or undone else None
+
+    def after_end(self, trial: Trial) -> Extended | None:
+        """Return the event for a trial that was running when `max_step` was raised, and has ended at the old one."""
+        extensions = [] if trial.aside else self._extensions([trial.configuration], try_again=False)
+        return Extended(extensions) if extensions else None
+
+    def overlong_warning(self) -> str:
+        """Return a warning if `max_step` has been lowered below what some trials have trained, and otherwise ""."""
+        count = 0
+        for trial in self._state.active_trials():
+            if trial.state == "done" and trial.max_step:
+                max_step = self._max_step_of(trial.configuration)
+                count += passed(trial.max_step, max_step) and passed(trial.step, max_step)
+        if not count:
+            return ""
+        return (
+            f"schedule.max_step has been lowered, so {counted(count, 'trial')} trained for longer than new ones will, "
+            "and the two kinds are ranked together; raise it again, or change `version`"
+        )
+
+    def _extensions(self, configurations: Iterable[Configuration], try_again: bool) -> list[Extension]:
+        extensions = []
+        leaders: dict[tuple[int, float], set[Configuration]] = {}
+        for configuration in configurations:
+            short = self._short_trials(configuration, try_again)
+            if not short:
+                continue
+            step = min(trial.scored_step(self._state.definition.objectives) or 0.0 for trial in short)
+            rivals = self._rivals_of(configuration)
+            decision: Allowed | Stopped = Allowed(configuration.number, None)
+            if rivals and (self._schedule.clones or self._schedule.judges_every_report):
+                decision = Allowed(configuration.number, step)  # the schedule goes on from here, as from a rung
+            elif any(trial.status in UNFINISHED for trial in configuration.wanted_reps):
+                pass  # its other reps are on their way to the new end
+            elif configuration.confirms:
+                decision = self._stop(configuration, step, "it goes on only if its original leads again")
+            elif rivals:
+                old_length = min(step, *(trial.max_step or step for trial in short))
+                key = (rivals[0].number, old_length)
+                if key not in leaders:
+                    leaders[key] = self._leaders(rivals, old_length)
+                if configuration not in leaders[key]:
+                    decision = self._stop(configuration, step, f"only the best {len(leaders[key])} there went on")
+            extensions.append(Extension([trial.id for trial in short], tidy(step), decision))
+        return extensions
+
+    def _short_trials(self, configuration: Configuration, try_again: bool) -> list[Trial]:
+        """Return the reps that an earlier `max_step` ended. One that ended sooner by itself is done at any length.
+
+        With `try_again`, also those that were continued and trained no further, since their code may have been mended.
+        """
+        short = []
+        for trial in configuration.wanted_reps:
+            if trial.state != "done" or trial.max_step is None:
+                continue
+            step = trial.scored_step(self._state.definition.objectives)
+            old_length = configuration.extended_from
+            is_stuck = try_again and old_length is not None and bool(trial.checkpoints) and not passed(step, old_length)
+            if (reached(step, trial.max_step) or is_stuck) and passed(self._max_step_of(configuration), step):
+                short.append(trial)
+        if not short or configuration.finish or configuration.is_pruned:
+            return []
+        return [] if any(trial.state == "diverged" for trial in configuration.trials) else short
+
+    def _leaders(self, rivals: Sequence[Configuration], step: float) -> set[Configuration]:
+        """Return the best 1 in eta of the configurations that have reached a step, by their scores there."""
+        objective = self._state.definition.objectives[0]
+        ranked = []
+        for rival in rivals:
+            value = self._value_at(rival, step)
+            if value is not None:
+                ranked.append((objective.loss(value), rival.number, rival))
+        count = math.ceil(len(ranked) / self._schedule.eta)
+        return {rival for _, _, rival in sorted(ranked)[:count]}
+
+    def _value_at(self, configuration: Configuration, step: float) -> float | None:
+        definition = self._state.definition
+        reps = [trial for trial in configuration.wanted_reps if trial.state != "failed"]
+        if not any(reached(trial.scored_step(definition.objectives), step) for trial in reps):
+            return None
+        values = [value_of(trial, definition.objectives[0], definition.score, step) for trial in reps]
+        finite = [value for value in values if value is not None and math.isfinite(value)]
+        if len(finite) < len(values) or any(trial.state == "diverged" for trial in reps):
+            return None
+        return aggregate(finite, definition.aggregate)
+
+    def _stop(self, configuration: Configuration, step: float, why: str) -> Stopped:
+        reason = f"it was trained to step {step:.10g} before max_step was raised, and {why}"
+        return Stopped(configuration.number, tidy(step), self._value_at(configuration, step), reason)
+
+    def _is_back_at_old_length(self, configuration: Configuration) -> bool:
+        """Return whether the raise has been taken back before any rival trained on, so that its old result holds."""
+        old_length = configuration.extended_from
+        if old_length is None or not reached(old_length, self._max_step_of(configuration)):
+            return False
+        rivals = self._rivals_of(configuration.confirms or configuration) or [configuration]
+        trials = (trial for rival in rivals for trial in rival.reps)
+        return not any(trial.status == "running" or passed(trial.step, old_length) for trial in trials)
+
+
+def describe_extension(event: Extended, state: SweepState) -> list[str]:
+    """Return what to tell the user of an event that has just been applied."""
+    notes = []
+    if event.undone:
+        notes.append(f"schedule.max_step is as it was, so {counted(len(event.undone), 'configuration')} are done again")
+    going_on = []
+    stopped = 0
+    for extension in event.extensions:
+        if isinstance(extension.decision, Stopped):
+            stopped += len(extension.trials)
+        else:
+            going_on += [state.trials[id] for id in extension.trials]
+    if not event.extensions:
+        return notes
+    steps = ", ".join(f"{step:.10g}" for step in sorted({extension.step for extension in event.extensions})[:5])
+    outcomes = []
+    if resumed := sum(bool(trial.checkpoints) for trial in going_on):
+        outcomes.append(f"{resumed:,} will go on from {'its checkpoint' if resumed == 1 else 'their checkpoints'}")
+    if restarted := len(going_on) - resumed:
+        outcomes.append(f"{restarted:,} will start again, having saved no checkpoint")
+    if stopped:
+        outcomes.append(f"{stopped:,} will count as stopped, and rank below the longer ones")
+    total = counted(len(going_on) + stopped, "trial")
+    notes.append(f"schedule.max_step has been raised. Of the {total} that ended at step {steps}, {'; '.join(outcomes)}")
+    return notes
