@@ -69,6 +69,8 @@ class Optuna:
     def __init__(self, task: Task, method: str, seed: int, history: int = 0) -> None:
         import optuna
 
+        from besom.integrations.optuna import BesomSampler
+
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._flat = task.space, method == "gp"
         directions, samplers = ["minimize"] * task.objectives, optuna.samplers
@@ -76,7 +78,8 @@ class Optuna:
         for _ in range(history):
             config, tell = self.ask()
             tell(task.evaluate(config))
-        self._study.sampler = (samplers.GPSampler if method == "gp" else samplers.TPESampler)(seed=seed)
+        sampler = {"gp": samplers.GPSampler, "tpe": samplers.TPESampler, "besom": BesomSampler}[method]
+        self._study.sampler = sampler(seed=seed)
 
     def ask(self) -> tuple[Config, Tell]:
         trial, config = self._study.ask(), {}

@@ -102,6 +102,6 @@ def _number(values: Mapping[str, float], name: str) -> Any:
 
 def _differing_paths(configurations: Sequence[Configuration]) -> list[str]:
     """Return the parameters that are not the same throughout, which includes those that differ only between sweeps."""
-    flat = [flatten(each.params) for each in configurations]
+    flat = [flatten(each.used_params) for each in configurations]
     paths = {path: None for params in flat for path in params}
     return [path for path in paths if any(params.get(path, MISSING) != flat[0].get(path, MISSING) for params in flat)]
