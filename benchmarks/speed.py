@@ -139,8 +139,12 @@ def workers(options: argparse.Namespace) -> Iterator[Ratio]:
         usage = simulate(count, 60 * minutes)
         print(f"{count:11,}{minutes:9}{usage.trials:10,}{usage.share:11.1%}{usage.busy:17.0%}{usage.best:11.4f}")
         yield Ratio(f"share of their time that {count:,} workers train", usage.share, least)
-    for name, stops_early, least in (("no schedule", False, 0.9), ("asha", True, None)):
-        usage = simulate(200, 600, sync_seconds=0.02, stops_early=stops_early)
+    for name, stops_early, close_seconds, least in (
+        ("asha", True, 0.0, 0.9),
+        ("and a close, no schedule", False, 0.02, 0.9),
+        ("and a close, asha", True, 0.02, None),
+    ):
+        usage = simulate(200, 600, sync_seconds=0.02, close_seconds=close_seconds, stops_early=stops_early)
         yield Ratio(f"  200 workers, 20 ms a sync, {name}", usage.share, least)
 
 

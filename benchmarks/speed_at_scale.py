@@ -36,6 +36,7 @@ class ChargingExecutor(SimulatedExecutor):
 
     most_polls = math.inf
     sync_seconds = 0.0
+    close_seconds = 0.0
 
     def __init__(self, training: Training, workers: int) -> None:
         super().__init__(training, workers)
@@ -51,11 +52,11 @@ class ChargingExecutor(SimulatedExecutor):
         self._now += self.sync_seconds
 
     def start(self, job) -> None:
-        self.wait_for_disk()  # a network disk flushes the job's file as it is closed
+        self._now += self.close_seconds  # a network disk flushes the job's file as it is closed
         super().start(job)
 
     def send_control(self, trial: str, message) -> None:
-        self.wait_for_disk()
+        self._now += self.close_seconds
         super().send_control(trial, message)
 
     def poll(self, seconds: float) -> list:
@@ -70,7 +71,9 @@ class ChargingExecutor(SimulatedExecutor):
         return super().submit(lambda: result)
 
 
-def simulate(workers: int, seconds: float, sync_seconds: float = 0.0, stops_early: bool = True) -> Usage:
+def simulate(
+    workers: int, seconds: float, sync_seconds: float = 0.0, close_seconds: float = 0.0, stops_early: bool = True
+) -> Usage:
     """ASHA with `bayes`, from a cold start, with a real journal and results.db. A full training takes a minute."""
     trained = 0.0
 
@@ -92,6 +95,7 @@ def simulate(workers: int, seconds: float, sync_seconds: float = 0.0, stops_earl
     with tempfile.TemporaryDirectory() as root, FolderWriter(SweepFolder(root)) as writer:
         executor = ChargingExecutor(Training(loss, seconds=step_seconds, last=STEPS), workers)
         executor.sync_seconds = sync_seconds
+        executor.close_seconds = close_seconds
         slow_disk = patch.object(os, "fsync", executor.wait_for_disk)
         with slow_disk, closing(Database(writer.folder, print, executor.now)) as database:
             controller = Controller(spec, writer, executor, lambda: CodeSeen("", {}), [database])
