@@ -56,6 +56,7 @@ nav:
       - how-to/trainer.md
       - how-to/lightning.md
       - how-to/optuna-objective.md
+      - how-to/optuna-sampler.md
       - how-to/wandb-sweep.md
       - how-to/stop-early.md
       - how-to/checkpoints.md

@@ -24,7 +24,11 @@ from support import Project
 PINNED = Path(__file__).with_name("interface.txt").read_text(encoding="utf-8").splitlines()
 PACKAGE = Path(besom.__file__).parent
 MODULES = ["besom", "besom.evo", "besom.wandb"]
-NEED_FRAMEWORKS = {"lightning": "lightning.py", "transformers": "transformers/__init__.py"}
+NEED_FRAMEWORKS = {
+    "lightning": "lightning.py",
+    "optuna": "optuna/__init__.py",
+    "transformers": "transformers/__init__.py",
+}
 
 
 def signature(function):

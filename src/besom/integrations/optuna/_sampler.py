@@ -77,7 +77,10 @@ class BesomSampler(optuna.samplers.BaseSampler):  # type: ignore[misc]
         return {"_seed": self._seed, "_options": self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock(), _searches={})
+        self._seed = state["_seed"]
+        self._options = state["_options"]
+        self._lock = threading.RLock()
+        self._searches = {}
 
     def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, Any]:
         """Return no space, so that each value is fitted to the distribution that the trial really asks for.

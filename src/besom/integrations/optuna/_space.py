@@ -170,7 +170,7 @@ class StudySpace:
             for parent in reversed(asked[: asked.index(name)])
             if self._columns.get(parent) in self.tables and not self.dimensions[parent].varies
         ]
-        tests = []
+        tests: list[tuple[bool, int, int, str]] = []
         for parent in parents:
             scale = self.dimensions[parent].scale
             if all(parent in trial.params for trial in having):
