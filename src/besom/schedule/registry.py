@@ -62,6 +62,12 @@ SCHEDULES: dict[str, SchedulePlugin] = {
         default_search="quasirandom",
         clones=True,
     ),
+    "plateau": SchedulePlugin(
+        summary="A trial is done once `patience` reports in a row have not improved on its best.",
+        implementation="besom.schedule.plateau:Plateau",
+        options="besom.schedule.plateau:PlateauOptions",
+        judges_every_report=True,
+    ),
 }
 
 _UNREGISTERED = SchedulePlugin(summary="", implementation="", options="besom.schedule.method_options:MethodOptions")
