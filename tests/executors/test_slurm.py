@@ -52,6 +52,7 @@ def test_a_submit_limit_means_waiting_and_no_failed_trial(project, slurm, flags)
         ("resources.gpus = 64", "not available"),
         ("resources.nodes = 3", "Slurm refuses"),
         ("slurm.options.no-such-option = 1", "no-such-option"),
+        ("slurm.clusters = 'nowhere'", "slurm.clusters: Slurm refuses the job: No cluster 'nowhere'"),
     ],
 )
 def test_what_slurm_could_never_run_is_bad_input(project, slurm, keys, cause):
@@ -72,6 +73,11 @@ def test_a_failing_setup_line_fails_the_trial_by_name(project, slurm):
     project.sweep("slurm.setup = ['# a comment', 'export A=1', 'module load cuda/99']", "command = 'true'")
     assert "the setup line `module load cuda/99` failed" in project.run("--on", "slurm", expect=1).text
     assert "module: command not found" in project.besom("logs", "sweep.toml").out
+
+
+def test_a_setup_line_that_ends_the_shell_fails_the_trial_by_name(project, slurm):
+    project.sweep("slurm.setup = ['set -euo pipefail', 'A=$NOT_SET_ANYWHERE']", "command = 'true'")
+    assert "the setup line `A=$NOT_SET_ANYWHERE` failed" in project.run("--on", "slurm", expect=1).text
 
 
 def test_resources_and_variables_reach_the_job_and_no_value_is_written_down(project, slurm, monkeypatch):

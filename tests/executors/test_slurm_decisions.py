@@ -1,15 +1,19 @@
 """What besom makes of Slurm's messages, which needs no cluster."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from besom.executors.slurm import backoff, own_job, waiting
+from besom.executors.slurm import backoff, last_job, own_job, waiting
 from besom.executors.slurm.commands import QueueEntry, SlurmError
 from besom.executors.slurm.refusals import Cause, SubmitError
+from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.status import waiting_lines
 
 POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+RETRYING = "Slurm temporarily unable to accept job, sleeping and retrying"
+UNREACHED = "'x' can't be reached now, or it is an invalid entry for --cluster."
 REFUSALS = {
     Cause.MISTAKE: [
         "Invalid partition name specified",
@@ -123,3 +127,65 @@ def test_a_job_requeues_itself_through_an_outage_unless_it_was_cancelled(monkeyp
     monkeypatch.setattr(own_job, "_FIRST_RETRY_SECONDS", 0)
     own_job.requeue()
     assert (calls.count("scontrol"), answers) == (requeues, [])
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (f"{RETRYING}; Batch job submission failed: Socket timed out on send/recv operation", Cause.OTHER),
+        (f"{RETRYING}; Batch job submission failed: Unspecified error", Cause.OTHER),
+        (RETRYING, Cause.OTHER),
+        ("Mind MaxSubmitJobs; Batch job submission failed: Socket timed out on send/recv operation", Cause.OTHER),
+        (f"{RETRYING}; Batch job submission failed: Resource temporarily unavailable", Cause.TOO_MANY),
+        ("Slurm job queue full, sleeping and retrying; Unable to create job record, try again", Cause.TOO_MANY),
+        (f"{RETRYING}; Batch job submission failed: Invalid qos specification", Cause.MISTAKE),
+        ("unrecognized option '--timeout=1'", Cause.MISTAKE),
+        (f"No cluster 'x' known by database.; {UNREACHED}", Cause.MISTAKE),
+        (f"Problem talking to database; {UNREACHED}", Cause.OTHER),
+    ],
+)
+def test_the_final_error_decides(message, cause):
+    assert SubmitError(message).cause is cause
+
+
+@pytest.mark.parametrize(
+    ("setup", "printed"),
+    [
+        (["set -euo pipefail", "A=$NOT_SET_ANYWHERE", "echo late"], ["line 1"]),
+        (["false || exit 1"], ["line 0"]),
+        (["true", "exit 0"], ["line 1"]),
+        (["set -e", "false"], ["line 1"]),
+        (["set -eu", "(exit 0)", "A=$(echo 1)"], ["srun"]),
+        (["set -e", "trap 'echo own $?' EXIT", "exit 3"], ["line 2", "own 3"]),
+        (["trap 'echo own $?' EXIT; false"], ["line 0", "own 1"]),
+        (["set -e", "trap 'echo own $?' EXIT", "true"], ["srun", "own 7"]),
+    ],
+)
+def test_a_setup_line_that_fails_or_ends_the_shell_is_reported_once(tmp_path, setup, printed):
+    stand_ins = 'srun() { echo srun; return 7; }\nagent() { echo "line $5"; }\n'
+    script = JobRequest({}, "agent", setup).script(tmp_path, "module", {})
+    done = subprocess.run(["bash"], input=stand_ins + script, capture_output=True, text=True, check=False)
+    assert done.stdout.splitlines() == printed
+
+
+@pytest.mark.parametrize("ending_meanwhile", [0, 1])
+def test_a_job_that_cannot_read_the_queue_writes_the_results(tmp_path, monkeypatch, ending_meanwhile):
+    submission, writes = tmp_path / "slurm/run/000/0", []
+    submission.mkdir(parents=True)
+
+    def write(sweep_dir):
+        writes.append(sweep_dir)
+        if ending_meanwhile:
+            (submission / "7_1.done").touch()
+
+    monkeypatch.setattr(last_job, "_read_queue", lambda _: None)
+    monkeypatch.setattr(last_job, "_write_results", write)
+    assert not last_job.wrap_up(submission)
+    assert writes == [tmp_path] * (1 + ending_meanwhile)
+
+
+@pytest.mark.parametrize(("elements", "ids"), [(2, "7_0,7_1,9"), (50, "7,9")])
+def test_the_advice_releases_every_held_job(elements, ids):
+    held = [QueueEntry(id, "PENDING", "JobHeldUser", Path("0")) for id in [*(f"7_{n}" for n in range(elements)), "9"]]
+    (line,) = waiting_lines(held, has_controller=True)
+    assert line.endswith(f"`scontrol release {ids}` lets them start")

@@ -52,6 +52,11 @@ def test_time_is_read_as_slurm_reads_it(project, time, minutes):
         ("gres = 'gpu:a100:2'", "gpu:a100:2", 2, False),
         ("gres = 'gpu:a100:1'", "gpu:a100:1", 1, True),
         ("gres = 'lscratch:50', gpus_per_node = 'a100:4'", "lscratch:50", 4, True),
+        ("gres = 'gpu:0'", "gpu:0", 0, True),
+        ("gres = 'shard:1'", "shard:1", 1, True),
+        ("gres = 'tmp:5', tres_per_task = 'gres/gpu:1'", "tmp:5", 1, True),
+        ("gres = 'tmp:5', tres_per_task = 'cpu=4,gres/gpu:a100=2'", "tmp:5", 2, False),
+        ("tres_per_task = 'cpu=4'", "gpu:2", 2, False),
     ],
 )
 def test_gres_and_gpus_are_merged_and_the_plan_counts_what_is_asked_for(project, options, gres, gpus, warns):
@@ -70,6 +75,17 @@ def test_one_cluster_is_chosen(project, monkeypatch, exported, keys, cluster):
     assert bool(found["warnings"]) == (cluster is None)
 
 
+@pytest.mark.parametrize(("gpus", "warns"), [(0.25, False), (1, True)])
+def test_a_shard_agrees_only_with_a_share_of_a_gpu(project, gpus, warns):
+    assert bool(plan(project, f"resources.gpus = {gpus}\nslurm.gres = 'shard:1'")["warnings"]) == warns
+
+
+@pytest.mark.parametrize(("name", "shown"), [("a{a}", "as in a1"), ("{trial.name}", "by the pattern {trial.name}")])
+def test_the_plan_shows_no_made_up_job_name(project, name, shown):
+    project.sweep(f"params.a = 1\nslurm.job_name = '{name}'", "command = 'true {args}'")
+    assert shown in project.besom("plan", "sweep.toml", "--on", "slurm").text
+
+
 def test_a_short_job_gets_a_short_warning(project):
     assert "--signal=USR2@30\n" in plan(project, "slurm.time = 2")["script"]
 
@@ -79,6 +95,8 @@ def test_a_short_job_gets_a_short_warning(project):
     [
         ("slurm.partiton = 'a'", "did you mean 'partition'"),
         ("slurm.nodes = 2", "[resources]"),
+        ("slurm.hold = true", "slurm.hold: "),
+        ("slurm.controller.hold = true", "slurm.controller.hold: "),
         ('slurm.comment = "a\\nrm -rf x"', "one line"),
         ("slurm = { time = 1, signal_delay = 60 }", "shorten it"),
         ("slurm.clusters = 'a,b'", "not the name of one cluster"),

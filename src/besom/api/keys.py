@@ -61,7 +61,7 @@ class SweepKeys(OptimizerKeys, total=False):
     """Whether to halt at the first failure, and interrupt the running trials."""
     reuse_workers: bool | None
     """Whether one process serves many trials of a function, which suits very short ones. The state of modules then
-    carries over."""
+    carries over. On Slurm, one job serves many trials, also of a command."""
     resources: Mapping[str, Any] | None
     """What one trial takes."""
     checkpoints: Mapping[str, Any] | None

@@ -68,7 +68,7 @@ def _keys_without_effect(spec: Spec) -> Iterator[str]:
     if settings.metrics and not is_command:
         yield "[metrics] has no effect on a function, which returns or reports its metrics"
     if settings.reuse_workers and is_command:
-        yield "reuse_workers has no effect on a command"
+        yield "reuse_workers starts a command anew for each trial; it has an effect only on Slurm, where it reuses jobs"
 
 
 def _order_of_returned_values(spec: Spec) -> Iterator[str]:

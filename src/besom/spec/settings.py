@@ -161,7 +161,7 @@ class Settings(_BackendTables):
     reuse_workers: bool = Field(
         default=False,
         description="Whether one process serves many trials of a function, which suits very short ones. "
-        "The state of modules then carries over.",
+        "The state of modules then carries over. On Slurm, one job serves many trials, also of a command.",
     )
     resources: Resources = Field(default_factory=Resources, description="What one trial takes.")
     checkpoints: Checkpoints = Field(default_factory=Checkpoints, description="When trials save, and what is kept.")

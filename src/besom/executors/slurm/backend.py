@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Collection
@@ -24,7 +23,7 @@ from besom.executors.slurm.code_copy import CodeCopy, copy_code
 from besom.executors.slurm.commands import CLUSTER_VARIABLES, Cluster, SlurmError, is_cluster_name
 from besom.executors.slurm.controller_job import SlurmControllerJob, submit_controller
 from besom.executors.slurm.executor import SlurmExecutor, worker_limit
-from besom.executors.slurm.gpus import requested_gpus
+from besom.executors.slurm.gpus import mismatch_warning
 from besom.executors.slurm.job_names import example_name
 from besom.executors.slurm.sbatch import JobRequest
 from besom.executors.slurm.status import queue_status
@@ -57,13 +56,8 @@ class SlurmBackend(QueueBackend):
     def start_fork_server(self, setup: TrialSetup, to_run: bool, problems: Problems) -> ForkServer:
         """Choose the cluster, compare the two ways to ask for GPUs, and start importing the target."""
         self._cluster = self._choose_cluster(setup)
-        wanted = math.ceil(setup.resources.gpus or 0)
-        requested = requested_gpus(setup.resources, self.options.options)
-        if setup.resources.gpus is not None and requested != wanted:
-            self.warnings.append(
-                f"[slurm] asks for {counted(requested, 'GPU')}, which each trial gets, but resources.gpus is "
-                f'{setup.resources.gpus:g}; give the number only there, and a model as in gres = "gpu:a100"'
-            )
+        if warning := mismatch_warning(setup.resources, self.options.options):
+            self.warnings.append(warning)
         return super().start_fork_server(setup, to_run, problems)
 
     def plan(self, workload: Workload, trials: int | None) -> BackendPlan:
@@ -206,6 +200,8 @@ class SlurmBackend(QueueBackend):
         example = example_name(template, workload.parameters)
         if workload.reuse_workers:
             return ["The jobs keep the sweep's name, since with reuse_workers each of them runs many trials"]
+        if {"trial.id", "trial.name"}.intersection(template.paths):  # which no trial has yet
+            return [f"Each job is named after its trial, by the pattern {self.options.options['job-name']}"]
         return [f"Each job is named after its trial, as in {example}"]
 
     def _check_earlier_jobs(self, sweep_dir: Path) -> None:

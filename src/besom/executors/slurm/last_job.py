@@ -17,6 +17,7 @@ from besom.store.lease import live_holder
 _RESULTS_MODULE = "besom.driver.write_results"  # in a process of its own, since the agent stays light
 _QUEUE_TRIES = 4  # the job holds its GPUs meanwhile
 _FIRST_RETRY_SECONDS = 2.0
+_BLIND_WRITES = 3
 
 
 def has_controller(settings: job_files.RunSettings) -> bool:
@@ -37,19 +38,37 @@ def wrap_up(submission: Path) -> bool:
         submission: The folder of this job's script, in which it has been marked as leaving.
 
     Returns:
-        Whether it is the last.
+        Whether it is known to be the last.
     """
     sweep_dir = job_files.sweep_dir_of(submission)
     entries = _read_queue(sweep_dir)
     if entries is None:
+        _write_in_case_last(sweep_dir)
         return False
     Cluster().release(entry.id for entry in entries if waiting.needs_release(entry))
     names_in = cache(os.listdir)  # listing makes NFS forget that a name was missing
     for entry in entries:
         if entry.state != "COMPLETING" and (entry.is_pending or _marker(entry.id) not in names_in(entry.submission)):
             return False
-    subprocess.run([sys.executable, "-P", "-m", _RESULTS_MODULE, sweep_dir], check=False)
+    _write_results(sweep_dir)
     return True
+
+
+def _write_in_case_last(sweep_dir: Path) -> None:
+    """A job that ends later writes them again. One that ends meanwhile may be overwritten, so this one then repeats."""
+    for _ in range(_BLIND_WRITES):
+        before = _leaving_jobs(sweep_dir)
+        _write_results(sweep_dir)
+        if _leaving_jobs(sweep_dir) == before:
+            return
+
+
+def _leaving_jobs(sweep_dir: Path) -> set[Path]:
+    return set((sweep_dir / job_files.FOLDER).glob(f"*/*/*/{_marker('*')}"))
+
+
+def _write_results(sweep_dir: Path) -> None:
+    subprocess.run([sys.executable, "-P", "-m", _RESULTS_MODULE, sweep_dir], check=False)
 
 
 def _marker(job_id: str) -> str:

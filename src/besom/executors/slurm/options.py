@@ -166,7 +166,9 @@ def _gather_sbatch_options(table: Any, model: type[Table], key: str, problems: P
         if name in own:
             continue
         if name.replace("_", "-") in (*_SBATCH_OPTIONS, *_RESERVED):
-            options[name] = table[name]
+            with problems.at(f"{key}.{name}"):  # here, where the key is still the one that the user wrote
+                _sbatch_values({name: table[name]})
+                options[name] = table[name]
         else:
             remedy = suggest(name, [*model.model_fields, *_SBATCH_OPTIONS])
             problems.add(f"{key}.{name}", f"unknown key; {remedy} (a site's own options go in [{key}.options])")

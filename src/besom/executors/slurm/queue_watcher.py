@@ -57,7 +57,8 @@ class QueueWatcher:
         try:
             self.entries = self._request.cluster.queue(self._run.parent)
         except SlurmError as error:
-            self._backoff.fail(f"Slurm's queue cannot be read ({error}); trials go on, and besom will ask again")
+            meanwhile = "trials go on" if self.is_known else "nothing is submitted until it can"
+            self._backoff.fail(f"Slurm's queue cannot be read ({error}); {meanwhile}, and besom will ask again")
             return False
         self._backoff.reset()
         self.is_known = True

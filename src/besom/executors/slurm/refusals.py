@@ -25,9 +25,16 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+# What sbatch prints before it tries again. It says nothing of how the last try ended.
+_RETRY_NOTICE = _any_of(r"[^;]*\bretrying\b[^;]*")
+_UNANSWERED = _any_of(
+    r"timed out|zero bytes were transmitted|unable to contact slurm controller",
+    r"communication \w+ failure|message (send|receive) failure|connection (reset|refused)|unexpected message received",
+)
+_UNKNOWN_CLUSTER = _any_of(r"no cluster '[^']*' known by database")  # which the database has answered, so it is up
 _TOO_MANY = _any_of(
     r"MaxSubmit|SubmitJob|GrpSubmit|MaxJobCount",
-    r"job queue full|temporarily unable",
+    r"job queue full|unable to create job record|resource temporarily unavailable",
     r"invalid job array specification",
 )
 _MISTAKE = _any_of(
@@ -59,6 +66,11 @@ _INVALID_FEATURE = _any_of(r"invalid (preferred )?feature")  # features come and
 
 def cause_of(message: str) -> Cause:
     """Return why sbatch has refused a job, from what it printed."""
+    message = _RETRY_NOTICE.sub("", message)
+    if _UNANSWERED.search(message):
+        return Cause.OTHER
+    if _UNKNOWN_CLUSTER.search(message):
+        return Cause.MISTAKE
     if _TOO_MANY.search(message):
         return Cause.TOO_MANY
     if _MISTAKE.search(message) and not _INVALID_FEATURE.search(message):
@@ -85,4 +97,7 @@ class SubmitError(SlurmError):
 
     def as_input_error(self) -> InputError:
         """Return the error that tells the user of the mistake."""
+        if unknown := _UNKNOWN_CLUSTER.search(str(self)):
+            remedy = "Name one that `sacctmgr list clusters` shows, here or in SLURM_CLUSTERS"
+            return InputError(f"Slurm refuses the job: {unknown[0]}. {remedy}", "slurm.clusters")
         return InputError(f"Slurm refuses the job: {self}. Correct [slurm] or [resources]", "slurm")

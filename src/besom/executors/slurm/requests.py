@@ -109,7 +109,8 @@ def worst_cost(workload: Workload, options: SlurmOptions, trials: int | None) ->
     gpus = requested_gpus(workload.resources, options.options)
     minutes = time_limit(workload, options)
     if not gpus:
-        return 0, "0 GPU-hours, since [resources] asks for no GPU"
+        table = "[slurm]" if workload.resources.gpus else "[resources]"
+        return 0, f"0 GPU-hours, since {table} asks for no GPU"
     if minutes is None or trials is None:
         return None, f"no bound on GPU-hours without {'samples' if minutes else 'slurm.time'}"
     once = trials * gpus * minutes / 60

@@ -55,9 +55,7 @@ class JobRequest:
         program = f"{self.python} -P -m {module} {shlex.quote(str(folder))}"
 
         # The warning must not kill the job before Python can catch it, and SIGTERM must leave it time to save.
-        setup = ["trap '' USR2", "trap : TERM"]
-        for number, line in enumerate(self.setup):  # the program is told which line failed, and reports it
-            setup.append(f"{{ :; {line}\n}} || {{ {program} {number}; exit 1; }}")
+        setup = ["trap '' USR2", "trap : TERM", *_watched_setup(self.setup, program)]
 
         srun = ["srun", "--export=ALL", "--kill-on-bad-exit=1"]
         if "cpus-per-task" in options:
@@ -168,6 +166,30 @@ class JobRequest:
         }
         changed = {**inherited, **self.variables}
         return {name: value for name, value in changed.items() if value is not None}
+
+
+def _watched_setup(lines: list[str], program: str) -> list[str]:
+    """The setup lines, such that the program is told the index of one that fails or ends the shell, and reports it."""
+    if not lines:
+        return []
+    script = [
+        "_besom_report() {",
+        "  local status=$? line=$_besom_line",
+        "  _besom_line=",
+        f'  if [[ $line ]]; then set +eu; {program} "$line"; fi',
+        "  return $status",
+        "}",
+        # An earlier line may have set an EXIT trap of its own, which must still run, and see the shell's status.
+        "_besom_watch() {",
+        "  _besom_line=$1",
+        '  eval "set -- $(trap -p EXIT)"',
+        '  [[ ${3-} == _besom_report* ]] || trap "_besom_report && :; ${3-}" EXIT',
+        "}",
+    ]
+    for number, line in enumerate(lines):
+        script.append(f"_besom_watch {number}")
+        script.append(f"{{ :; {line}\n}} || {{ _besom_report; exit 1; }}")
+    return [*script, "_besom_line="]
 
 
 def _directive(name: str, value: Any) -> str:

@@ -10,9 +10,11 @@ from pathlib import Path
 from besom.common.units import counted
 from besom.executors.protocol import QueueStatus
 from besom.executors.slurm import job_files, waiting
-from besom.executors.slurm.commands import QueueEntry, SlurmError
+from besom.executors.slurm.commands import QueueEntry, SlurmError, array_of
 from besom.store.files import tail
 from besom.store.lease import live_holder
+
+_MOST_IDS_LISTED = 8  # beyond which arrays are named, and not their elements
 
 
 def queue_status(sweep_dir: Path) -> QueueStatus:
@@ -46,7 +48,8 @@ def waiting_lines(entries: Iterable[QueueEntry], has_controller: bool) -> list[s
         explanation = "not yet considered" if reason in ("", "None") else reason
         remedy = ""
         if waiting.is_held_on_purpose(first) or (is_controller and waiting.needs_release(first)):
-            remedy = f"; `scontrol release {first.id}` lets it start"
+            ids = dict.fromkeys(entry.id if len(group) <= _MOST_IDS_LISTED else array_of(entry.id) for entry in group)
+            remedy = f"; `scontrol release {','.join(ids)}` lets {'it' if len(group) == 1 else 'them'} start"
         elif not has_controller and (waiting.needs_release(first) or waiting.needs_replacement(first)):
             remedy = "; repeat `besom run` to start it again"
         lines.append(f"Waiting in Slurm's queue: {subject} ({explanation}){remedy}")
