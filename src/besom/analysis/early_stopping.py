@@ -62,10 +62,16 @@ def common_step(scored: Sequence[Ranked], definition: Definition) -> tuple[float
 def describe_savings(planned: Sequence[Ranked], definition: Definition) -> Iterator[str]:
     """Yield a sentence on the training that was not done, if the schedule ended any trial early."""
     cells = [
-        [trial for each in members for trial in each.configuration.reps if trial.state in ("done", "stopped")]
+        [trial for each in members for trial in each.configuration.wanted_reps if trial.state in ("done", "stopped")]
         for members in by_cell(list(planned), definition).values()
     ]
-    usual_length = _full_length([trial for trials in cells for trial in trials])
+    # An added trial may have a length of its own, which the stopped ones would not have had.
+    own = [trial for trials in cells for trial in trials if trial.configuration.added is None]
+    usual_length = _full_length(own)
+    by_max_step: dict[float | None, list[Trial]] = {}
+    for trial in own:
+        by_max_step.setdefault(trial.max_step, []).append(trial)
+    lengths = {max_step: _full_length(trials) for max_step, trials in by_max_step.items()}
     max_step = definition.schedule.get("max_step")
     if usual_length is None and is_number(max_step):
         usual_length = max_step
@@ -74,18 +80,19 @@ def describe_savings(planned: Sequence[Ranked], definition: Definition) -> Itera
     seconds_saved = 0.0
     ended_early = 0
     for trials in cells:
-        length = _full_length(trials) or usual_length
+        cell_length = _full_length([trial for trial in trials if trial.configuration.added is None])
+        pace = _seconds_per_step(trials)
         for trial in trials:
             steps = trial.step or 0.0
             if trial.stop_event:
+                length = cell_length or lengths.get(trial.max_step) or usual_length
                 if length is None:
                     return
                 ended_early += 1
                 steps = max(steps, length)
+                seconds_saved += pace * max(length - trial.steps_spent, 0.0)
             spent += trial.steps_spent
             in_full += steps
-        pace = _seconds_per_step(trials)
-        seconds_saved += pace * sum(max((length or 0.0) - each.steps_spent, 0.0) for each in trials if each.stop_event)
     if not (ended_early and in_full):
         return
     sentence = f"Early stopping ended {counted(ended_early, 'trial')}, so the search trained {spent:,.10g} steps"
@@ -146,6 +153,7 @@ class StoppingCheck:
     """
 
     def __init__(self, scored: Sequence[Ranked], definition: Definition) -> None:
+        scored = [each for each in scored if not each.configuration.is_cancelled]  # no schedule stopped those
         self._definition = definition
         self._doubts: list[_Doubt] = []
         self._checked = 0

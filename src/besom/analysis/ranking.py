@@ -15,6 +15,7 @@ from besom.common.trees import lookup
 from besom.search.registry import searcher_plugin
 from besom.state.attempts import Objective
 from besom.state.events import EDITED, Definition
+from besom.state.lengths import mixed_lengths
 from besom.state.scoring import Score, Standing, rank_key, score_of, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
@@ -199,6 +200,11 @@ def best_rep(configuration: Configuration, definition: Definition) -> Trial:
         return trial.state != "done", loss
 
     return min(configuration.reps, key=order)
+
+
+def ranking_warning(state: SweepState) -> str:
+    """Return a warning if the ranking compares trials that are not alike, and otherwise ""."""
+    return ". Also, ".join(filter(None, (mixed_lengths(state), mixed_revisions(state))))
 
 
 def mixed_revisions(state: SweepState) -> str:

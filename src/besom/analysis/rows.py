@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, pack
-from besom.analysis.ranking import Ranked, best_rep, has_population, is_tied, mixed_revisions
+from besom.analysis.ranking import Ranked, best_rep, has_population, is_tied, ranking_warning
 from besom.analysis.uncertainty import Interval, interval
 from besom.common.garbage import uncollected
 from besom.common.trees import flatten, with_value
@@ -73,7 +73,7 @@ def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue
 
 def flat_params(trial: Trial) -> dict[str, Any]:
     """Return a trial's parameters by dotted path, with its seed among them if a parameter takes it."""
-    params = trial.configuration.used_params
+    params = trial.used_params
     seed_param = trial.configuration.seed_param
     return flatten(with_value(params, seed_param, trial.seed) if seed_param else params)
 
@@ -91,7 +91,7 @@ class _RecordBuilder:
         self.heading = ListingHeader(
             seed_param=state.definition.seed_param,
             began=state.began,
-            warning=mixed_revisions(state),
+            warning=ranking_warning(state),
             tags=state.definition.tags,
             codes=[(None, {})],  # for the trials that have not run
             root=str(root) if root else None,

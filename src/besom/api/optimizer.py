@@ -102,7 +102,8 @@ class Optimizer:
         if trial is None:
             return None
         checkpoint = trial.resume_from
-        self._planner.record(events.Launched(trial.id, time.time(), checkpoint))
+        changed_params = self._planner.changed_params(trial)
+        self._planner.record(events.Launched(trial.id, time.time(), checkpoint, params=changed_params))
         start = checkpoint.step if checkpoint else 0
         schedule = self._planner.schedule_of(trial.configuration)
         job = Job(

@@ -70,7 +70,7 @@ def _describe(folder: SweepFolder) -> dict[str, Any]:
     from besom.analysis.ranking import has_result, ranking, winners
     from besom.store.disk_usage import disk_usage
     from besom.store.lease import live_holder
-    from besom.store.reading import read_state
+    from besom.store.reading import read_state, waiting_additions
     from besom.terminal.text import STATES
 
     usage = disk_usage(folder.root)
@@ -90,6 +90,7 @@ def _describe(folder: SweepFolder) -> dict[str, Any]:
         folder.require()
         state = read_state(folder)
         has_controller = live_holder(folder.journal) is not None
+        has_additions = waiting_additions(folder, state) > 0
     except (BesomError, OSError) as error:  # one such folder must not hide the others
         return row | {"error": str(error)}
     definition = state.definition
@@ -101,19 +102,19 @@ def _describe(folder: SweepFolder) -> dict[str, Any]:
     times = (trial.end.time if trial.end else trial.launched or 0.0 for trial in state.trials.values())
     return row | {
         "name": definition.name or folder.root.name,
-        "state": _state_of(state, has_controller),
+        "state": _state_of(state, has_controller, has_additions),
         "counts": {name: state.counts[name] for name in STATES},
         "planned": definition.planned,
         "updated": max([state.began, *times]) or None,
     }
 
 
-def _state_of(state: SweepState, has_controller: bool) -> str:
+def _state_of(state: SweepState, has_controller: bool, has_additions: bool) -> str:
     if has_controller or state.counts["running"]:
         return "running"
     if any(trial.waiting for trial in state.trials.values()):
         return "queued"
-    if state.counts["queued"] or state.counts["paused"] or not state.trials:
+    if state.counts["queued"] or state.counts["paused"] or has_additions or not state.trials:
         return "unfinished"
     if state.halted:
         return "halted"

@@ -43,19 +43,19 @@ def check_columns(states: Sequence[SweepState], columns: Mapping[str, str]) -> N
 
 def read_sweep(location: str) -> tuple[SweepState, SweepFolder]:
     """Read the sweep that a folder or a sweep file stands for, and warn if its results may mislead."""
-    from besom.analysis.ranking import mixed_revisions
+    from besom.analysis.ranking import ranking_warning
     from besom.store.reading import read_state
 
     folder = find_folder(location)
     state = read_state(folder)
     if state.trials:
-        _warn(location, state.began, mixed_revisions(state))
+        _warn(location, state.began, ranking_warning(state))
     return state, folder
 
 
-def _warn(location: str, last_run: float, about_revisions: str | None) -> None:
-    if about_revisions:
-        say(f"warning: {about_revisions}")
+def _warn(location: str, last_run: float, about_ranking: str | None) -> None:
+    if about_ranking:
+        say(f"warning: {about_ranking}")
     if os.path.isfile(location) and os.path.getmtime(location) > last_run:
         say(f"warning: {location} has changed since the last run; `besom run` applies that, and repeats no trial")
 

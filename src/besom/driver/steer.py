@@ -54,7 +54,12 @@ def cancel_trials(folder: SweepFolder, names: Sequence[str]) -> Reply:
         InputError: A name fits no trial or several, or a trial has ended by itself. None is cancelled then.
     """
     state = read_state(folder)
-    trials = list(dict.fromkeys(find_trial(state, name) for name in names))
+    # No similar name is suggested: it is another trial's, and cancelling cannot be undone.
+    remedy = (
+        "only those that `besom results` lists can be cancelled. "
+        "To skip one that has not started, take its value out of the sweep, and use `besom run --update`"
+    )
+    trials = list(dict.fromkeys(find_trial(state, name, remedy) for name in names))
     for trial in trials:
         if trial.state not in UNFINISHED and not trial.cancelled:
             raise InputError(f"{trial.id} has already ended as {trial.state}; name only unfinished trials")

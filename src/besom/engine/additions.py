@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from besom.common.errors import InputError
-from besom.common.hashing import canonical
-from besom.common.trees import MISSING, Tree, is_within, lookup
+from besom.binding.coercion import kinds_at
+from besom.common.errors import InputError, brief
+from besom.common.hashing import canonical, exact_text
+from besom.common.trees import MISSING, Tree, is_number, is_within, lookup
 from besom.engine.candidate_sampler import Candidate, make_candidate, searched_values
 from besom.space.cell import Cell
+from besom.space.distributions import MOST_BINS
 from besom.spec.sweep import Spec
 from besom.spec.variants import hold_values, rejected_by_where
+from besom.state.attempts import passed
 from besom.state.trials import Configuration
 
 
@@ -52,8 +56,40 @@ def make_addition(spec: Spec, values: Tree, like: Configuration | None) -> Addit
         InputError: The sweep or its target does not take the values.
     """
     inherited = (like.added if like else None) or {}
-    all_values = {path: value for path, value in inherited.items() if not any(is_within(path, new) for new in values)}
-    all_values |= values
+    # A new configuration takes the sweep's values of the ignored parameters, whatever its model was given.
+    replaced = [*values, *spec.settings.ignore] if values else []
+    all_values = {path: value for path, value in inherited.items() if not any(is_within(path, new) for new in replaced)}
+    addition = _addition_of(spec, all_values | values, values, like)
+    for path in list(addition.values):
+        if any(is_within(path, ignored) for ignored in spec.settings.ignore):
+            addition = _settle_ignored_value(spec, addition, path, path in values, like)
+    return addition
+
+
+def _settle_ignored_value(
+    spec: Spec, addition: Addition, path: str, is_new: bool, like: Configuration | None
+) -> Addition:
+    """Let an ignored parameter follow the sweep if it says nothing new, or if a raise of `max_step` has overtaken it.
+
+    Raises:
+        InputError: The value has just been given, and makes the training shorter than the sweep's.
+    """
+    others = {other: value for other, value in addition.values.items() if other != path}
+    try:
+        following = _addition_of(spec, others, {}, like)
+    except InputError:
+        return addition
+    length = spec.max_step_for(addition.candidate.params)
+    usual_length = spec.max_step_for(following.candidate.params)
+    is_shorter = passed(usual_length, length)
+    if is_shorter and is_new:
+        problem = f"the trial would end at step {length:g}, and be ranked against those of step {usual_length:g}"
+        raise InputError(f"{problem}; leave it out, or use `besom rerun`", path)
+    is_redundant = is_new and exact_text(following.candidate.params) == exact_text(addition.candidate.params)
+    return following if is_shorter or is_redundant else addition
+
+
+def _addition_of(spec: Spec, all_values: Tree, new_paths: Collection[str], like: Configuration | None) -> Addition:
     held = hold_values(spec, all_values)
     cell = _nearest_cell(held.cells, like.cell if like else {})
 
@@ -66,9 +102,12 @@ def make_addition(spec: Spec, values: Tree, like: Configuration | None) -> Addit
     configured = cell.configure(searched)
     if configured is None:
         raise rejected_by_where(spec)
-    for path in values:
+    for path in new_paths:
         if not _is_among(path, configured):
             raise InputError("its `when` is false in this configuration, so it would not be used; leave it out", path)
+        value = configured.get(path)
+        if value is not None and not is_number(value) and _takes_only_numbers(spec, path):
+            raise InputError(f"the sweep's values for it are numbers, and {brief(value)} is not one", path)
 
     params = held.bind(configured)
     spec.max_step_for(params)  # raises if the values leave it no length
@@ -79,6 +118,17 @@ def make_addition(spec: Spec, values: Tree, like: Configuration | None) -> Addit
         return Addition(all_values, held, cell, cell.label, candidate, search=None)
     search = home if _could_draw(spec, spec.cells[home], candidate) else None
     return Addition(all_values, held, cell, spec.cells[home].label, candidate, search)
+
+
+def _takes_only_numbers(spec: Spec, path: str) -> bool:
+    """Return whether a parameter's ranges and lists hold only numbers. A target that declares its type is the judge."""
+    if spec.shape.kind != "any" and kinds_at(spec.shape, path):
+        return False
+    values = [cell.label[path] for cell in spec.cells if path in cell.label and path not in cell.dimensions]
+    for distribution in (cell.dimensions[path] for cell in spec.cells if path in cell.dimensions):
+        is_small = distribution.size is not None and distribution.size <= MOST_BINS
+        values += distribution.values() if is_small else [distribution.value(0.5)]
+    return bool(values) and all(map(is_number, values))
 
 
 def _is_among(path: str, values: Tree) -> bool:

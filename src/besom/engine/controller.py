@@ -424,14 +424,18 @@ class Controller:
             self._planner.record(code)
         checkpoint = self._checkpoint_to_resume(trial)
         max_step = self._planner.max_step_of(trial.configuration)
-        if max_step != trial.max_step and (is_same_job or next_claim(self._folder, trial)):
-            max_step = trial.max_step  # that job knows of no later edit
+        changed_params = self._planner.changed_params(trial)
+        is_edited = max_step != trial.max_step or changed_params is not None
+        if is_edited and (is_same_job or next_claim(self._folder, trial)):  # that job knows of no later edit
+            max_step = trial.max_step
+            changed_params = None
         launched = events.Launched(
             trial=trial.id,
             time=self._executor.now(),
             checkpoint=checkpoint,
             waiting=self._executor.queues,
             max_step=None if max_step == self._state.definition.schedule.get("max_step") else max_step,
+            params=changed_params,
         )
         self._planner.record(launched)
         self._running[trial] = ControlMessage("run", trial.configuration.until)

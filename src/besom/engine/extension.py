@@ -9,9 +9,13 @@ from besom.common.units import counted, tidy
 from besom.schedule.options import ScheduleOptions
 from besom.state.attempts import passed, reached
 from besom.state.events import Allowed, Extended, Extension, Stopped
+from besom.state.lengths import trained_no_further
 from besom.state.scoring import aggregate, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration, Trial
+
+#: The configurations that go on, by the number of their first rival and the old length.
+_Leaders = dict[tuple[int, float], set[Configuration]]
 
 
 class Extender:
@@ -40,13 +44,13 @@ class Extender:
     def at_start(self) -> Extended | None:
         """Return the event for all that earlier runs have trained, or None if `max_step` has not changed for any."""
         configurations = [each for each in self._state.configurations if not each.aside]
-        extensions = self._extensions(configurations, try_again=True)
+        extensions = self._extensions(configurations, include_stalled=True)
         undone = [each.number for each in configurations if self._is_back_at_old_length(each)]
         return Extended(extensions, undone) if extensions or undone else None
 
     def after_end(self, trial: Trial) -> Extended | None:
         """Return the event for a trial that was running when `max_step` was raised, and has ended at the old one."""
-        extensions = [] if trial.aside else self._extensions([trial.configuration], try_again=False)
+        extensions = [] if trial.aside else self._extensions([trial.configuration], include_stalled=False)
         return Extended(extensions) if extensions else None
 
     def overlong_warning(self) -> str:
@@ -63,45 +67,52 @@ class Extender:
             "and the two kinds are ranked together; raise it again, or change `version`"
         )
 
-    def _extensions(self, configurations: Iterable[Configuration], try_again: bool) -> list[Extension]:
+    def _extensions(self, configurations: Iterable[Configuration], include_stalled: bool) -> list[Extension]:
         extensions = []
-        leaders: dict[tuple[int, float], set[Configuration]] = {}
+        leaders: _Leaders = {}
         for configuration in configurations:
-            short = self._short_trials(configuration, try_again)
-            if not short:
-                continue
-            step = min(trial.scored_step(self._state.definition.objectives) or 0.0 for trial in short)
-            rivals = self._rivals_of(configuration)
-            decision: Allowed | Stopped = Allowed(configuration.number, None)
-            if rivals and (self._schedule.clones or self._schedule.judges_every_report):
-                decision = Allowed(configuration.number, step)  # the schedule goes on from here, as from a rung
-            elif any(trial.status in UNFINISHED for trial in configuration.wanted_reps):
-                pass  # its other reps are on their way to the new end
-            elif configuration.confirms:
-                decision = self._stop(configuration, step, "it goes on only if its original leads again")
-            elif rivals:
+            if short := self._short_trials(configuration, include_stalled):
+                step = min(trial.scored_step(self._state.definition.objectives) or 0.0 for trial in short)
                 old_length = min(step, *(trial.max_step or step for trial in short))
-                key = (rivals[0].number, old_length)
-                if key not in leaders:
-                    leaders[key] = self._leaders(rivals, old_length)
-                if configuration not in leaders[key]:
-                    decision = self._stop(configuration, step, f"only the best {len(leaders[key])} there went on")
-            extensions.append(Extension([trial.id for trial in short], tidy(step), decision))
+                decision = self._decide(configuration, step, old_length, leaders)
+                extensions.append(Extension([trial.id for trial in short], tidy(step), decision))
         return extensions
 
-    def _short_trials(self, configuration: Configuration, try_again: bool) -> list[Trial]:
+    def _decide(
+        self, configuration: Configuration, step: float, old_length: float, leaders: _Leaders
+    ) -> Allowed | Stopped:
+        """Decide whether a configuration that ended at `step` goes on. `leaders` keeps the rankings made so far."""
+        to_the_end = Allowed(configuration.number, None)
+        rivals = self._rivals_of(configuration)
+        if rivals and (self._schedule.clones or self._schedule.judges_every_report):
+            return Allowed(configuration.number, step)  # the schedule goes on from here, as from a rung
+        if any(trial.status in UNFINISHED for trial in configuration.wanted_reps):
+            return to_the_end  # its other reps are on their way there
+        if configuration.confirms:
+            return self._stop(configuration, step, "it goes on only if its original leads again")
+        if not rivals:
+            return to_the_end
+        key = (rivals[0].number, old_length)
+        if key not in leaders:
+            leaders[key] = self._leaders(rivals, old_length)
+        if configuration in leaders[key]:
+            return to_the_end
+        return self._stop(configuration, step, f"only the best {len(leaders[key])} there went on")
+
+    def _short_trials(self, configuration: Configuration, include_stalled: bool) -> list[Trial]:
         """Return the reps that an earlier `max_step` ended. One that ended sooner by itself is done at any length.
 
-        With `try_again`, also those that were continued and trained no further, since their code may have been mended.
+        A stalled rep was continued and trained no further. Each run tries it again, since its code may have been
+        mended, and a checkpoint makes that cheap.
         """
+        definition = self._state.definition
         short = []
         for trial in configuration.wanted_reps:
             if trial.state != "done" or trial.max_step is None:
                 continue
-            step = trial.scored_step(self._state.definition.objectives)
-            old_length = configuration.extended_from
-            is_stuck = try_again and old_length is not None and bool(trial.checkpoints) and not passed(step, old_length)
-            if (reached(step, trial.max_step) or is_stuck) and passed(self._max_step_of(configuration), step):
+            step = trial.scored_step(definition.objectives)
+            is_retried = include_stalled and bool(trial.checkpoints) and trained_no_further(trial, definition)
+            if (reached(step, trial.max_step) or is_retried) and passed(self._max_step_of(configuration), step):
                 short.append(trial)
         if not short or configuration.finish or configuration.is_pruned:
             return []

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from besom.common.errors import InputError
+from besom.common.hashing import exact_text
 from besom.common.trees import Tree
 from besom.common.units import counted
 from besom.engine.candidate_sampler import CandidateSampler, make_candidate, searched_values
@@ -21,6 +22,7 @@ from besom.schedule.options import ScheduleOptions
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.endings import was_killed
+from besom.state.lengths import mixed_lengths
 from besom.state.scoring import Standing, score_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration, Trial
@@ -215,12 +217,22 @@ class Planner:
 
     def params_for(self, trial: Trial) -> Tree:
         """Return a trial's parameters, with its seed and the present values of those that `ignore` lists."""
+        return self.spec_for(trial).seeded(self._present_params(trial), trial.seed)
+
+    def changed_params(self, trial: Trial) -> Tree | None:
+        """Return what a trial's next attempt gets, without the seed, if that is not what is recorded for it."""
+        if not self.spec.settings.ignore and trial.earlier_params is None:
+            return None
+        params = self._present_params(trial)
+        return None if exact_text(params) == exact_text(trial.params) else params
+
+    def _present_params(self, trial: Trial) -> Tree:
         configuration = trial.configuration.confirms or trial.configuration
         search = self.recorder.search_of.get(configuration)
         addition = self.recorder.additions.get(configuration)
         params = configuration.params
         if addition:
-            return addition.spec.seeded(addition.candidate.params if self.spec.settings.ignore else params, trial.seed)
+            return addition.candidate.params if self.spec.settings.ignore else params
         if self.spec.settings.ignore and search:
             try:
                 searched = searched_values(search.cell, search.members[configuration])
@@ -229,7 +241,7 @@ class Planner:
                 current = None
             if current:
                 params = current.params
-        return self.spec.seeded(params, trial.seed)
+        return params
 
     def spec_for(self, trial: Trial) -> Spec:
         """Return the sweep that a trial's job is made from. That of an added trial knows the types of its values."""
@@ -271,6 +283,8 @@ class Planner:
             schedule = self.schedule_of(trials[0].configuration)
             assert schedule
             notes += [note for note in schedule_notes(trials, schedule) if note not in notes]
+        if warning := mixed_lengths(self.state):
+            notes.append(warning)
         return notes
 
     def _make_schedule_runners(self) -> dict[CellSearch, ScheduleRunner]:

@@ -179,7 +179,7 @@ class _Locator:
         """Return the configuration's place in the sweep as it is now written."""
         spec = self._spec
         if configuration.version != spec.settings.version:
-            return "`version` has changed"
+            return "this rerun replaces an earlier one" if spec.source.pinned else "`version` has changed"
         if configuration.sweep_seed != spec.settings.seed:
             return "`seed` has changed"
         if configuration.seed_param != spec.seed_path:

@@ -75,11 +75,14 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
     """Return what the finished trials show to be amiss between the schedule and the user's code."""
     done = [trial for trial in trials if trial.state == "done"]
     notes = []
-    furthest = max((trial.step or 0 for trial in done), default=0)
-    any_ended_by_itself = any(trial.configuration.finish is None for trial in done)
+    # An added trial may have a length of its own, which says nothing of how far the others get.
+    own = [trial for trial in done if (trial.configuration.confirms or trial.configuration).added is None] or done
+    furthest = max((trial.step or 0 for trial in own), default=0)
+    any_ended_by_itself = any(trial.configuration.finish is None for trial in own)
     if any_ended_by_itself and schedule.max_step and not reached(furthest, schedule.max_step):
+        which = "only added trials" if any((trial.step or 0) > furthest for trial in done) else "no trial"
         notes.append(
-            f"no trial got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
+            f"{which} got beyond step {furthest:g}, but schedule.max_step is {schedule.max_step:g}; "
             "set it to the last step that a full training reports, or make your code train that far"
         )
     endings = [trial.end.error for trial in done if trial.end]

@@ -62,14 +62,17 @@ def _same_configuration(planner: Planner, addition: Addition) -> Configuration |
     """Return the configuration that is the same experiment, if there is one. One that is not set aside comes first."""
     spec = planner.spec
     present = (spec.settings.version, spec.settings.seed, spec.seed_path)
-    is_in_the_sweep = addition.candidate.key in planner.recorder.keys
-    for each in planner.state.configurations:
-        if each.confirms or each.parent or bool(each.aside) == is_in_the_sweep:
-            continue
-        is_comparable = (each.version, each.sweep_seed, each.seed_param) == present
-        if is_comparable and spec.identity(each.params) == addition.candidate.key:
-            return each
-    return None
+    # If the key is that of a configuration which counts, that one is meant, and otherwise one that is set aside.
+    must_be_aside = addition.candidate.key not in planner.recorder.keys
+    same = (
+        each
+        for each in planner.state.configurations
+        if bool(each.aside) == must_be_aside
+        and not (each.confirms or each.parent)
+        and (each.version, each.sweep_seed, each.seed_param) == present
+        and spec.identity(each.params) == addition.candidate.key
+    )
+    return next(same, None)
 
 
 def _refuse_ignored_values(planner: Planner, existing: Configuration, addition: Addition, values: Tree) -> None:

@@ -56,7 +56,7 @@ class Pinned:
             base: Its base, as it is now.
             shape: The type of the target's config.
             overridden: The paths that the user overrides.
-            ignored: The paths that do not affect results, and so take their present values.
+            ignored: The paths that do not affect results, which take their present values if none is recorded.
         """
         recorded = rebind(shape, self.params)
         parameters = dict(layout.params)
@@ -74,10 +74,10 @@ class Pinned:
                 pinned_base = with_value(pinned_base, path, lookup(base, path))  # for when it is switched off
                 was_drawn = setting.distribution is not None and path in self.searched
                 settings[path] = Setting(setting.key, value, when=setting.when) if was_drawn else setting
-            elif path in ignored and setting.value is not MISSING and not setting.when:
-                settings[path] = setting
             elif value is not MISSING:
                 settings[path] = Setting(setting.key, value)
+            elif path in ignored and setting.value is not MISSING and not setting.when:
+                settings[path] = setting
         return Layout({path: Parameter((setting,)) for path, setting in settings.items()}), pinned_base
 
     def _setting_used(self, path: str, parameter: Parameter) -> Setting:

@@ -98,6 +98,8 @@ def _finish_pinning(spec: Spec, pinned: Pinned, problems: Problems) -> None:
     key = spec.identity(pinned.params)
     seeds = tuple(spec.derived_seed(key, rep) if seed is None else seed for rep, seed in pinned.seeds.items())
     spec.cells = [replace(cell, seeds=cell.seeds or seeds) for cell in spec.cells]
+    # An ignored parameter may set the training's length, so another value of it makes another rerun.
+    spec.settings = spec.settings.model_copy(update={"ignore": []})
 
 
 def _resolved_search(settings: Settings) -> SearchOptions:

@@ -148,6 +148,7 @@ class Launched(Struct, tag="launched", omit_defaults=True):
     checkpoint: Checkpoint | None = None
     waiting: bool = False  # in a cluster's queue
     max_step: float | None = None  # where its training ends, unless the definition's schedule says so
+    params: dict[str, Any] | None = None  # without the seed, if a value in `ignore` has changed for this attempt
 
 
 class Began(Struct, tag="began", omit_defaults=True):

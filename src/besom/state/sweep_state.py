@@ -8,7 +8,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from besom.common.trees import is_within
+from besom.common.trees import Tree, is_within
 from besom.state import events
 from besom.state.attempts import Cause, passed, reached
 from besom.state.endings import is_failure
@@ -263,6 +263,8 @@ class SweepState:
         trial.records = 0
         trial.code = self.code
         trial.max_step = event.max_step or self.definition.schedule.get("max_step")
+        if event.params is not None:
+            _change_params(trial, event.params)
         trial.launched = event.time
         trial.end = None
         if trial.started is None:
@@ -353,6 +355,15 @@ class SweepState:
             trial.checkpoints = ()
             _rewind(trial, trial.origin.step if trial.origin else None)
         self._set_status(trial, "queued")
+
+
+def _change_params(trial: Trial, params: Tree) -> None:
+    """Give a trial and its configuration new values. The other reps that have run keep those that they got."""
+    for other in trial.configuration.trials:
+        if other.launches:
+            other.earlier_params = other.params
+    trial.earlier_params = None
+    trial.configuration.params = params
 
 
 def _count_unfinished_attempt(trial: Trial, cause: Cause) -> None:

@@ -9,8 +9,13 @@ from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 
 
-def find_trial(state: SweepState, wanted: str) -> Trial:
+def find_trial(state: SweepState, wanted: str, remedy: str = "") -> Trial:
     """Find a trial by its id, its name, its folder or the start of its id.
+
+    Args:
+        state: The sweep.
+        wanted: What the user typed.
+        remedy: What to say if there is none, in place of suggesting a similar name.
 
     Raises:
         InputError: If no trial fits, or several do.
@@ -26,5 +31,5 @@ def find_trial(state: SweepState, wanted: str) -> Trial:
         raise InputError(f"{wanted!r} fits several trials; use one of: {', '.join(trial.id for trial in found[:20])}")
     if not found:
         known = [name for trial in trials[:2000] for name in (trial.id, trial.name)]
-        raise InputError(f"there is no trial {wanted!r}; {suggest(wanted, known)}")
+        raise InputError(f"there is no trial {wanted!r}; {remedy or suggest(wanted, known)}")
     return found[0]

@@ -77,7 +77,7 @@ class Configuration(Struct, eq=False):
 
     number: int
     cell: dict[str, Any]
-    params: dict[str, Any]  # nested, with base and defaults, without the seed
+    params: dict[str, Any]  # nested, with base and defaults, without the seed; as its latest attempt got them
     searched: dict[str, Any]
     version: str
     sweep_seed: int
@@ -139,6 +139,7 @@ class Trial(Struct, eq=False):
         rep_aside: Why its rep is no longer in the sweep; empty if it is.
         cancelled: Whether the user has ended it for good.
         max_step: The step at which its latest attempt was to end, if it had a schedule that named one.
+        earlier_params: What its latest attempt got, if another rep has since got other values of those in `ignore`.
         saves: Whether it has offered to save a checkpoint.
         errors: How many attempts failed.
         kills: How many of those were killed from outside.
@@ -161,6 +162,7 @@ class Trial(Struct, eq=False):
     state: State = "queued"  # the status, read against the current objective
     step: float | None = None
     max_step: float | None = None
+    earlier_params: dict[str, Any] | None = None
     metrics: dict[str, Any] = {}  # the latest value of each
     curves: dict[str, Curve] = {}
     checkpoints: tuple[Checkpoint, ...] = ()
@@ -187,6 +189,22 @@ class Trial(Struct, eq=False):
     def aside(self) -> str:
         """Why an edit of the sweep has set it aside; empty if it counts."""
         return self.configuration.aside or self.rep_aside
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters that its latest attempt got, without the seed."""
+        return self.configuration.params if self.earlier_params is None else self.earlier_params
+
+    @property
+    def used_params(self) -> dict[str, Any]:
+        """Its parameters as results show them. Those of an Optuna objective are the ones that it asked for."""
+        asked = self.configuration.asked
+        return self.params if asked is None else asked
+
+    @property
+    def params_to_repeat(self) -> dict[str, Any]:
+        """Its parameters, with the values that were drawn for what its Optuna objective asked beyond them."""
+        return self.configuration.params_to_repeat | self.params
 
     @property
     def stop_event(self) -> Stopped | None:

@@ -12,9 +12,10 @@ from rich.text import Text
 from besom.analysis.axes import values_at
 from besom.analysis.ranking import STANDING_NOTES, Ranked
 from besom.common.trees import MISSING, flatten
+from besom.common.units import tidy
 from besom.state.scoring import Standing, objective_rule, rank_key
 from besom.state.sweep_state import SweepState
-from besom.state.trials import Configuration
+from besom.state.trials import Configuration, Trial
 from besom.terminal.columns import Column, fitted
 from besom.terminal.tables import STATE_STYLES, AggregatedMetrics, column_of, short_headers
 from besom.terminal.text import counts_text, printable, short_text
@@ -39,6 +40,7 @@ def print_comparison(
     rules = {objective_rule(definition) for definition in definitions.values()}
     first = next(iter(definitions.values()))
     is_ranked_together = len(rules) == 1 and bool(first.objectives)
+    differ_in_length = len({_length_of(state) for state, _ in sweeps.values()} - {None}) > 1
     for label, (state, _) in sweeps.items():
         rule = f"; its objective is {objective_rule(state.definition)}" if len(rules) > 1 else ""
         console.print(Text(printable(f"{label}: {counts_text(state.counts)}{rule}")))
@@ -51,6 +53,8 @@ def print_comparison(
         rows.sort(key=order)
         places = {each.configuration: place for place, each in enumerate(rows, 1)}
         title = f"Ranked by {rules.pop()}"
+        if differ_in_length:
+            title += "\nThe sweeps were not trained equally long; see the step of each result"
     else:
         places = {each.configuration: place for _, ranked in sweeps.values() for place, each in enumerate(ranked, 1)}
         title = "Ranked within each sweep, since they do not score alike" if len(rules) > 1 else "Configurations"
@@ -78,6 +82,9 @@ def print_comparison(
         columns.append(Column("± sd", shown, essential=True))
     if any(len(each.reps) > 1 for each in configurations):
         columns.append(column_of("n", [each.score.n for each in rows], essential=True))
+    if differ_in_length:
+        steps = [_furthest_step(each.reps) for each in configurations]
+        columns.append(column_of("step", [MISSING if step is None else tidy(step) for step in steps], essential=True))
 
     metrics = {label: AggregatedMetrics(configurations, definition) for label, definition in definitions.items()}
     wanted = chosen or short_headers(_differing_paths(list(label_of)))
@@ -93,6 +100,14 @@ def print_comparison(
     columns.append(Column("state", notes, essential=True, numeric=False))
     console.print(Text(printable(f"\n{title}"), "bold"))
     console.print(fitted(columns, console.width, [STATE_STYLES.get(note, "") for note in notes]), crop=False)
+
+
+def _length_of(state: SweepState) -> float | None:
+    return _furthest_step([trial for trial in state.active_trials() if trial.state == "done"])
+
+
+def _furthest_step(trials: Sequence[Trial]) -> float | None:
+    return max((trial.step for trial in trials if trial.step is not None), default=None)
 
 
 def _number(values: Mapping[str, float], name: str) -> Any:

@@ -158,7 +158,7 @@ def pinned_source(source: Source, original: Original, options: RerunOptions) -> 
         keys["minimize"] = [each.name for each in definition.objectives if not each.maximize] or None
         keys["maximize"] = [each.name for each in definition.objectives if each.maximize] or None
     pinned = Pinned(
-        params=configuration.params_to_repeat,
+        params=original.lead.params_to_repeat,
         cell=configuration.cell,
         searched=configuration.searched,
         seed_param=configuration.seed_param,

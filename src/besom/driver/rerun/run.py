@@ -66,13 +66,11 @@ class _RerunHooks(RunHooks):
         self.reproduced: bool | None = None
         self._original = original
         self._earlier = earlier
-        self._ignored: list[str] = []
 
     def checked(self, prepared: PreparedSweep, code: CodeSeen) -> None:
         """Choose the `version`, so that earlier trials of the folder are reused only if they are the same training."""
         announce_rerun(self._original, prepared.spec)
         spec = prepared.spec
-        self._ignored = spec.settings.ignore
         stem = f"{_VERSION_PREFIX}{self._original.lead.id}"
         if checkpoint := self._original.checkpoints.get(self._original.lead):
             stem += f" from step {checkpoint.step:.10g}"
@@ -141,7 +139,7 @@ class _RerunHooks(RunHooks):
         trials = finished.state.active_trials()
         if all(trial.launches == launches_before.get(trial.id) and trial.status == "done" for trial in trials):
             say("This rerun has run before, so nothing was started; to train it once more, give another --dir")
-        self.reproduced = print_rerun(self._original, finished, self._ignored)
+        self.reproduced = print_rerun(self._original, finished)
 
 
 def _metrics_at(trial: Trial, step: float) -> dict[str, float]:

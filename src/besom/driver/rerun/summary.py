@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from besom.analysis.reproduction import code_differences, compared_metrics, first_mismatch
 from besom.common.hashing import exact_text
-from besom.common.trees import Tree, flatten, is_within
+from besom.common.trees import Tree, flatten
 from besom.common.units import counted
 from besom.driver.rerun.original import Original
 from besom.driver.run import Finished, save_report
@@ -32,9 +30,7 @@ def announce_rerun(original: Original, spec: Spec) -> None:
     say(f"Training {what}{lead.id} {lead.name}, again {start}")
     for cell in spec.cells[:_MAX_LINES]:
         candidate = make_candidate(spec, cell, {})
-        if candidate and (
-            changes := _changes(lead.configuration.params_to_repeat, candidate.params, spec.settings.ignore)
-        ):
+        if candidate and (changes := _changes(lead.params_to_repeat, candidate.params)):
             say(f"Changed: {', '.join(changes)}")
     earlier_target = original.state.targets.get(lead.configuration.version)
     if earlier_target != spec.program.identity:
@@ -42,18 +38,26 @@ def announce_rerun(original: Original, spec: Spec) -> None:
     assert spec.source.pinned
     if last_step := spec.source.pinned.last_step:
         say(f"The training is ended at step {last_step:g}; --set schedule.max_step=N chooses another step")
+    if lead.max_step and not spec.source.overrides and passed(length := _raised_length(original), lead.max_step):
+        remedy = "override the parameter that sets the length of the training, if you want the latter"
+        say(f"warning: {lead.id} last ran with max_step {lead.max_step:g}, and the leaders with {length:g}; {remedy}")
     has_new_seeds = not set(spec.cells[0].seeds or ()) <= {trial.seed for trial in original.trials}
     if checkpoint and has_new_seeds:
         say(f"warning: the new seeds start from the checkpoint of {lead.id}, so they share the training up to there")
 
 
-def _changes(before: Tree, now: Tree, ignored: Collection[str]) -> list[str]:
+def _raised_length(original: Original) -> float:
+    """Return the `max_step` of the trials that a raise has continued, unless the cells differ in length; or else 0."""
+    continued = (trial for trial in original.state.active_trials() if trial.configuration.extended_from is not None)
+    lengths = {trial.max_step or 0.0 for trial in continued if trial.state == "done"}
+    return lengths.pop() if len(lengths) == 1 else 0.0
+
+
+def _changes(before: Tree, now: Tree) -> list[str]:
     old = flatten(before)
     new = flatten(now)
     changes = []
     for path in old | new:
-        if any(is_within(path, each) for each in ignored):
-            continue
         if path not in new:
             changes.append(f"{path} is left out")
         elif path not in old:
@@ -63,13 +67,12 @@ def _changes(before: Tree, now: Tree, ignored: Collection[str]) -> list[str]:
     return changes
 
 
-def print_rerun(original: Original, finished: Finished, ignored: Collection[str]) -> bool | None:
+def print_rerun(original: Original, finished: Finished) -> bool | None:
     """Print a rerun's results beside the original's.
 
     Args:
         original: What was run again.
         finished: The rerun.
-        ignored: The parameters that do not affect results.
 
     Returns:
         Whether the results were reproduced, or None if no trial repeats one that has results.
@@ -98,7 +101,7 @@ def print_rerun(original: Original, finished: Finished, ignored: Collection[str]
                 printer.line(f"Nothing was trained past step {step:.10g}, so the score is the checkpoint's; {remedy}")
                 break
     else:
-        reproduced = _print_comparison(printer, original, state, ignored)
+        reproduced = _print_comparison(printer, original, state)
     printer.failures()
     if ending.kind == "interrupted":
         printer.line("\nInterrupted. Repeat the command to go on from here")
@@ -124,7 +127,7 @@ def _original_score(original: Original, names: list[str]) -> str:
     return f"In {shown_path(original.folder.root)} it had {assignments(dict(zip(names, values, strict=True)))}{remark}"
 
 
-def _print_comparison(printer: Printer, original: Original, state: SweepState, ignored: Collection[str]) -> bool | None:
+def _print_comparison(printer: Printer, original: Original, state: SweepState) -> bool | None:
     """Compare the trials that have the original's parameters and seeds with theirs."""
     objectives = [objective.name for objective in original.state.definition.objectives]
     pairs = []
@@ -134,7 +137,7 @@ def _print_comparison(printer: Printer, original: Original, state: SweepState, i
         if twin is None or trial.status not in ("done", "failed"):
             continue
         metrics = compared_metrics(twin, objectives)
-        has_changed = _changes(twin.configuration.params_to_repeat, trial.configuration.params_to_repeat, ignored)
+        has_changed = _changes(twin.params_to_repeat, trial.params_to_repeat)
         if has_changed or not metrics or twin.state == "failed":
             continue
         pairs.append((twin, trial))
