@@ -57,6 +57,7 @@ nav:
       - how-to/lightning.md
       - how-to/optuna-objective.md
       - how-to/optuna-sampler.md
+      - how-to/scikit-learn.md
       - how-to/wandb-sweep.md
       - how-to/stop-early.md
       - how-to/checkpoints.md

@@ -27,6 +27,7 @@ MODULES = ["besom", "besom.evo", "besom.wandb"]
 NEED_FRAMEWORKS = {
     "lightning": "lightning.py",
     "optuna": "optuna/__init__.py",
+    "sklearn": "sklearn/__init__.py",
     "transformers": "transformers/__init__.py",
 }
 
@@ -223,4 +224,5 @@ def test_the_integrations_have_docstrings_that_explain_each_argument():
     gaps = [
         gap for module, name in integration_names() for gap in undocumented(name, getattr(import_module(module), name))
     ]
-    assert [gap for gap in gaps if not gap.startswith("BesomCallback.")] == []  # its methods are Lightning's hooks
+    subclasses = ("BesomCallback.", "BesomSampler.", "BesomSearchCV.")  # their methods are another library's
+    assert [gap for gap in gaps if not gap.startswith(subclasses)] == []

@@ -14,6 +14,7 @@ OLDEST = {
     "mlflow-skinny": "3.0",
     "pytorch-lightning": "2.2",
     "ray": "2.40",
+    "scikit-learn": "1.6",
     "tensorboard": "2.16.2",
     "transformers": "4.46.1",
     "wandb": "0.19",
