@@ -52,6 +52,7 @@ nav:
   - glossary.md
   - How-to guides:
       - how-to/unedited-program.md
+      - how-to/log-files.md
       - how-to/from-python.md
       - how-to/trainer.md
       - how-to/lightning.md

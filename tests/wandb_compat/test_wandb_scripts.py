@@ -231,3 +231,31 @@ def test_the_manuals_agent_script_changes_one_import_and_repeats_nothing(project
     runs = offline_runs(project.folder).values()
     assert sorted(run.config["lr"] for run in runs) == sorted(lr for lr, _, _ in second)
     assert [(run.record.project, run.exit_codes) for run in runs] == [("birds", [0])] * 3
+
+
+@pytest.mark.parametrize("module", ["torch.utils.tensorboard", "tensorboardX"])
+def test_scalars_that_are_synced_from_a_shared_tensorboard_folder_are_heard(project, module):
+    project.write(
+        "train.py",
+        f"""
+        import wandb
+        from {module} import SummaryWriter
+
+        with wandb.init(sync_tensorboard=True), SummaryWriter("runs") as writer:
+            for step in (10, 20):
+                writer.add_scalar("val/loss", wandb.config.x / step, step)
+        """,
+    )
+    project.write(
+        "sweep.yaml",
+        """
+        program: train.py
+        method: grid
+        metric: {name: val/loss}
+        parameters:
+          x: {values: [2, 4]}
+        """,
+    )
+    project.besom("run", "sweep.yaml", "--workers", 2)
+    assert sorted(row["value"] for row in project.trials("--curves")) == [0.1, 0.2, 0.2, 0.4]
+    assert [trial.metrics["val/loss"] for trial in project.results().trials] == [0.1, 0.2]

@@ -70,6 +70,9 @@ class SweepKeys(OptimizerKeys, total=False):
     """Environment variables for trials. They are not recorded."""
     metrics: Mapping[str, Any] | None
     """For each metric, a regular expression that finds it in a command's output."""
+    metrics_from: str | Sequence[Any] | None
+    """TensorBoard event files, CSV or JSON lines that a trial writes, as "{trial.dir}/**/metrics.csv". They are
+    followed while it runs, and each row is a report."""
     name: str | float | None
     """The sweep's folder is sweeps/NAME, beside the file. By default the name is the file's stem."""
     tags: str | Sequence[Any] | None

@@ -22,6 +22,7 @@ from besom.engine.planner import Planner
 from besom.runner import context
 from besom.runner.children import why_not_started
 from besom.runner.loading import Function, load_function, optuna_function
+from besom.runner.metric_files.follower import MetricFiles
 from besom.runner.ranks import with_rendezvous
 from besom.runner.reporter import Reporter
 from besom.runner.worker import run_function
@@ -47,9 +48,12 @@ def debug(source: Source, options: RunOptions) -> bool:
         environment = prepared.fork_server.environment | context.variables(job)
         say(f"Debugging {job.name} in {job.dir}. It will not be recorded")
         with closing(writer), chdir(prepared.spec.workdir), _replaced_environment(environment):
+            files = MetricFiles(job)
             succeeded = _run_command(job) if job.command else _run_function(prepared, job)
+            rows = list(files.read(say, has_ended=True, is_complete=succeeded))
     reports = AttemptReader(job.file).read()
     metrics = {name: value for report in reports for name, value in getattr(report, "metrics", {}).items()}
+    metrics |= {name: value for row in rows for name, value in row.metrics.items()}
     message = "The trial ended" if succeeded else "The trial failed"
     say(f"{message} with {assignments(metrics)}" if metrics else message)
     return succeeded

@@ -54,6 +54,7 @@ def make_job(
         save_seconds=spec.save_seconds,
         retries=max(settings.retries - trial.errors, 0),
         preemptions=trial.preemptions,
+        metrics_from=settings.metrics_from,
     )
     tagged = spec.tagged(params)
     if tagged is not params and has_tags(tagged):

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from besom.common.units import show_bytes, show_seconds
 from besom.runner.causes import output_cause, signal_name
@@ -16,12 +17,15 @@ from besom.runner.children import CRLF_ERROR, Child, has_crlf_shebang
 from besom.runner.descendants import memory_over, signal_group
 from besom.runner.output import Lines, OutputReader
 from besom.runner.ranks import FollowerMonitor, LeaderMonitor
-from besom.state.attempts import CUT, HURRIED, Cause, Job, Outcome, reached
+from besom.state.attempts import CUT, HURRIED, Cause, Job, Outcome, any_reached, reached
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter
 from besom.store.files import tail, write_all
 from besom.store.lease import HEARTBEAT_SECONDS
 from besom.store.lines import flush_to_server
 from besom.store.outages import is_folders_fault, retry_io
+
+if TYPE_CHECKING:
+    from besom.runner.metric_files.follower import MetricFiles
 
 TERM_SECONDS = 3.0  # from SIGTERM to SIGKILL
 _TICK_SECONDS = 0.25
@@ -48,6 +52,7 @@ class AttemptMonitor:
         writer: Its report file.
         wake_controller: Tells the controller that a report awaits a decision.
         peers: The view of the other ranks, if there are any.
+        files: The files that it logs its metrics to, if it may have any.
     """
 
     def __init__(
@@ -57,10 +62,12 @@ class AttemptMonitor:
         writer: RecordWriter,
         wake_controller: Callable[[], None],
         peers: FollowerMonitor | LeaderMonitor | None,
+        files: MetricFiles | None = None,
     ) -> None:
         self.ended = False
         self.reusable = False  # whether its worker lives on, ready for another job
         self._peers = peers
+        self._files = files
         self._job = job
         self._child = child
         self._writer = writer
@@ -122,10 +129,14 @@ class AttemptMonitor:
         if now >= self._kill_at or (self._exit_code is not None and not self._streams):
             for lines in self._streams.values():
                 lines.feed(b"")
+            if self._files and not self._terminating:
+                self._output.take_rows(self._files, has_ended=True, is_complete=self._exit_code == 0)
             if self._exit_code is not None and not self._terminating:
                 self._writer.write(self._outcome_of(self._exit_code))
             self.ended = True
         elif has_control_message or now >= self._next_tick:
+            self._take_rows()
+            now = time.monotonic()
             self._next_tick = now + _TICK_SECONDS
             self._enforce_limits(now)
             if now >= self._next_heartbeat:  # by which another host can tell that the attempt lives
@@ -164,6 +175,17 @@ class AttemptMonitor:
             self._streams[pipe].feed(data)
         if not data:
             del self._streams[pipe]
+        self._act_on_reports()
+
+    def _take_rows(self) -> None:
+        if self._files and not self._terminating:
+            self._output.take_rows(self._files)
+            if self._output.error:
+                self._terminate("error", self._output.error)
+            self._act_on_reports()
+
+    def _act_on_reports(self) -> None:
+        """Ask for the schedule's decision if one is due, and start the wait for the exit once max_step is reached."""
         step = self._output.scored_step
         if step != self._decision_step and reached(step, self._control.latest().until):
             self._decision_step = step
@@ -217,8 +239,8 @@ class AttemptMonitor:
 
     def _has_reached_max_step(self) -> bool:
         """Return whether the trial only has to test and save, so that a schedule's decision comes too late."""
-        steps = [self._job.step, *(record.step for record in self._records.read())]
-        self._reached_max_step |= any(reached(step, self._job.max_step) for step in steps)
+        self._reached_max_step |= reached(self._job.step, self._job.max_step)
+        self._reached_max_step |= any_reached(self._records.read(), self._job.max_step)
         return self._reached_max_step and not self._records.outcome
 
     def _terminate(self, cause: Cause, error: str = "", grace: float = TERM_SECONDS, detail: str = "") -> None:
@@ -235,9 +257,10 @@ class AttemptMonitor:
 
     def _outcome_of(self, code: int) -> Outcome:
         """Return the outcome that an exit code implies. It counts only if the trial wrote none of its own."""
-        if self._job.command and self._output.error:
+        is_read = self._job.command or self._files
+        if is_read and self._output.error:
             return Outcome(time.time(), "error", self._output.error)
-        if self._job.command and self._output.overran:  # it would have been ended in a moment
+        if is_read and self._output.overran:  # it would have been ended in a moment
             return Outcome(time.time(), "finished", CUT)
         if code == 0:
             return Outcome(time.time(), "finished")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ MAX_METRICS = 10_000
 MAX_REPORT_CHARACTERS = 1_000_000
 _MAX_DEPTH = 20
 _MAX_PREFIX_LENGTH = 1000
+_WRAPPER = re.compile(r"^(?!nan)[A-Za-z][\w.]*\(")  # as in tensor(0.3) and np.float32(0.3)
 
 
 def plain_metrics(metrics: Mapping[Any, Any], warn: Callable[[str], None]) -> dict[str, Any]:
@@ -70,6 +72,18 @@ def scalar(value: Any) -> float:
             return value
         return math.inf if value > 0 else -math.inf
     return float(value)
+
+
+def parse_number(text: str) -> Any:
+    """Return the number in a text, or else the text. A pattern's `\\S+` takes in punctuation, so that is dropped."""
+    unwrapped = _WRAPPER.sub("", text.strip()).removesuffix("(ind)")
+    bare = unwrapped.lstrip("'\"([").rstrip("'\",;:)]}%|.")
+    for kind in (int, float):
+        try:
+            return kind(bare)
+        except ValueError:
+            continue
+    return text
 
 
 class StepCounter:

@@ -1,4 +1,4 @@
-"""Reading reports from what a command prints."""
+"""Reading reports from what a command prints, and from the files that a trial logs to."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from besom.common.errors import InputError, brief
-from besom.runner.metrics import MAX_REPORT_CHARACTERS, StepCounter, plain_metrics
+from besom.runner.metrics import MAX_REPORT_CHARACTERS, StepCounter, parse_number, plain_metrics
 from besom.state.attempts import Job, Report, Saved, Signalled, passed, reached
 from besom.store.attempt_files import RecordWriter
 from besom.store.checkpoints import publish_checkpoint
+
+if TYPE_CHECKING:
+    from besom.runner.metric_files.follower import MetricFiles
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _REPORT = re.compile(r"besom:\s*(?=\{)")  # it may follow a progress bar that left its line open
@@ -24,7 +27,6 @@ _SOURCE = re.compile(r"echo|print")  # a traceback, or make, may show the code t
 _LOOSE_NUMBER = re.compile(
     r'"(?:[^"\\]|\\.)*+"?|(?P<nan>-?\bnan\b)|(?P<inf>\binf\b)|(?P<bare>(?<!\d)\.)', re.IGNORECASE
 )
-_WRAPPER = re.compile(r"^(?!nan)[A-Za-z][\w.]*\(")  # as in tensor(0.3) and np.float32(0.3)
 # Lightning then exits with 0, and in a script that does not import besom this line is the only sign.
 _LIGHTNING_SIGTERM = b"Received SIGTERM: 15"
 _SEARCH_SECONDS = 1.0  # of processor time, for one pattern in one line
@@ -33,18 +35,6 @@ _MAX_WARNINGS = 20
 
 def _as_json_number(match: re.Match[str]) -> str:
     return {"nan": "NaN", "inf": "Infinity", "bare": "0."}.get(match.lastgroup or "", match[0])
-
-
-def _parse_number(text: str) -> Any:
-    """Read a pattern's match as a number. `\\S+` takes in the punctuation after one, so that is dropped."""
-    unwrapped = _WRAPPER.sub("", text.strip()).removesuffix("(ind)")
-    bare = unwrapped.lstrip("'\"([").rstrip("'\",;:)]}%|.")
-    for kind in (int, float):
-        try:
-            return kind(bare)
-        except ValueError:
-            continue
-    return text
 
 
 class Lines:
@@ -67,7 +57,7 @@ class Lines:
 
 
 class OutputReader:
-    """Turns the lines that a command prints into reports and checkpoints.
+    """Turns the lines that a command prints, and the rows of a trial's files, into reports and checkpoints.
 
     Args:
         job: The attempt, with the patterns of its metrics.
@@ -102,6 +92,26 @@ class OutputReader:
         except InputError as error:
             self._warn(f"the line {brief(line)} is left out: {error}")
 
+    def take_rows(self, files: MetricFiles, has_ended: bool = False, is_complete: bool = False) -> None:
+        """Record the files' new rows. The arguments are those of `MetricFiles.read`."""
+        if self.error:
+            return
+        try:
+            for step, metrics in files.read(self._warn, has_ended, is_complete):
+                if metrics and not self.overran:
+                    self._record_row(step, metrics)
+        except InputError as error:
+            self.error = str(error)
+
+    def _record_row(self, step: float, metrics: dict[str, Any]) -> None:
+        """A program may log its loss by batch and its objective by epoch, so only the objective's steps count."""
+        if self._job.objectives and self._job.objectives[0].name not in metrics:
+            self._writer.write(Report(time.time(), step, metrics, own_steps=True))
+            return
+        if self._job.wandb and self._job.wandb.counts_values:
+            step = (self.scored_step or self._job.step or 0) + 1
+        self._report(step, metrics)
+
     def _search(self, line: str) -> dict[str, Any]:
         found = {}
         for name, pattern in self._patterns.items():
@@ -115,7 +125,7 @@ class OutputReader:
                 return {}
             if match:
                 matched_groups = (group for group in match.groups() if group is not None)
-                found[name] = _parse_number(next(matched_groups, match[0]))
+                found[name] = parse_number(next(matched_groups, match[0]))
         return found
 
     def _record(self, fields: dict[str, Any]) -> None:
@@ -124,6 +134,9 @@ class OutputReader:
         metrics = plain_metrics(fields, self._warn)
         step = self._steps.assign(given, metrics)
         assert step is not None
+        self._report(step, metrics, checkpoint)
+
+    def _report(self, step: float, metrics: dict[str, Any], checkpoint: Any = None) -> None:
         if self.overran or passed(step, self.last_step):
             self.overran = True
             return

@@ -164,7 +164,17 @@ class Reporter:
         """Record how the attempt ended, unless that has been done."""
         if not self.ended:
             self.ended = True
-            self._writer.write(Outcome(time.time(), cause, error, detail))
+            if cause != "finished" or error or not self.logs_to_files:
+                self._writer.write(Outcome(time.time(), cause, error, detail))
+
+    @property
+    def logs_to_files(self) -> bool:
+        """Whether the supervisor reads the trial's metrics from files.
+
+        They are whole only when the process has exited, so it is the supervisor that records a good end.
+        """
+        job = self.job
+        return job.rank == 0 and bool(job.metrics_from or (job.wandb and os.path.exists(job.synced_list)))
 
     def close(self) -> None:
         """Close the report file."""

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -27,6 +28,9 @@ from besom.store.checkpoints import remove_unfinished
 from besom.store.files import make_inside, publish
 from besom.store.outages import is_folders_fault, retry_io
 from besom.store.processes import this_process
+
+if TYPE_CHECKING:
+    from besom.runner.metric_files.follower import MetricFiles
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _MIN_SYNCED_SECONDS = 1.0  # a shorter attempt is not worth an fsync
@@ -111,13 +115,14 @@ class Supervisor:
             peers = LeaderMonitor(job) if job.rank else FollowerMonitor(job)
         try:
             retry_io(_prepare_trial_dir, job)
+            files = _metric_files(job)
             self._fork_ranks(job)
             child = self._launch(job)
         except (OSError, ValueError) as error:
             cause: Cause = "killed" if is_folders_fault(job.file, str(error)) else "error"
             writer.write(Outcome(time.time(), cause, f"cannot start: {why_not_started(job, error)}"))
         else:
-            self._monitor(job, child, writer, peers)
+            self._monitor(job, child, writer, peers, files)
         if job.rank or not job.allocation:
             writer.write(Closed())
         if time.monotonic() - began > _MIN_SYNCED_SECONDS:
@@ -167,10 +172,17 @@ class Supervisor:
         return self._start(job, self._release_in_fork)
 
     def _monitor(
-        self, job: Job, child: Child, writer: RecordWriter, peers: FollowerMonitor | LeaderMonitor | None
+        self,
+        job: Job,
+        child: Child,
+        writer: RecordWriter,
+        peers: FollowerMonitor | LeaderMonitor | None,
+        files: MetricFiles | None,
     ) -> None:
         writer.write(Started(child.pid))
-        monitor = AttemptMonitor(job, child, writer, wake_controller=lambda: self._channel.send(Wakeup()), peers=peers)
+        monitor = AttemptMonitor(
+            job, child, writer, wake_controller=lambda: self._channel.send(Wakeup()), peers=peers, files=files
+        )
         try:
             while not monitor.ended:
                 timeout = min(monitor.poll_timeout(), self._queue.poll())
@@ -200,6 +212,14 @@ class Supervisor:
             reader = AttemptReader(rank_file(job.lead, rank))
             while not reader.closed and (reader.claim is None or reader.is_supervised()) and self._wait_briefly():
                 reader.read()
+
+
+def _metric_files(job: Job) -> MetricFiles | None:
+    if job.rank or not (job.metrics_from or job.wandb):
+        return None
+    from besom.runner.metric_files.follower import MetricFiles  # which most trials do not need
+
+    return MetricFiles(job)
 
 
 def _prepare_trial_dir(job: Job) -> None:

@@ -112,7 +112,7 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
             _redirect_output(job)
             reporter = Reporter(job, supervisor)
             failure = run_function(load_for_reuse if channel else load, reporter)
-            if failure or not channel or not signals_after_import:
+            if failure or not channel or not signals_after_import or reporter.logs_to_files:
                 break
             if os.getpid() != pid or left_something_running():
                 break

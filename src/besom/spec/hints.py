@@ -69,6 +69,8 @@ def _keys_without_effect(spec: Spec) -> Iterator[str]:
         yield "[metrics] has no effect on a function, which returns or reports its metrics"
     if settings.reuse_workers and is_command:
         yield "reuse_workers starts a command anew for each trial; it has an effect only on Slurm, where it reuses jobs"
+    elif settings.reuse_workers and settings.metrics_from:
+        yield "reuse_workers has no effect with metrics_from, whose files are whole only when a process has exited"
 
 
 def _order_of_returned_values(spec: Spec) -> Iterator[str]:

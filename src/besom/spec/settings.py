@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, create_model
 
+from besom.binding.templates import Template
 from besom.common.errors import InputError, Problems, brief
 from besom.common.options import Count, Names, Natural, Switch, Table, Variables, keys_of, read_keys
 from besom.common.trees import Tree, flatten, is_number
@@ -48,6 +49,18 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_file_patterns(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        paths = Template(pattern).paths
+        if not paths or not set(paths) <= {"trial.dir", "trial.id"}:
+            fault = "has another placeholder than" if paths else "is the same for all trials, since it lacks"
+            raise InputError(
+                f"{brief(pattern)} {fault} {{trial.dir}} or {{trial.id}}; have the program write to its "
+                "own folder, as with --logdir {trial.dir}, and begin the pattern with {trial.dir}"
+            )
+    return patterns
+
+
 def _flattened(table: Any) -> Any:
     return flatten(table) if isinstance(table, dict) else table
 
@@ -71,6 +84,7 @@ _Patterns = Annotated[
     BeforeValidator(_flattened),
     WithJsonSchema({"type": "object", **_NESTED_TEXT}),
 ]
+_FilePatterns = Annotated[Names, AfterValidator(_check_file_patterns)]
 _Columns = Annotated[
     dict[str, str],
     BeforeValidator(_columns_as_table),
@@ -168,6 +182,11 @@ class Settings(_BackendTables):
     env: Variables = Field(default={}, description="Environment variables for trials. They are not recorded.")
     metrics: _Patterns = Field(
         default={}, description="For each metric, a regular expression that finds it in a command's output."
+    )
+    metrics_from: _FilePatterns = Field(
+        default=[],
+        description='TensorBoard event files, CSV or JSON lines that a trial writes, as "{trial.dir}/**/metrics.csv". '
+        "They are followed while it runs, and each row is a report.",
     )
 
     name: _Name | None = Field(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -110,6 +111,7 @@ class Job(Struct, omit_defaults=True):
     resume_command: list[str] | None = None  # with SOME_CHECKPOINT, if the command names its checkpoint
     files: dict[str, str] = {}  # texts to write in `dir` first
     patterns: dict[str, str] = {}
+    metrics_from: list[str] = []  # with their placeholders, since a node may move `dir`
     timeout: float | None = None
     memory: int | None = None
     checkpoint: str | None = None
@@ -146,6 +148,11 @@ class Job(Struct, omit_defaults=True):
     def lead(self) -> str:
         """The report file of rank 0."""
         return self.process_group.lead if self.process_group and self.process_group.rank else self.file
+
+    @property
+    def synced_list(self) -> str:
+        """The file in which a W&B script names the event files that it syncs from TensorBoard."""
+        return f"{self.dir}/.tensorboard-{self.attempt}"
 
     @property
     def log(self) -> str:
@@ -216,6 +223,7 @@ class Report(Struct, tag="report", omit_defaults=True, gc=False):
     saves: bool = False  # whether it could save a checkpoint here
     returned: bool = False  # whether its one metric is a bare number that the function returned
     suggestions: Suggestions | None = None
+    own_steps: bool = False  # whether its step may be in another unit than the trial's, and so does not move the trial
 
 
 class Saved(Struct, tag="saved", omit_defaults=True):
@@ -278,3 +286,13 @@ class Closed(Struct, tag="closed", omit_defaults=True):
 
 
 Record = Claim | Started | Report | Saved | Signalled | Outcome | CorrectedOutcome | RankDecision | Closed
+
+
+def moves_trial(record: Report | Saved) -> bool:
+    """Return whether a record's step is the trial's."""
+    return not (isinstance(record, Report) and record.own_steps)
+
+
+def any_reached(records: Iterable[Report | Saved], mark: float | None) -> bool:
+    """Return whether the records show the trial at or past a mark."""
+    return any(reached(record.step, mark) for record in records if moves_trial(record))

@@ -169,6 +169,7 @@ class Reported(Struct, tag="reported", omit_defaults=True, gc=False):
     saves: bool = False
     returned: bool = False
     suggestions: Suggestions | None = None
+    own_steps: bool = False  # whether its step may be in another unit than the trial's, and so does not move the trial
 
 
 class CheckpointSaved(Struct, tag="saved"):

@@ -13,6 +13,8 @@ from besom.state.events import Checkpoint, Definition
 from besom.state.retention import checkpoint_at
 from besom.state.trials import UNFINISHED, Configuration, State, Trial
 
+_MOST_NAMES_SHOWN = 20
+
 
 def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None = None) -> float | None:
     """Return a trial's score, or None if it has not reported the objective.
@@ -87,8 +89,14 @@ def error_of(trial: Trial, definition: Definition) -> str | None:
         return f"the objective {objective.name!r} must be a number, but was {brief(trial.metrics[objective.name])}"
     if closest := nearest(objective.name, trial.metrics, cutoff=0):
         remedy = f"the nearest metric that was is {closest!r}. Correct `{key}`, or the name in your code"
+        if others := sorted(trial.metrics.keys() - {closest}):
+            rest = f", and {len(others) - _MOST_NAMES_SHOWN} more" if len(others) > _MOST_NAMES_SHOWN else ""
+            remedy += f". The others were {', '.join(map(brief, others[:_MOST_NAMES_SHOWN]))}{rest}"
     else:
-        remedy = "nor was any other metric. Return it, pass it to besom.report, or print it and add a [metrics] pattern"
+        remedy = (
+            "nor was any other metric. Return it, pass it to besom.report, print it and add a [metrics] pattern, "
+            "or name the file that has it in metrics_from"
+        )
     return f"the objective {objective.name!r} was never reported; {remedy}"
 
 

@@ -384,7 +384,7 @@ def _apply_report(trial: Trial, report: events.Reported) -> None:
     trial.records += 1
     trial.saves |= report.saves
     step = report.step or 0
-    if report.step is not None:
+    if report.step is not None and not report.own_steps:
         trial.steps_spent += max(step - (trial.step or 0), 0)
         trial.step = step
     trial.metrics.update(report.metrics)

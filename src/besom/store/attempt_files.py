@@ -25,6 +25,7 @@ from besom.state.attempts import (
     Saved,
     Signalled,
     Started,
+    moves_trial,
     reached,
 )
 from besom.store import codec
@@ -156,7 +157,8 @@ class AttemptReader:
         new_records: list[Report | Saved] = []
         for record in self._follower.read(settled):
             if isinstance(record, (Report, Saved)):
-                self.step = record.step
+                if moves_trial(record):
+                    self.step = record.step
                 if self._skip:
                     self._skip -= 1
                 elif self.outcome is None:

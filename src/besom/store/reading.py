@@ -74,6 +74,7 @@ def event_of(trial: Trial, record: Report | Saved) -> Event:
             saves=record.saves,
             returned=record.returned,
             suggestions=record.suggestions,
+            own_steps=record.own_steps,
         )
     path = f"{trial.path}/{FOLDER}/{record.name}"
     return CheckpointSaved(trial.id, Checkpoint(path=path, step=record.step, files=record.files, sizes=record.sizes))

@@ -13,7 +13,16 @@ from msgspec.structs import replace
 
 from besom.executors.slurm.checkpoint_cleaner import best_report
 from besom.executors.slurm.job_files import RunSettings
-from besom.state.attempts import SOME_CHECKPOINT, Closed, CorrectedOutcome, Job, Outcome, Report, Saved, reached
+from besom.state.attempts import (
+    SOME_CHECKPOINT,
+    Closed,
+    CorrectedOutcome,
+    Job,
+    Outcome,
+    Report,
+    Saved,
+    any_reached,
+)
 from besom.state.endings import evicted_outcome, goes_on
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter, next_file, read_notice
 from besom.store.checkpoints import FOLDER, damage
@@ -64,7 +73,7 @@ def _has_finished(job: Job, outcome: Outcome, records: Records) -> bool:
     """A program that catches SIGTERM may exit with 0 in the middle of its work."""
     notice = read_notice(job.notice)
     is_doubtful = bool(job.command) and notice is not None and notice.terminated
-    is_at_the_end = any(reached(record.step, job.max_step) for record in records)
+    is_at_the_end = any_reached(records, job.max_step)
     return outcome.cause == "finished" and (is_at_the_end or not is_doubtful)
 
 

@@ -34,6 +34,7 @@ def variables(job: Job) -> dict[str, str]:
         "WANDB_NAME": job.name_as_variable,
         "WANDB_SWEEP_PARAM_PATH": f"{job.dir}/{WANDB_CONFIG}",
         "PYTHONPATH": os.pathsep.join([_HOOK_FOLDER, *paths]),
+        "BESOM_WANDB_SYNCED_LIST": job.synced_list,
         "BESOM_RELAY": json.dumps([sys.executable, os.pathsep.join(map(os.path.abspath, paths))]),
     }
 

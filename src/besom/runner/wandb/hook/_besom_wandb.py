@@ -118,6 +118,7 @@ def _wrap(wandb: Any) -> None:
         (wandb, "init", _init),
         (run, "log", _log),
         (run, "__exit__", _exit),
+        (run, "_tensorboard_callback", _sync_tensorboard),
         (summary, "_update", _update_summary),
     ):
         setattr(owner, name, _with_wrapper(getattr(owner, name), wrapper))
@@ -197,6 +198,29 @@ def _log(original: Any, run: Any, data: Any, step: Any = None, commit: Any = Non
     should_stop = _send(_flat_metrics(data), kind="log", step=_scalar(step), commit=commits)
     if should_stop and not _is_ending():
         raise _CurrentTrial.stop()
+
+
+def _sync_tensorboard(original: Any, run: Any, logdir: Any, *more: Any, **keys: Any) -> None:
+    """A writer is about to create its event file. Trials may share the folder, so the file is known by its process."""
+    import glob
+    import json
+    import socket
+
+    original(run, logdir, *more, **keys)
+    if _is_unscored(run) or _ranks()[0]:
+        return
+    writer = getattr(sys.modules.get("tensorboardX.event_file_writer"), "EventsWriter", None)
+    if writer and not hasattr(writer.__init__, "__wrapped__"):
+        writer.__init__ = _with_wrapper(writer.__init__, _name_by_process)
+    folder = glob.escape(os.path.abspath(logdir))
+    pattern = f"{folder}/*tfevents*.{glob.escape(socket.gethostname())}.{os.getpid()}.*"
+    with open(os.environ["BESOM_WANDB_SYNCED_LIST"], "a", encoding="utf-8") as file:
+        file.write(json.dumps([pattern, glob.glob(pattern)]) + "\n")
+
+
+def _name_by_process(original: Any, writer: Any, file_prefix: str, filename_suffix: str = "") -> None:
+    """tensorboardX, unlike torch and TensorFlow, leaves the process out of the name."""
+    original(writer, file_prefix, f".{os.getpid()}.0{filename_suffix}")
 
 
 def _is_ending() -> bool:
