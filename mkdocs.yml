@@ -58,6 +58,7 @@ nav:
       - how-to/lightning.md
       - how-to/optuna-objective.md
       - how-to/optuna-sampler.md
+      - how-to/hydra-sweeper.md
       - how-to/scikit-learn.md
       - how-to/wandb-sweep.md
       - how-to/stop-early.md
@@ -95,6 +96,7 @@ nav:
       - reference/transformers.md
       - reference/lightning.md
       - reference/optuna.md
+      - reference/hydra.md
       - reference/wandb.md
       - reference/trackers.md
       - reference/folder.md

@@ -7,7 +7,18 @@ from itertools import chain
 from pathlib import Path
 
 #: The extras that users install. The others serve development, and their floors promise nothing.
-USERS_EXTRAS = ("lightning", "mlflow", "optuna", "pandas", "ray", "sklearn", "tensorboard", "transformers", "wandb")
+USERS_EXTRAS = (
+    "hydra",
+    "lightning",
+    "mlflow",
+    "optuna",
+    "pandas",
+    "ray",
+    "sklearn",
+    "tensorboard",
+    "transformers",
+    "wandb",
+)
 
 
 def floors() -> dict[str, str]:

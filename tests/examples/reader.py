@@ -19,7 +19,7 @@ from besom.spec.files import read_table
 from besom.spec.schema import schema_text
 from besom.spec.settings import Settings
 from examples.manual import DOCS, blocks
-from support import REPOSITORY
+from support import REPOSITORY, wait_until
 
 #: What a part of a sweep file takes for granted.
 AROUND = {
@@ -119,6 +119,8 @@ class Reader:
                 self.run_besom(command, arguments, expect=int(code[1]) if code else 0)
             case ["make", target, *_]:
                 assert f"\n{target}:" in (REPOSITORY / "Makefile").read_text()
+            case ["python", script, *rest] if (self.project.root / script).is_file() and "-m" in rest:
+                subprocess.run([sys.executable, script, *rest], cwd=self.project.root, check=True)
             case ["python", script, *rest] if script.endswith(".py"):
                 assert (REPOSITORY / script).is_file()
                 source = "".join(file.read_text() for file in (REPOSITORY / script).parent.glob("*.py"))
@@ -142,6 +144,8 @@ class Reader:
             self.last_run_was_planned = is_example or self.needs_download or "--on" in arguments
         if not self.last_run_was_planned:
             self.project.besom(command, *arguments, expect=expect)
+            if "--detach" in arguments:  # a reader takes longer to type the next line than a trial takes to start
+                wait_until(lambda: any(trial.attempts for trial in besom.load(arguments[0]).trials))
             return
         app.commands[command].make_context(command, list(arguments))  # parses the line, and runs nothing
         if command == "run":

@@ -39,6 +39,11 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
+def escaped(text: str) -> str:
+    """Return the template that renders as this text."""
+    return _TOKEN.sub(lambda token: f"{{{token[0]}}}" if token["field"] else token[0], text)
+
+
 def within_limit(texts: Iterable[str]) -> list[str]:
     """Collect texts, and raise an InputError as soon as they are too long for a command line."""
     taken = []

@@ -45,6 +45,7 @@ def make_job(
         sweep_dir=str(folder.root),
         dir=dir or f"{folder.root}/{trial.path}",
         file=folder.attempt_file(trial),
+        number=trial.number,
         objectives=spec.objectives,
         timeout=settings.resources.timeout,
         memory=settings.resources.memory,

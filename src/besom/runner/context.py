@@ -127,7 +127,7 @@ def attach(reporter: Reporter | None) -> None:
 
 def attached() -> Reporter:
     """Return the reporter of a process that is known to belong to a trial."""
-    reporter = _current()
+    reporter = current_reporter()
     assert reporter
     return reporter
 
@@ -137,7 +137,7 @@ def attempt_file() -> str:
 
     It is empty outside a sweep.
     """
-    reporter = _current()
+    reporter = current_reporter()
     return reporter.job.file if reporter else ""
 
 
@@ -150,7 +150,7 @@ def latest_checkpoint() -> Path | None:
     from besom.store.attempt_files import AttemptReader
     from besom.store.checkpoints import FOLDER
 
-    reporter = _current()
+    reporter = current_reporter()
     if reporter is None:
         return None
     saved = [record for record in AttemptReader(reporter.job.lead).read() if isinstance(record, Saved)]
@@ -168,7 +168,7 @@ def save_last() -> None:
         _reporter.finish()
 
 
-def _current() -> Reporter | None:
+def current_reporter() -> Reporter | None:
     """Return the reporter. A command, or a process that a trial spawned, finds its attempt through the environment."""
     if _reporter is not None:
         return _reporter
@@ -254,7 +254,7 @@ def trial() -> TrialInfo:
         "world_size": _distributed_variable("WORLD_SIZE", 1),
         "init_method": _init_method(),
     }
-    reporter = _current()
+    reporter = current_reporter()
     if reporter is None:
         return TrialInfo(**_lone_trial_fields(), **ranks)
     job = reporter.job
@@ -315,7 +315,7 @@ def report(
         more = {**metrics, **more}
         inner_step = more.pop("step", None)
         step = inner_step if step is None else step
-    reporter = _current()
+    reporter = current_reporter()
     if reporter is None:
         if PARAMS_VARIABLE in os.environ and _distributed_variable("RANK", 0) == 0:  # there is no other way to see it
             shown = more if step is None else {"step": step, **more}

@@ -131,7 +131,8 @@ def _hydra_mistakes(spec: Spec, layout: Layout) -> Iterator[str]:
     assert spec.program.command
     written = [*spec.program.command.words, *spec.keys, *flatten(spec.base)]
     is_application = spec.script_options.uses("hydra") and spec.script_options.uses("main")
-    if spec.passes_overrides and is_application and not any("hydra.run.dir" in word for word in written):
+    has_own_folder = spec.is_hydra_multirun or any("hydra.run.dir" in word for word in written)
+    if spec.passes_overrides and is_application and not has_own_folder:
         yield (
             "Hydra names its output folder after the second in which it starts, so trials may share one; unless its "
             "config names a folder for each, add \"hydra.run.dir='{trial.dir}'\" to the command"

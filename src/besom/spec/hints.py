@@ -48,7 +48,8 @@ def check_hydra_syntax(layout: Layout, problems: Problems, warn: Callable[[str],
     if any(path.startswith("hydra.sweeper.") for path, _ in layout.settings()):
         problems.add(
             "hydra.sweeper",
-            "this configures a Hydra sweeper, which besom does not read. In a sweep file, n_trials is `samples`, "
+            "this configures a Hydra sweeper; run its application with -m hydra/sweeper=besom. "
+            "In a sweep file, n_trials is `samples`, "
             f"direction is `minimize` or `maximize`, and the parameters go under [params]: {remedy}",
         )
         return

@@ -86,6 +86,11 @@ class Spec:
         """How the command's script declares its options."""
         return self.program.script_options
 
+    @property
+    def is_hydra_multirun(self) -> bool:
+        """Whether besom's Hydra sweeper wrote the command."""
+        return self.program.command is not None and "hydra/sweeper=besom" in self.program.command.words
+
     @cached_property
     def passes_overrides(self) -> bool:
         """Whether the command takes the parameters as Hydra's overrides."""

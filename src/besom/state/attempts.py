@@ -106,6 +106,7 @@ class Job(Struct, omit_defaults=True):
     sweep_dir: str
     dir: str
     file: str  # its report file
+    number: int = 0  # of the trial, in the sweep
     objectives: list[Objective] = []
     command: list[str] | None = None
     resume_command: list[str] | None = None  # with SOME_CHECKPOINT, if the command names its checkpoint

@@ -39,7 +39,8 @@ _MAX_FILES = 1000
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)+")
 _CONFIG_OPTION = re.compile(r"--?(config|conf|cfg|settings|flagfile)([-_]?file)?")
-_FOLDER_OPTIONS = ("--config-path", "--config-dir", "-cp", "-cd")  # Hydra's
+_SWEEPER_SETTINGS = re.compile(rb"^( +)sweeper:.*\n?(?:\1 .*\n?|\s*\n)*", re.MULTILINE)
+_FOLDER_OPTIONS = ("--config-path", "--config-dir", "-cp", "-cd", "+hydra.sweeper.config_folder")  # Hydra's
 
 
 @dataclass
@@ -196,6 +197,8 @@ class _DependencyFinder:
         size = file.stat().st_size
         content = file.read_bytes() if size < LARGEST_HASHED else b"%d" % size
         suffix = file.suffix.lower()
+        if suffix in (".yaml", ".yml") and self._spec.is_hydra_multirun:
+            content = _SWEEPER_SETTINGS.sub(b"", content)  # they describe the sweep, and no trial reads them
         if suffix == ".py" or re.match(rb"#!.*python", content):
             content = self._read_python(file, content, value, entries)
         elif size < _LARGEST_SEARCHED and b"\0" not in content:
