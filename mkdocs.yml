@@ -55,6 +55,7 @@ nav:
       - how-to/log-files.md
       - how-to/from-python.md
       - how-to/trainer.md
+      - how-to/trainer-search.md
       - how-to/lightning.md
       - how-to/optuna-objective.md
       - how-to/optuna-sampler.md

@@ -38,7 +38,30 @@ def test_each_epoch_reports_what_was_logged_in_it(run, tmp_path):
 
 
 def test_an_epoch_that_is_cut_short_counts_as_a_fraction(run):
-    assert run({"trainer": {"max_steps": 6, "val_check_interval": 2}}).steps == [1, 1.5]
+    assert run({"trainer": {"max_steps": 6, "val_check_interval": 2}}).steps == [0.5, 1, 1.5]
+
+
+def test_an_epochs_last_validation_is_reported_at_its_end(run):
+    done = run({"batch_size": 2, "trainer": {"max_epochs": 1, "val_check_interval": 3}})
+    assert [(report.step, "val_loss" in report.metrics) for report in done.reports] == [(0.375, True), (1, True)]
+
+
+@pytest.mark.parametrize("scheduler", ["halving", "one-cycle", "plateau"])
+def test_a_trial_pauses_and_resumes_at_a_validation_within_an_epoch(run, scheduler):
+    params = {"scheduler": scheduler, "trainer": {"max_epochs": 2, "val_check_interval": 0.5}}
+    first = run(params, until=0.5)
+    second = run(params, after=first, until=1.5)
+    third = run(params, after=second)
+    assert (first.steps, second.steps, third.steps) == ([0.5], [1, 1.5], [2])
+    assert first.updates + second.updates + third.updates == run(params).updates
+
+
+@pytest.mark.parametrize("batch_size", [2, 8])
+def test_a_clone_with_another_batch_size_goes_on_within_the_epoch(run, batch_size):
+    params = {"trainer": {"max_epochs": 1, "val_check_interval": 0.5}}
+    clone = run(params | {"batch_size": batch_size}, after=run(params, until=0.5))
+    assert clone.steps == [1]
+    assert [number for update in clone.updates for number in update["seen"]] == list(range(8, 16))
 
 
 @pytest.mark.parametrize("scheduler", [None, "halving", "one-cycle", "plateau"])

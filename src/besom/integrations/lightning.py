@@ -49,7 +49,9 @@ def resume_path() -> Path | None:
 
 # Lightning calls a Checkpoint after the module's own on_train_epoch_end, which may log the objective.
 class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
-    """Lightning callback that reports the logged metrics after each epoch, and saves, pauses and stops the trial.
+    """Lightning callback that reports the logged metrics, and saves, pauses and stops the trial.
+
+    It reports after each epoch, and after each validation within one.
 
     A resumed trial continues from its checkpoint, and a PBT clone keeps its own optimiser settings. Steps are epochs.
     Outside a sweep the callback does nothing. Lightning calls its methods; your code need not.
@@ -71,6 +73,8 @@ class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
         self._resumed: dict[str, Any] | None = None
         self._reported: dict[str, Any] = {}
         self._plateaus: dict[int, float] = {}  # the values that schedulers are about to be shown
+        self._share_of_epoch = 0.0  # that has been trained, while a validation within one is reported
+        self._resumed_at = -1  # the global step
 
     @property
     def best_model_path(self) -> str:
@@ -81,7 +85,7 @@ class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         """Return what a checkpoint keeps of the callback: the optimisers' settings and torch's random state."""
         record = self._optimizer_settings.record(self._steps_per_epoch)
-        return record | {"plateaus": self._plateaus, "random": torch.get_rng_state()}
+        return record | {"plateaus": self._plateaus, "random": torch.get_rng_state(), "share": self._share_of_epoch}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Keep a checkpoint's state of the callback until the training starts."""
@@ -124,13 +128,35 @@ class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
                 pl_module.lr_scheduler_step(configs[index].scheduler, value)
             stepwise = [config.scheduler for config in configs if config.interval == "step"]
             self._optimizer_settings.reapply(resumed, self._steps_per_epoch, stepwise)
+            self._resumed_at = trainer.global_step
+            if resumed.get("share"):
+                _skip_batches(trainer, round(resumed["share"] * batches))
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Report a validation within an epoch. The epoch's last one is reported at its end."""
+        if trainer.state.fn != "fit" or trainer.sanity_checking or _is_tuning(trainer):
+            return
+        progress = trainer.fit_loop.epoch_loop.batch_progress
+        batches = trainer.num_training_batches
+        interval = 1 if math.isinf(trainer.val_check_batch) else trainer.val_check_batch  # unless it goes by time
+        is_ending = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
+        if is_ending or progress.is_last_batch or progress.current.completed + interval > batches:
+            return
+        if trainer.global_step == self._resumed_at:  # Lightning repeats the validation that it resumes from
+            self._fresh_metrics(trainer)
+            return
+        if math.isfinite(batches):
+            step = _epochs_done(trainer)
+            self._share_of_epoch = step - trainer.current_epoch
+        else:  # a stream's share is known only from max_steps
+            step = trainer.current_epoch + (trainer.global_step / trainer.max_steps if trainer.max_steps > 0 else 0)
+        _ranks.report(self._fresh_metrics(trainer), step, partial(_save, trainer))
+        self._share_of_epoch = 0.0
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Report the epoch's metrics. Raises `besom.Stop` if the schedule ends or pauses the trial."""
-        logged = dict(trainer.callback_metrics)
-        # A validation metric stays there through epochs without validation, as the very same tensor.
-        fresh = {name: value for name, value in logged.items() if value is not self._reported.get(name)}
-        self._reported = logged
+        logged = trainer.callback_metrics
+        fresh = self._fresh_metrics(trainer)
         # Lightning steps these after this hook, and not again when it resumes from here.
         self._plateaus = {}
         for index, config in enumerate(trainer.lr_scheduler_configs):
@@ -148,6 +174,13 @@ class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
         """Note that any further fit of this attempt starts afresh."""
         _trainings.note_finished()
 
+    def _fresh_metrics(self, trainer: Trainer) -> dict[str, Any]:
+        """A validation metric stays among the logged ones until the next validation, as the very same tensor."""
+        logged = dict(trainer.callback_metrics)
+        fresh = {name: value for name, value in logged.items() if value is not self._reported.get(name)}
+        self._reported = logged
+        return fresh
+
 
 def _load_own_checkpoint(connector: Any) -> None:
     """Has the fit load the trial's checkpoint, whatever `ckpt_path` was. Lightning has no public way to."""
@@ -158,6 +191,17 @@ def _load_own_checkpoint(connector: Any) -> None:
         connector.resume_start(resume_path() or (None if is_another_fits else given), **keys)
 
     connector.resume_start = resume_start
+
+
+def _skip_batches(trainer: Trainer, count: int) -> None:
+    """Go on after so many of the epoch's batches. Lightning would count from there, but read from the first."""
+    loop = trainer.fit_loop
+    progress = loop.epoch_loop.batch_progress.current
+    for counter in ("ready", "started", "processed", "completed"):  # which differ under another batch size
+        setattr(progress, counter, count)
+    if not any(hasattr(loader, "load_state_dict") for loader in loop._combined_loader.flattened):
+        for _ in range(count):
+            next(loop._data_fetcher.iterator)
 
 
 def _is_tuning(trainer: Trainer) -> bool:

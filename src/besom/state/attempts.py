@@ -106,7 +106,6 @@ class Job(Struct, omit_defaults=True):
     sweep_dir: str
     dir: str
     file: str  # its report file
-    number: int = 0  # of the trial, in the sweep
     objectives: list[Objective] = []
     command: list[str] | None = None
     resume_command: list[str] | None = None  # with SOME_CHECKPOINT, if the command names its checkpoint
@@ -134,6 +133,7 @@ class Job(Struct, omit_defaults=True):
     wandb: WandbRun | None = None
     optuna: OptunaTrial | None = None
     tagged: dict[str, Any] | None = None  # `params` with the types that the user gave, if JSON does not hold them
+    number: int = 0  # of the trial, in the sweep
 
     @property
     def rank(self) -> int:

@@ -47,10 +47,6 @@ class Settings(Table):
         return str(self.sampler.get("_target_") or "").rpartition(".")[2]
 
 
-class _Sweeper(Table):
-    sweeper: Settings
-
-
 def read_settings(config: Any) -> Settings:
     """Return the sweeper's settings in a multirun's config.
 
@@ -60,12 +56,12 @@ def read_settings(config: Any) -> Settings:
     table: Any = OmegaConf.to_container(config.hydra.sweeper, resolve=True)
     given = {name: value for name, value in table.items() if value is not None and not name.startswith("_")}
     problems = Problems()
-    read, _ = read_keys(_Sweeper, {"sweeper": given}, problems)
+    settings, _ = read_keys(Settings, given, problems, prefix="hydra.sweeper")
     problems.raise_any()
-    if read.sweeper.custom_search_space:
+    if settings.custom_search_space:
         remedy = "write its parameters under keys.params, where `when` and `expr` can link them to the others"
-        raise InputError(f"besom's space is declared in advance; {remedy}", "sweeper.custom_search_space")
-    return read.sweeper
+        raise InputError(f"besom's space is declared in advance; {remedy}", "hydra.sweeper.custom_search_space")
+    return settings
 
 
 def objective_keys(settings: Settings, has_default: bool) -> dict[str, Any]:

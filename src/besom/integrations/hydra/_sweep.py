@@ -87,7 +87,7 @@ def _keys(config: Any, settings: Settings, space: Space, task: Callable[..., Any
         _note("n_trials is ignored, and the whole grid runs")
     own_params = settings.keys.get("params") or {}
     if not isinstance(own_params, dict):
-        raise InputError("expected a table of parameters, as in a sweep file", "sweeper.keys.params")
+        raise InputError("expected a table of parameters, as in a sweep file", "hydra.sweeper.keys.params")
     return keys | settings.keys | {"params": own_params | space.params}
 
 

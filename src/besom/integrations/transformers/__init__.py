@@ -7,6 +7,7 @@ require_release("transformers")
 require_release("accelerate")
 
 from besom.integrations.transformers._routing import route  # noqa: E402
+from besom.integrations.transformers._search import hyperparameter_search  # noqa: E402
 from besom.integrations.transformers._training import train  # noqa: E402
 
-__all__ = ["route", "train"]
+__all__ = ["hyperparameter_search", "route", "train"]

@@ -65,13 +65,13 @@ def route(
 
     current = trial()
     from_trial = {"output_dir": str(current.dir / "trainer"), "seed": current.seed} if current.id else {}
-    given = _with_ratio_as_steps(defaults) | from_trial | _with_ratio_as_steps(chosen)
+    given = with_ratio_as_steps(defaults) | from_trial | with_ratio_as_steps(chosen)
     arguments = arguments_class(**nest(_releases.with_own_warmup(given)))
     set_seed(arguments.seed)
     return arguments, config
 
 
-def _with_ratio_as_steps(arguments: dict[str, Any]) -> dict[str, Any]:
+def with_ratio_as_steps(arguments: dict[str, Any]) -> dict[str, Any]:
     """transformers 5 dropped warmup_ratio, and reads a warmup_steps below 1 as the ratio."""
     if _RATIO not in arguments:
         return arguments

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from besom.integrations import _ranks, _trainings
 from besom.integrations._retuning import OptimizerSettings
 from besom.integrations.transformers import _checkpoints, _releases
 from besom.runner.context import Stop, trial
+
+Derive = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
@@ -37,12 +40,17 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
         train(trainer, evals_per_epoch=2)
         ```
     """
-    _check(trainer, evals_per_epoch)
+    run_training(trainer, evals_per_epoch, derive=dict)
+
+
+def run_training(trainer: Trainer, evals_per_epoch: int, derive: Derive) -> None:
+    """Do the work of `train`. `derive` turns the metrics of an evaluation into those of its report."""
+    check_trainer(trainer, evals_per_epoch)
     current = trial()
-    steps_per_epoch = _steps_per_epoch(trainer)
+    steps_per_epoch = steps_per_epoch_of(trainer)
     checkpoint = _trainings.checkpoint()
     record = _checkpoints.read_record(checkpoint) if checkpoint else None
-    callback = _TrialCallback(trainer, evals_per_epoch, steps_per_epoch, record)
+    callback = _TrialCallback(trainer, evals_per_epoch, steps_per_epoch, record, derive)
     with ExitStack() as stack:
         trainer.add_callback(callback)
         stack.callback(trainer.remove_callback, callback)
@@ -64,7 +72,8 @@ def train(trainer: Trainer, *, evals_per_epoch: int = 1) -> None:
     _trainings.note_finished()
 
 
-def _check(trainer: Trainer, evals_per_epoch: int) -> None:
+def check_trainer(trainer: Trainer, evals_per_epoch: int) -> None:
+    """Raise an InputError if the Trainer cannot run as a trial."""
     if not isinstance(evals_per_epoch, int) or evals_per_epoch < 1:
         raise InputError(f"it must be a whole number, 1 or more, not {brief(evals_per_epoch)}", "evals_per_epoch")
     if trainer.eval_dataset is None:
@@ -75,7 +84,7 @@ def _check(trainer: Trainer, evals_per_epoch: int) -> None:
         )
 
 
-def _steps_per_epoch(trainer: Trainer) -> int:
+def steps_per_epoch_of(trainer: Trainer) -> int:
     """As the Trainer counts them: a stream of unknown length is one epoch, max_steps long."""
     batches = trainer.get_train_dataloader()
     if not has_length(batches):
@@ -87,12 +96,18 @@ class _TrialCallback(TrainerCallback):  # type: ignore[misc]
     """Evaluates at the first step on or past each mark, and reports the mark, so all batch sizes report alike."""
 
     def __init__(
-        self, trainer: Trainer, evals_per_epoch: int, steps_per_epoch: int, resumed: dict[str, Any] | None
+        self,
+        trainer: Trainer,
+        evals_per_epoch: int,
+        steps_per_epoch: int,
+        resumed: dict[str, Any] | None,
+        derive: Derive,
     ) -> None:
         self._trainer = trainer
         self._evals_per_epoch = evals_per_epoch
         self._steps_per_epoch = steps_per_epoch
         self._resumed = resumed
+        self._derive = derive
         self._create_scheduler = trainer.create_scheduler
         self._optimizer_settings = OptimizerSettings([], [])
         self._epoch: float = resumed["epoch"] if resumed else 0  # of the latest evaluation
@@ -145,4 +160,4 @@ class _TrialCallback(TrainerCallback):  # type: ignore[misc]
         metrics = self._metrics
         self._metrics = None
         if metrics is not None:
-            _ranks.report(metrics, int(self._epoch) if self._epoch % 1 == 0 else self._epoch, self.save)
+            _ranks.report(self._derive(metrics), int(self._epoch) if self._epoch % 1 == 0 else self._epoch, self.save)

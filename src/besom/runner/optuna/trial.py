@@ -47,7 +47,7 @@ class SweepTrial(optuna.Trial):  # type: ignore[misc]
         self._step_offset = 0
         self._reported_steps: set[int] = set()
         maximized = {objective.name for objective in job.objectives if objective.maximize}
-        study = _new_study(["maximize" if name in maximized else "minimize" for name in self.objectives or [VALUE]])
+        study = new_study(["maximize" if name in maximized else "minimize" for name in self.objectives or [VALUE]])
         super().__init__(study, study.ask()._trial_id)
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -135,7 +135,7 @@ class SweepTrial(optuna.Trial):  # type: ignore[misc]
             self._warn(
                 name,
                 f"the objective suggests {name!r} where the sweep has no value for it, so that is drawn at random; "
-                f"to search it, add this under [params]: {parameter_line(name, _table(distribution))}",
+                f"to search it, add this under [params]: {parameter_line(name, table_of(distribution))}",
             )
         elif not is_inside:
             self._warn(
@@ -162,7 +162,8 @@ class SweepTrial(optuna.Trial):  # type: ignore[misc]
         self.record_suggestions()
 
 
-def _new_study(directions: list[str]) -> Any:
+def new_study(directions: list[str]) -> Any:
+    """Return a study in memory, which samples at random."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)  # or each trial's log would announce a new study
     study = optuna.create_study(directions=directions, sampler=optuna.samplers.RandomSampler())
@@ -195,7 +196,7 @@ def _number(name: str, given: Any, distribution: Any) -> float:
     if not is_number(given) or (is_int and given % 1):
         raise InputError(
             f"{name} is {brief(given)}, but the objective suggests {'an integer' if is_int else 'a number'}; "
-            f"write {parameter_line(name, _table(distribution))}"
+            f"write {parameter_line(name, table_of(distribution))}"
         )
     return int(given) if is_int else float(given)
 
@@ -211,7 +212,8 @@ def _holds(distribution: Any, answer: Any) -> bool:
     return bool(distribution._contains(answer))
 
 
-def _table(distribution: Any) -> Tree:
+def table_of(distribution: Any) -> Tree:
+    """Return the parameter for one of Optuna's distributions."""
     if isinstance(distribution, CategoricalDistribution):
         return choice_table(plain_choices(distribution.choices))
     return range_table(
