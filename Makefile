@@ -68,5 +68,5 @@ $(BIN)/pip:
 
 # A stamp for each extra of pyproject.toml that has been installed.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]' $(if $(filter frameworks bench,$*),'$(TORCH)')
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]' $(if $(filter frameworks bench,$*),'$(TORCH)')
 	@touch $@

@@ -22,3 +22,4 @@ def test_a_pickled_sweep_still_describes_itself(name, varying):
         pickle.load(file)
         run, _, _ = Unpickler(file).load()
     assert run.spec.definition().varying == varying.split()
+    assert (run.spec.settings.optuna, run.spec.settings.metrics_from) == (None, [])

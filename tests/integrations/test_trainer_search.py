@@ -51,7 +51,9 @@ def test_the_best_run_is_what_the_trainers_own_search_gets_with_those_values(bui
     assert trainer.args.learning_rate == 5e-5 and trainer.model is not None
 
     fixed = optuna.samplers.PartialFixedSampler(best.hyperparameters, optuna.samplers.RandomSampler())
-    theirs = build(save_strategy="no").hyperparameter_search(optuna_space, n_trials=1, backend="optuna", sampler=fixed)
+    theirs = build(save_strategy="no", eval_strategy="epoch").hyperparameter_search(
+        optuna_space, n_trials=1, backend="optuna", sampler=fixed
+    )
     assert best.objective == pytest.approx(theirs.objective, rel=1e-4)
 
 

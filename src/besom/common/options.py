@@ -84,6 +84,13 @@ class Table(BaseModel):
         """Return every key that the table may hold, for suggestions."""
         return list(cls.model_fields)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Give their defaults to the keys that an earlier release, which pickled the table, did not have."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__ and not field.is_required():
+                self.__dict__[name] = field.get_default(call_default_factory=True)
+
 
 T = TypeVar("T", bound=Table)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from transformers import Trainer
@@ -200,9 +199,8 @@ def _best_runs(results: Results, names: list[str]) -> BestRun | list[BestRun]:
     if len(names) == 1:
         best = results.best
         return BestRun(best.trials[0], best.score, dict(best.params), results)
-    metrics = {trial.id: trial.metrics for trial in results.trials if trial.state == "done"}
-    runs = []
-    for winner in (each for each in results.winners if each.n):
-        values = [fmean(metrics[trial][name] for trial in winner.trials if trial in metrics) for name in names]
-        runs.append(BestRun(winner.trials[0], values, dict(winner.params), results))
-    return runs
+    return [
+        BestRun(each.trials[0], [each.score[name] for name in names], dict(each.params), results)
+        for each in results.winners
+        if each.n and isinstance(each.score, dict)
+    ]

@@ -33,6 +33,8 @@ class TextFileReader:
         warn: Takes a message for the trial's log.
     """
 
+    _landmarks: tuple[bytes, bytes]
+
     def __init__(self, path: str, warn: Warn) -> None:
         self._path = path
         self._warn = warn
