@@ -24,9 +24,10 @@ from pathlib import Path
 
 # Controllers are forked from here, which is unsafe once BLAS has threads.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
 sys.path[0] = str(Path(__file__).parent.parent)
 
-from faults import strikes
+from faults import commands, strikes
 from faults.cases import SWEEPS, Broken, Case
 from faults.checks import recover_and_check
 
@@ -37,8 +38,9 @@ AT_RANDOM = [
     *("torn_report", "doubled_report", "late_report", "two_runs", "frozen_controller", "skewed_clocks"),
     *("moved_folder", "copied_folder", "read_only_folder"),
 ]
+COMMANDS = ["killed_add", "killed_cancel", "killed_update", "killed_clean", "killed_rerun"]
 MOUNTING = ["full_disk", "read_only_disk"]
-FAULTS = [*NUMBERED, *AT_RANDOM, *MOUNTING, "flood"]
+FAULTS = [*NUMBERED, *AT_RANDOM, *MOUNTING, "flood", *COMMANDS]
 SLOW_IMPORTS = "cli.commands terminal.summaries dashboard.page search.bayes schedule.auto"
 _ISOLATED = "FAULT_CAMPAIGN_ISOLATED"
 
@@ -51,7 +53,7 @@ def strike(fault, sweep, number, options):
     with ExitStack() as stack:
         case = Case(root, sweep, name, stack)
         try:
-            landed = getattr(strikes, fault)(case, *arguments)
+            landed = getattr(commands if fault in COMMANDS else strikes, fault)(case, *arguments)
             recover_and_check(case)
         except Exception as error:
             case.signal_all(signal.SIGKILL)
@@ -82,7 +84,11 @@ def series(fault, sweep, options):
 def pairs(faults, options):
     """A quick campaign gives each fault two of the sweeps, in turn."""
     for fault in faults:
-        sweeps = [sweep for sweep in SWEEPS if sweep != "brief" or not fault.startswith(("checkpoint", "flood"))]
+        sweeps = [
+            sweep for sweep in SWEEPS if sweep != "brief" or not fault.startswith(("checkpoint", "flood", "killed"))
+        ]
+        if fault == "killed_rerun":  # a line of clones is no one training
+            sweeps.remove("pbt")
         first = 2 * FAULTS.index(fault) + options.seed
         yield from ((fault, sweep) for sweep in ((sweeps * 2)[first % len(sweeps) :][:2] if options.quick else sweeps))
 

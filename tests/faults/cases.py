@@ -72,9 +72,9 @@ def described(state):
 
 
 class Run:
-    """`besom run`, forked from this process to save its imports. `rig` is called in it first."""
+    """A command of besom's, forked from this process to save its imports. `rig` is called in it first."""
 
-    def __init__(self, case, folder, rig):
+    def __init__(self, case, arguments, rig):
         self.code = None
         self.output = case.root / f"run-{len(case.runs)}.log"
         self.live_state = self.output.with_suffix(".json")
@@ -82,7 +82,7 @@ class Run:
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                self._become_besom(case, folder, rig)
+                self._become_besom(case, arguments, rig)
             except SystemExit as stop:
                 sys.stdout.flush()
                 os._exit(stop.code or 0)
@@ -91,7 +91,7 @@ class Run:
             finally:
                 os._exit(70)
 
-    def _become_besom(self, case, folder, rig):
+    def _become_besom(self, case, arguments, rig):
         def conclude(finished, real=besom.driver.run.conclude):
             self.live_state.write_text(json.dumps(described(finished.state)))
             real(finished)
@@ -99,7 +99,7 @@ class Run:
         os.chdir(case.root)
         sys.stdout = sys.stderr = self.output.open("a", buffering=1)
         besom.driver.run.conclude = conclude
-        sys.argv = ["besom", "run", "sweep.toml", f"--workers={WORKERS}", f"--dir={folder}"]
+        sys.argv = ["besom", *map(str, arguments)]
         rig()
         main()
         sys.exit(0)
@@ -127,6 +127,8 @@ class Case:
         self.runs = []
         self.finished = {}  # what readers have seen finished, by trial
         self.casualties = 0  # how many attempts the fault may have ended
+        self.added = 0  # trials, by `besom add`
+        self.cancelled = None  # the trial that `besom cancel` ended
         self.target = self.random.choice(["function"] * 3 + ["reused", "reused" if sweep == "brief" else "command"])
         self.plan = {
             "steps": 1 if sweep == "brief" else STEPS,
@@ -139,21 +141,22 @@ class Case:
         (self.root / "witness").touch()
         shutil.copy(Path(__file__).with_name("training.py"), self.root)
 
-    def start(self, rig=lambda: None, folder=None):
+    def start(self, rig=lambda: None, folder=None, arguments=None):
         if not self.runs:
             keys = f"minimize = 'loss'\nseed = {self._seed}\ncheckpoints = {{ every = 1, keep = 1 }}"
             (self.root / "sweep.toml").write_text(f"{TARGETS[self.target]}\n{keys}\n{SWEEPS[self.sweep][0]}")
             (self.root / "plan.json").write_text(json.dumps(self.plan))
-        self.runs.append(Run(self, folder or self.folder, rig))
+        arguments = arguments or ["run", "sweep.toml", f"--workers={WORKERS}", f"--dir={folder or self.folder}"]
+        self.runs.append(Run(self, arguments, rig))
         return self.runs[-1]
 
     def testimony(self, kind):
         lines = (self.root / "witness").read_text().split("\n")[:-1]
         return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
 
-    def random_moment(self, run, earliest=1):
+    def random_moment(self, run, earliest=1, latest=None):
         """Wait for a random step of the training, and a little longer. Returns whether the run is still going."""
-        steps = self.random.randrange(earliest, SWEEPS[self.sweep][2] - 1)
+        steps = self.random.randrange(earliest, latest or SWEEPS[self.sweep][2] - 1)
         witness = self.root / "witness"
         wait_until(lambda: witness.read_bytes().count(b"trained") >= steps or run.is_over(), "the training stalls")
         time.sleep(self.random.uniform(0, 0.01 if steps else 0.2))

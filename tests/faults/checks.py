@@ -39,7 +39,8 @@ def _nothing_is_lost(case, state):
     unknown = {entry["trial"] for entry in _trained(case)} - now.keys()
     expect(not unknown, f"trials that trained are lost: {unknown}")
     founders = sum(trial.parent is None for trial in state.trials.values())
-    expect(founders == SWEEPS[case.sweep][1], f"there are {founders} trials")
+    expect(founders == SWEEPS[case.sweep][1] + case.added, f"there are {founders} trials")
+    expect(not case.cancelled or now[case.cancelled][0] == "stopped", "the cancelled trial went on")
     expect(set(+state.counts) <= {"done", "stopped"} and state.counts["done"], f"trials are {dict(+state.counts)}")
 
 
@@ -80,7 +81,8 @@ def _results_are_what_was_trained(case, state):
         for checkpoint in () if "abandoned" in case.plan else trial.checkpoints:
             file = case.folder / checkpoint.path / "loss"
             whole = file.exists() and file.read_text() == repr(true_loss(trial, int(checkpoint.step)))
-            expect(whole, f"{checkpoint.path} is not whole")
+            is_cleaned = case.plan.get("cleaned") and not file.parent.exists()
+            expect(whole or is_cleaned, f"{checkpoint.path} is not whole")
         expect(trial.checkpoints or trial.state != "done" or not case.plan["saves"], f"{trial.id} has no checkpoint")
 
 

@@ -34,11 +34,17 @@ def trial_command(config: Any, deletions: list[str]) -> list[str]:
     return [*map(escaped, words), "{overrides}", *map(escaped, deletions)]
 
 
+def _interpreter() -> str:
+    """Return this Python, under one name whether it was started as python or as python3."""
+    plain = os.path.join(os.path.dirname(sys.executable), "python")
+    return plain if os.path.exists(plain) and os.path.samefile(plain, sys.executable) else sys.executable
+
+
 def _program() -> list[str]:
     """Return the words that start the application, with any arguments of its own that it has taken from sys.argv."""
     main = sys.modules["__main__"]
     module = getattr(main.__spec__, "name", None)
     started_as = module.removesuffix(".__main__") if module else sys.argv[0]
-    words = ["python", "-m", started_as] if module else ["python", os.path.relpath(main.__file__ or started_as)]
+    words = [_interpreter(), *(["-m", started_as] if module else [os.path.relpath(main.__file__ or started_as)])]
     given = sys.orig_argv[sys.orig_argv.index(started_as) + 1 :] if started_as in sys.orig_argv else []
     return words + [word for word in given if word not in sys.argv]
