@@ -102,7 +102,7 @@ def test_a_schedule_stops_a_job_and_several_values_are_objectives(project, app):
     trials = besom.load(project.root / "sweeps/train").trials
     assert [(trial.state, trial.step) for trial in trials] == [("done", 4), ("stopped", 1)]
     app("lr=1,2", "hydra.sweeper.direction=[maximize,minimize]", "hydra.sweeper.dir=two", body="return config.lr, 5")
-    assert [each.params["lr"] for each in besom.load(project.root / "two").winners] == [2]
+    assert besom.load(project.root / "two").best.score == {"value_0": 2, "value_1": 5}
 
 
 def test_a_task_need_not_return_anything_and_a_failure_sets_the_exit_code(project, app):

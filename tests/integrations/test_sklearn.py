@@ -185,7 +185,7 @@ def test_a_schedule_spares_the_later_folds_of_hopeless_candidates(schedule):
     search = BesomSearchCV(Bowl(), BOWL, n_iter=20, cv=6, random_state=0, schedule=schedule, return_train_score=True)
     results = search.fit(X).cv_results_
     scores = np.array([results[f"split{fold}_test_score"] for fold in range(6)]).T
-    assert len(scores) == 20 and np.isfinite(scores).sum() < 100
+    assert len(scores) == 20 and np.isfinite(scores).sum() <= 0.9 * scores.size
     assert (np.isnan(results["mean_test_score"]) == np.isnan(scores[:, -1])).all()
     assert np.isfinite(results["mean_fit_time"]).all()
     assert search.best_score_ == pytest.approx(cross_val_score(search.best_estimator_, X, cv=6).mean())

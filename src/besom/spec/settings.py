@@ -84,7 +84,12 @@ _Patterns = Annotated[
     BeforeValidator(_flattened),
     WithJsonSchema({"type": "object", **_NESTED_TEXT}),
 ]
-_FilePatterns = Annotated[Names, AfterValidator(_check_file_patterns)]
+_OF_A_TRIAL = {"pattern": r"\{trial\.(dir|id)\}"}
+_FilePatterns = Annotated[
+    Names,
+    AfterValidator(_check_file_patterns),
+    WithJsonSchema({"type": ["string", "array"], **_OF_A_TRIAL, "items": {"type": "string", **_OF_A_TRIAL}}),
+]
 _Columns = Annotated[
     dict[str, str],
     BeforeValidator(_columns_as_table),
