@@ -51,6 +51,8 @@ ROWS = [(0, {"loss": 0.5, "note": "a,\nb"}), (1, {"acc": 1e-3})]
         [
             'epoch,loss,acc,note\n0,0.5,NA,"a,\nb"\n1,,1e-3,\n',
             '\ufeffstep; loss; acc; note\r\n0; 0.5; ; "a,\nb"\r\n\r\n1; ; 0.001;',
+            '# a run\n# Step,loss,acc,note\n0,0.5,,"a,\nb"\n1,,1e-3,\n',
+            '# a run\n{"step": "0", "loss": "0.5", "note": "a,\\nb"}\n{"step": 1, "acc": "1e-3"}\n',
             '\tstep\tloss\tnote\n0\t0\ttensor(0.5)\t"a,\nb"\nstep\tacc\n1\t.001\n',
             '{"step": 0, "loss": 0.5, "acc": null, "note": "a,\\nb"}\r\n\n{"step": 1, "acc": 1e-3}',
         ]

@@ -41,7 +41,7 @@ class TextFileReader:
         self._hashes = array("q")
         self._inherited_names: set[str] | None = None  # the columns, while all rows read are an earlier attempt's
         self._stamp = (0, 0, 0)
-        self._step_names: set[str] = set()
+        self._step_names: dict[str, str] = {}  # as the file spells them
         self._rewind()
 
     def skip_existing(self) -> None:
@@ -105,13 +105,14 @@ class TextFileReader:
         return True
 
     def _row_of(self, values: dict[str, Any]) -> Row:
-        self._step_names.update(name for name in STEP_NAMES if name in values)
-        step_name = next((name for name in STEP_NAMES if name in self._step_names), "step")
+        self._step_names |= {name.lower(): name for name in values if name.lower() in STEP_NAMES}
+        step_name = next((self._step_names[name] for name in STEP_NAMES if name in self._step_names), "step")
         return Row(values.pop(step_name, None), values)
 
     def _parse(self, line: str) -> dict[str, Any]:
         """Return a line's values, without the empty ones."""
-        if not (line.strip() or self._open_row):
+        is_comment = line.startswith("#") and not any(mark in line for mark in _DELIMITERS)  # numpy's header has a #
+        if not self._open_row and (is_comment or not line.strip()):
             return {}
         self._is_json |= not self._header and line.lstrip().startswith("{")
         try:
@@ -136,7 +137,7 @@ class TextFileReader:
         values = [parse_number(cell) for cell in cells]
         repeats_a_name = not set(self._header).isdisjoint(filter(None, cells))
         if not self._header or (repeats_a_name and not any(map(is_number, values))):
-            self._header = cells
+            self._header = [cells[0].lstrip("# "), *cells[1:]]
             return {}
         if len(cells) != len(self._header):
             raise ValueError(f"it has {len(cells)} cells, and the header has {len(self._header)}")
@@ -148,7 +149,8 @@ def _json_values(line: str) -> dict[str, Any]:
     values = json.loads(line)
     if not isinstance(values, dict):
         raise ValueError("it is no JSON object")
-    return {name: value for name, value in values.items() if value is not None}
+    present = {name: value for name, value in values.items() if value is not None}
+    return {name: parse_number(value) if isinstance(value, str) else value for name, value in present.items()}
 
 
 def _comparable(value: Any) -> str:
