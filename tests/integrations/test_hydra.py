@@ -93,6 +93,8 @@ def test_a_file_for_the_optuna_sweeper_runs_resumes_and_notices_an_edit(project,
     assert (written.best_value, written.best_params.lr) == (best.score, best.params["lr"])
     project.edit("width: 8", "width: 9", "conf/model/small.yaml")
     assert "small.yaml" in app("+search=optuna")
+    app("+search=optuna", "+hydra.sweeper.keys.version=2", "hydra.sweeper.n_trials=1")
+    assert len(project.calls()) == 4
 
 
 def test_a_schedule_stops_a_job_and_several_values_are_objectives(project, app):
@@ -105,8 +107,8 @@ def test_a_schedule_stops_a_job_and_several_values_are_objectives(project, app):
     assert besom.load(project.root / "two").best.score == {"value_0": 2, "value_1": 5}
 
 
-def test_a_task_need_not_return_anything_and_a_failure_sets_the_exit_code(project, app):
-    assert "ZeroDivisionError" in app("lr=0,1", body="1 / config.lr", expect=1)
+def test_a_task_need_not_return_a_number_and_a_failure_sets_the_exit_code(project, app):
+    assert "ZeroDivisionError" in app("lr=0,1", body="return str(1 / config.lr)", expect=1)
     assert [trial.state for trial in besom.load(project.root / "sweeps/train").trials] == ["failed", "done"]
 
 

@@ -192,6 +192,14 @@ def test_a_schedule_spares_the_later_folds_of_hopeless_candidates(schedule):
     assert search.best_score_ > X.mean() - 0.05
 
 
+def test_a_refit_that_picks_a_stopped_candidate_is_warned_of():
+    def first_nan(results):
+        return int(np.argmax(results["mean_test_score"]))
+
+    with pytest.warns(UserWarning, match="nanargmax"):
+        BesomSearchCV(Bowl(), BOWL, n_iter=8, cv=3, random_state=0, schedule="asha", refit=first_nan).fit(X)
+
+
 @pytest.mark.parametrize(("space", "size"), [({}, 1), ({"b": [1, 2]}, 2), ([{"b": stats.randint(0, 2)}, {}], 3)])
 def test_a_small_space_is_searched_once(space, size):
     with pytest.warns(UserWarning, match=f"space of parameters {size} is smaller than n_iter=10"):

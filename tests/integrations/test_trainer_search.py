@@ -58,14 +58,27 @@ def test_the_best_run_is_what_the_trainers_own_search_gets_with_those_values(bui
 
 
 def test_a_repeated_call_finds_its_results_unless_the_trainer_differs(build):
-    from besom.integrations.transformers._search import _digest
-    from besom.integrations.transformers._search_space import SearchSpace
+    from besom.integrations.transformers._search_identity import trainer_digest
 
-    def digest(**keys):
-        return _digest(build(**keys), optuna_space, None, SearchSpace({}))
+    class Tokenized:
+        def __init__(self, last_label):
+            self.tokens = [[1] * 500] * 300
+            self.labels = [0] * 299 + [last_label]
+
+        def __len__(self):
+            return 300
+
+        def __getitem__(self, index):
+            return {"input_ids": self.tokens[index], "labels": self.labels[index]}
+
+    def digest(attributes=(), **keys):
+        trainer = build(**keys)
+        vars(trainer).update(attributes)
+        return trainer_digest(trainer)
 
     assert digest() == digest(output_dir="other")
-    assert len({digest(), digest(examples=33), digest(weight_decay=0.1)}) == 3
+    others = [{"compute_loss_func": max}, {"train_dataset": Tokenized(0)}, {"train_dataset": Tokenized(1)}]
+    assert len({digest(), digest(examples=33), digest(weight_decay=0.1), *map(digest, others)}) == 6
 
 
 def test_a_pbt_scheduler_clones_and_mutates_only_what_it_names(build):

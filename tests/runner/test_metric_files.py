@@ -145,6 +145,18 @@ def test_a_functions_file_counts_although_it_is_never_closed(project, reuse):
     assert [curve(trial) for trial in curves(project)] == [[(1, 9), (2, 1)], [(1, 9), (2, 2)]]
 
 
+def test_a_files_metrics_keep_their_steps_beside_an_objective_that_has_none(project):
+    project.code("""
+        def train(config):
+            (besom.trial().dir / "log.csv").write_text("step,loss\\n10,2\\n20,1\\n")
+            return 7
+    """)
+    project.sweep("minimize = 'value'\nmetrics_from = '{trial.dir}/log.csv'\nparams.x = [1]")
+    project.run()
+    (trial,) = curves(project)
+    assert (curve(trial), curve(trial, "value")) == ([(10, 2), (20, 1)], [(None, 7)])
+
+
 def test_a_retry_is_not_scored_on_the_failed_attempts_rows(project):
     project.code(
         ARGUMENTS

@@ -95,7 +95,7 @@ def error_of(trial: Trial, definition: Definition) -> str | None:
     else:
         remedy = (
             "nor was any other metric. Return it, pass it to besom.report, print it and add a [metrics] pattern, "
-            "or name the file that has it in metrics_from"
+            "or name the file that has it in metrics_from. The trial's log has any line that could not be read"
         )
     return f"the objective {objective.name!r} was never reported; {remedy}"
 

@@ -29,4 +29,4 @@ def run(config: Any, context: Any, task: Callable[..., Any], overrides: list[str
     else:
         from besom.integrations.hydra._sweep import run_sweep
 
-        run_sweep(config, context, task, overrides)
+        run_sweep(config, context, overrides)

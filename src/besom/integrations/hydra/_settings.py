@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -73,17 +70,6 @@ def objective_keys(settings: Settings, has_default: bool) -> dict[str, Any]:
     for index, direction in enumerate(directions):
         keys.setdefault(direction, []).append(f"value_{index}" if len(directions) > 1 else "value")
     return keys
-
-
-def returns_one_value(task: Callable[..., Any]) -> bool:
-    """Return whether the source of a function shows that it ends by returning one thing."""
-    try:
-        function = ast.parse(textwrap.dedent(inspect.getsource(task))).body[0]
-    except (OSError, TypeError, SyntaxError):
-        return False
-    last = function.body[-1] if isinstance(function, ast.FunctionDef) else None
-    value = last.value if isinstance(last, ast.Return) else None
-    return value is not None and not isinstance(value, ast.Constant | ast.Tuple | ast.List | ast.Dict)
 
 
 def optuna_keys(settings: Settings, note: Callable[[str], None]) -> dict[str, Any]:

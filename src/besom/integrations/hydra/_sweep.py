@@ -3,40 +3,45 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from besom.api.results import Results
+from besom.api.results import Results, load
 from besom.api.sweep import Sweep
 from besom.common.errors import BesomError, InputError
-from besom.common.trees import lookup
+from besom.common.trees import is_number, lookup
 from besom.integrations.hydra._command import trial_command
-from besom.integrations.hydra._settings import Settings, objective_keys, optuna_keys, read_settings, returns_one_value
+from besom.integrations.hydra._settings import Settings, objective_keys, optuna_keys, read_settings
 from besom.integrations.hydra._space import Space
+from besom.store.folder import SweepFolder
 from besom.terminal.text import say
 
 _DEFAULT_TRIALS = 20  # as in the Optuna sweeper
 _LOCAL_LAUNCHERS = ("BasicLauncher", "JoblibLauncher")
 
 
-def run_sweep(config: Any, context: Any, task: Callable[..., Any], overrides: list[str]) -> None:
+def run_sweep(config: Any, context: Any, overrides: list[str]) -> None:
     """Run the sweep. As `besom run` does, exit with 2 on wrong input, and with 1 if trials failed."""
     try:
         settings = read_settings(config)
         _check_launcher(config, settings)
         space = _space(settings, context, overrides)
-        keys = _keys(config, settings, space, task)
-        sweep = Sweep(trial_command(config, space.deletions), **keys)
-        results = sweep.run(
-            dir=settings.dir,
-            on=settings.on,
-            workers=_workers(settings),
-            retry_failed=settings.retry_failed,
-            keep_results=settings.keep_results,
-        )
+        keys = _keys(config, settings, space)
+        run = partial(_run, trial_command(config, space.deletions), settings)
+        # A grid's task need not return anything. So it gets an objective only once its trials have returned numbers.
+        is_undirected = keys.keys().isdisjoint(("minimize", "maximize"))
+        folder = Path(settings.dir or f"sweeps/{keys['name']}")
+        results = None
+        if is_undirected and not _has_values(folder):
+            results = run(keys)
+        if is_undirected and _has_values(folder):
+            _note("direction is not set, so the lowest value that the task returns ranks first")
+            keys["minimize"] = ["value"]
+            results = None
+        results = results or run(keys)
     except BesomError as error:
         for line in str(error).split("\n"):
             say(f"error: {line}")
@@ -45,6 +50,10 @@ def run_sweep(config: Any, context: Any, task: Callable[..., Any], overrides: li
         sys.exit(130)
     if "value" in (*keys.get("minimize", []), *keys.get("maximize", [])):
         _write_best(Path(config.hydra.sweep.dir), results, list(space.params))
+    _note(
+        "under Hydra, set a key of the sweep as +hydra.sweeper.keys.version=2, "
+        "and a flag as hydra.sweeper.retry_failed=true or hydra.sweeper.keep_results=true"
+    )
     failed = sum(trial.state == "failed" for trial in results.trials)
     if failed > settings.max_failure_rate * len(results.trials):
         sys.exit(1)
@@ -52,6 +61,23 @@ def run_sweep(config: Any, context: Any, task: Callable[..., Any], overrides: li
 
 def _note(message: str) -> None:
     say(f"note: {message}")
+
+
+def _run(command: list[str], settings: Settings, keys: dict[str, Any]) -> Results:
+    return Sweep(command, **keys).run(
+        dir=settings.dir,
+        on=settings.on,
+        workers=_workers(settings),
+        retry_failed=settings.retry_failed,
+        keep_results=settings.keep_results,
+    )
+
+
+def _has_values(folder: Path) -> bool:
+    """Return whether a sweep has finished trials, and each of them has returned a number."""
+    trials = load(folder).trials if SweepFolder(folder).exists() else []
+    values = [trial.metrics.get("value") for trial in trials if trial.state == "done"]
+    return bool(values) and all(map(is_number, values))
 
 
 def _check_launcher(config: Any, settings: Settings) -> None:
@@ -75,9 +101,9 @@ def _space(settings: Settings, context: Any, overrides: list[str]) -> Space:
     return space
 
 
-def _keys(config: Any, settings: Settings, space: Space, task: Callable[..., Any]) -> dict[str, Any]:
+def _keys(config: Any, settings: Settings, space: Space) -> dict[str, Any]:
     keys = {"name": config.hydra.job.name, **optuna_keys(settings, _note)}
-    keys |= objective_keys(settings, has_default=space.is_searched or returns_one_value(task))
+    keys |= objective_keys(settings, has_default=space.is_searched)
     if space.is_searched or settings.keys.get("params"):
         keys["samples"] = settings.n_trials
     if space.is_searched and not settings.n_trials and settings.keys.keys().isdisjoint(("samples", "budget")):

@@ -132,6 +132,11 @@ class BesomSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         if self.refit or not self.multimetric_:
             self.best_index_ = self._select_best_index(self.refit, refit_metric, results)
             self.best_params_ = results["params"][self.best_index_]
+            if callable(self.refit) and len(candidates[self.best_index_].fits) < self.n_splits_:
+                warnings.warn(
+                    "refit chose a candidate that the schedule stopped, whose mean is NaN; use np.nanargmax there",
+                    stacklevel=2,
+                )
             if not callable(self.refit):
                 self.best_score_ = results[f"mean_test_{refit_metric}"][self.best_index_]
         if self.refit:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ from besom.api.keys import SweepKeys
 from besom.api.results import Results
 from besom.api.sweep import Sweep
 from besom.common.errors import BesomError, InputError, brief
-from besom.engine.sources.fingerprint import hash_value
 from besom.integrations.transformers import _ray_tune
+from besom.integrations.transformers._search_identity import trainer_digest
 from besom.integrations.transformers._search_space import SearchSpace, read_space
 from besom.integrations.transformers._search_trial import OBJECTIVE, TrainerTrial, objective_names
 from besom.integrations.transformers._training import check_trainer, steps_per_epoch_of
@@ -29,7 +28,6 @@ _DEFAULT_SPACE = {  # the Trainer's own
     "seed": {"min": 1, "max": 40},
     "per_device_train_batch_size": {"choice": [4, 8, 16, 32, 64], "ordered": True},
 }
-_NOT_OF_THE_EXPERIMENT = ("output_dir", "logging_dir", "run_name", "hub_token", "report_to", "disable_tqdm")
 
 
 def hyperparameter_search(
@@ -91,13 +89,19 @@ def hyperparameter_search(
     keys |= {key: kwargs.pop(key) for key in list(kwargs) if key in SweepKeys.__annotations__}
     if ignored := [*kwargs, *["hp_name"] * bool(hp_name)]:
         say(f"note: besom runs the search itself, and ignores {', '.join(ignored)}")
-    keys["version"] = f"{keys.get('version') or ''}{_digest(trainer, hp_space, compute_objective, space)}"
+    digest = trainer_digest(trainer, compute_objective, hp_space if space.takes_trial else None)
+    keys["version"] = f"{keys.get('version') or ''}{digest}"
 
     options.setdefault("dir", Path(trainer.args.output_dir, str(keys["name"])))
     if options["workers"] is None and options.get("on", "local") == "local" and "resources" not in keys:
         options["workers"] = 1  # since each trial takes every GPU
     sweep = Sweep(optuna=function, **keys) if space.takes_trial else Sweep(function, **keys)
-    return _best_runs(sweep.run(**options), names)
+    results = sweep.run(**options)
+    if results.set_aside:
+        say(
+            "note: `version` stands for the Trainer's arguments, functions and data, so a change in those sets trials aside"
+        )
+    return _best_runs(results, names)
 
 
 def _check(trainer: Trainer, directions: list[str]) -> None:
@@ -172,24 +176,6 @@ def _foreign_keys(kwargs: dict[str, Any]) -> dict[str, Any]:
         "resources": {f"{name}s": resources[name] for name in ("cpu", "gpu") if name in resources},
     }
     return {key: value for key, value in keys.items() if value}
-
-
-def _digest(trainer: Trainer, hp_space: Any, compute_objective: Any, space: SearchSpace) -> str:
-    """Hash what a trial depends on beside its parameters, so that another Trainer never gets this one's results."""
-    arguments = {
-        field.name: getattr(trainer.args, field.name)
-        for field in dataclasses.fields(trainer.args)
-        if field.init and field.name not in _NOT_OF_THE_EXPERIMENT
-    }
-    evaluation = trainer.eval_dataset
-    datasets = [trainer.train_dataset, *(evaluation.values() if isinstance(evaluation, dict) else [evaluation])]
-    parts = [
-        arguments,
-        [type(trainer), trainer.model_init, trainer.compute_metrics, trainer.data_collator, compute_objective],
-        hp_space if space.takes_trial else None,  # it may compute values from the suggestions
-        *([getattr(dataset, "_fingerprint", None), dataset] for dataset in datasets),
-    ]
-    return hash_value([hash_value(part, Path.cwd()) for part in parts], Path.cwd())
 
 
 def _best_runs(results: Results, names: list[str]) -> BestRun | list[BestRun]:

@@ -52,7 +52,8 @@ class TrainerTrial:
         latest: dict[str, Any] = {}
 
         def with_objective(metrics: dict[str, Any]) -> dict[str, Any]:
-            value = self._compute_objective(metrics | {"epoch": trainer.state.epoch})
+            scores = {name: value for name, value in metrics.items() if not name.endswith("model_preparation_time")}
+            value = self._compute_objective(scores | {"epoch": trainer.state.epoch})
             values = list(value) if isinstance(value, Sequence) else [value]
             latest.update(zip(objective_names(len(values)), values, strict=True))
             return metrics | latest
