@@ -98,9 +98,7 @@ def hyperparameter_search(
     sweep = Sweep(optuna=function, **keys) if space.takes_trial else Sweep(function, **keys)
     results = sweep.run(**options)
     if results.set_aside:
-        say(
-            "note: `version` stands for the Trainer's arguments, functions and data, so a change in those sets trials aside"
-        )
+        say("note: `version` stands for the Trainer's arguments, functions and data; a change sets trials aside")
     return _best_runs(results, names)
 
 
