@@ -26,9 +26,10 @@ test-clusters: $(VENV)/.frameworks cluster-tools
 test-oldest: cluster-tools
 	$(PYTHON) -m venv $(OLDEST)
 	$(PYTHON) scripts/oldest.py > $(OLDEST)/constraints.txt
-	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' fusepy 'ray[tune]' tensorboardX uv \
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' 'pyarrow<18' 'sqlalchemy<2.1' fusepy 'ray[tune]' tensorboardX uv \
 		--editable '.[lightning,mlflow,ray,tensorboard,test,transformers,wandb]'
-	tests/tools/loopback-only $(OLDEST)/bin/pytest -n 2 --dist loadgroup -m 'not wheels and not newest'
+	tests/tools/loopback-only $(OLDEST)/bin/pytest -n 2 --dist loadgroup -m 'not wheels and not newest' \
+		--ignore tests/integrations/test_optuna_sampler_cases.py
 
 test-wheel: $(VENV)/.test
 	PYTHONS='$(PYTHONS)' $(BIN)/pytest -m wheels

@@ -48,6 +48,12 @@ def test_a_run_refuses_an_old_release(project, pretend_installed, name, release,
     assert f"pip install '{name}>={releases.OLDEST[name]}'" in refusal
 
 
+def test_the_wandb_tracker_needs_a_later_release_than_a_wandb_sweep(project, pretend_installed):
+    pretend_installed("wandb", "0.19.9")
+    project.sweep("track.wandb = true", "command = 'true'")
+    assert "pip install 'wandb>=0.19.10'" in " ".join(project.refusal().split())
+
+
 @pytest.mark.frameworks
 @pytest.mark.parametrize(
     ("name", "release", "code"),

@@ -128,6 +128,7 @@ def test_torch():
 
 
 @pytest.mark.frameworks
+@pytest.mark.newest
 def test_jax():
     import jax
     import jax.numpy as jnp

@@ -66,6 +66,7 @@ def test_a_named_folder_is_trained_on(example, project):
 
 
 @pytest.mark.clusters
+@pytest.mark.newest
 def test_the_jax_script_under_its_wandb_sweep(example, project):
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "start wandb only under tests/tools/loopback-only"
     trials = example("jax.yaml", "rounds=60", "--samples", 2)

@@ -208,6 +208,7 @@ def test_replacing_the_mean_leaves_the_callers_array_alone():
 
 
 @pytest.mark.frameworks
+@pytest.mark.newest
 def test_a_state_and_a_list_of_losses_may_come_from_torch_or_jax():
     import jax.numpy as jnp
     import torch

@@ -78,6 +78,7 @@ def hosts_that_reported(project):
     return sorted(trial.metrics["host"] for trial in project.results().trials if trial.metrics)
 
 
+@pytest.mark.newest
 def test_the_guide_to_two_workstations_works_and_uses_one_that_joins_late(project, new_host, tmp_path_factory):
     lines = [line for block in blocks(DOCS / "how-to/two-workstations.md") for line in block.text.splitlines()]
     token, head, worker, sweep = (line.partition("#")[0] for line in lines if "# on the" in line)

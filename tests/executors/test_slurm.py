@@ -99,7 +99,9 @@ def test_resources_and_variables_reach_the_job_and_no_value_is_written_down(proj
     keys |= {"env": {"TOKEN": "s3cret"}, "resources": {"cpus": 3, "gpus": 2, "memory": "1GB"}}
     results = besom.Sweep(train, **keys).run(on="slurm")
     assert results.trials[0].metrics["seen"] == [None, "k", "job", "yes", "3", "3", "1024", 2, "terc3s"]
-    assert not any(b"s3cret" in content or path.suffix == ".pickle" for path, content in snapshot(results.dir).items())
+    # The copy of the code may hold this very file.
+    written = {path: content for path, content in snapshot(results.dir).items() if "code" not in path.parts}
+    assert not any(b"s3cret" in content or path.suffix == ".pickle" for path, content in written.items())
 
 
 def test_a_detached_fixed_sweep_needs_no_controller_even_to_retry_and_prune(project, slurm):

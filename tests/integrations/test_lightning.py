@@ -48,11 +48,11 @@ def test_an_epochs_last_validation_is_reported_at_its_end(run):
 
 @pytest.mark.parametrize("scheduler", ["halving", "one-cycle", "plateau"])
 def test_a_trial_pauses_and_resumes_at_a_validation_within_an_epoch(run, scheduler):
-    params = {"scheduler": scheduler, "trainer": {"max_epochs": 2, "val_check_interval": 0.5}}
+    params = {"scheduler": scheduler, "trainer": {"max_epochs": 3, "val_check_interval": 0.5}}
     first = run(params, until=0.5)
     second = run(params, after=first, until=1.5)
     third = run(params, after=second)
-    assert (first.steps, second.steps, third.steps) == ([0.5], [1, 1.5], [2])
+    assert (first.steps, second.steps, third.steps) == ([0.5], [1, 1.5], [2, 2.5, 3])
     assert first.updates + second.updates + third.updates == run(params).updates
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import besom
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.newest]  # its tokenizer is built as in transformers 5
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ner"
 SAMPLE = str(EXAMPLE / "sample.conll")
@@ -17,6 +17,7 @@ SAMPLE = str(EXAMPLE / "sample.conll")
 def example():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(EXAMPLE)
+        patch.delitem(sys.modules, "train", raising=False)  # another test's
         import train
 
         yield train

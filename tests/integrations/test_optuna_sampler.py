@@ -7,7 +7,6 @@ import statistics
 import numpy as np
 import optuna
 import pytest
-from optuna.testing import pytest_samplers
 
 from besom import InputError
 from besom.integrations.optuna import BesomSampler
@@ -15,16 +14,6 @@ from besom.integrations.optuna._history import history_of
 from besom.integrations.optuna._space import StudySpace
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-class TestOptunasOwnCases(
-    pytest_samplers.BasicSamplerTestCase,
-    pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.MultiObjectiveSamplerTestCase,
-):
-    @pytest.fixture
-    def sampler(self):
-        return lambda: BesomSampler(seed=0)
 
 
 def study_of(objective, trials, search="auto", seed=0, **keys):
@@ -107,6 +96,7 @@ def test_pruned_failed_enqueued_and_running_trials_are_all_history():
     assert history.progress.tolist() == [1, 0.2, 1, 1, 1]
 
 
+@pytest.mark.newest
 def test_it_keeps_away_from_failures_and_broken_constraints_under_a_pruner():
     def objective(trial):
         x = trial.suggest_float("x", 0, 1)

@@ -35,7 +35,7 @@ def run(tiny, tmp_path):
     [
         ({BATCH: 4}, QUARTERS),
         ({BATCH: 10}, QUARTERS),  # seven steps an epoch
-        ({BATCH: 5, "gradient_accumulation_steps": 3}, QUARTERS),
+        pytest.param({BATCH: 5, "gradient_accumulation_steps": 3}, QUARTERS, marks=pytest.mark.newest),
         ({"eval_strategy": "epoch", "eval_on_start": True}, QUARTERS),
         ({"eval_strategy": "steps", "eval_steps": 3}, QUARTERS),
         ({BATCH: 32}, [0.5, 1, 1.5, 2]),  # too few steps for four
@@ -85,8 +85,16 @@ def test_several_evaluation_sets_make_one_report(run, tiny):
     "more",
     [
         {"warmup_ratio": 0.2},
-        {BATCH: 5, "gradient_accumulation_steps": 3},
-        {"save_only_model": True, "save_strategy": "best", "metric_for_best_model": "loss", "eval_strategy": "epoch"},
+        pytest.param({BATCH: 5, "gradient_accumulation_steps": 3}, marks=pytest.mark.newest),
+        pytest.param(
+            {
+                "save_only_model": True,
+                "save_strategy": "best",
+                "metric_for_best_model": "loss",
+                "eval_strategy": "epoch",
+            },
+            marks=pytest.mark.newest,
+        ),
     ],
 )
 def test_a_resumed_trial_goes_on_exactly_as_if_it_had_not_paused(run, tmp_path, pause, more):
@@ -237,6 +245,7 @@ def test_under_pbt_every_trial_uses_the_values_that_the_sweep_records():
         assert [update["step"] for update in taken] == list(range(taken[0]["step"] if trial.parent else 0, end))
 
 
+@pytest.mark.newest
 def test_two_ranks_pause_resume_and_finish_together():
     sweep = besom.Sweep(
         f"{TARGET}:tune_on_two_ranks",

@@ -61,6 +61,7 @@ def test_ways_to_give_the_objective(project, body):
         ("import jax.numpy as jnp; HALF = jnp.ones(()) / 2", "HALF * 1", True),
     ],
 )
+@pytest.mark.newest
 def test_torch_and_jax_scalars(project, setup, scalar, spawns):
     project.code(f"{setup}\ndef train(config): besom.report(step=2 * {scalar}, loss={scalar})")
     project.sweep("minimize = 'loss'\nenv.JAX_PLATFORMS = 'cpu'")

@@ -163,6 +163,9 @@ class BesomCallback(*_checkpoint_classes()):  # type: ignore[misc]
             is_plateau = pl_module.automatic_optimization and config.reduce_on_plateau and config.interval == "epoch"
             if is_plateau and config.monitor in logged and (trainer.current_epoch + 1) % config.frequency == 0:
                 self._plateaus[index] = float(logged[config.monitor])
+        if 0 <= self._resumed_at < trainer.global_step:
+            # Lightning 2.2 would step the schedulers twice at the end of an epoch that it resumed within.
+            trainer.fit_loop.restarting = False
         _ranks.report(fresh, _epochs_done(trainer), partial(_save, trainer))
         self._plateaus = {}
 

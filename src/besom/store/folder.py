@@ -51,7 +51,7 @@ class SweepFolder:
             return False
         except OSError as error:
             raise InputError(f"cannot be read ({error.strerror}); check its permissions", source=str(marker)) from None
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError):
             message = f'is damaged; if this release wrote the folder, its whole content is {{"format": {FORMAT}}}'
             raise InputError(message, source=str(marker)) from None
         if newer:
