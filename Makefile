@@ -29,7 +29,9 @@ test-oldest: cluster-tools
 	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt '$(TORCH)' 'setuptools<81' 'pyarrow<18' 'sqlalchemy<2.1' fusepy 'ray[tune]' tensorboardX uv \
 		--editable '.[lightning,mlflow,ray,tensorboard,test,transformers,wandb]'
 	tests/tools/loopback-only $(OLDEST)/bin/pytest -n 2 --dist loadgroup -m 'not wheels and not newest' \
-		--ignore tests/integrations/test_optuna_sampler_cases.py
+		--ignore tests/integrations/test_optuna_sampler_cases.py -k 'not trackers'
+	$(OLDEST)/bin/pip install --quiet wandb==0.19.10  # the tracker's own floor
+	tests/tools/loopback-only $(OLDEST)/bin/pytest -m 'not newest' -k trackers tests/trackers tests/examples
 
 test-wheel: $(VENV)/.test
 	PYTHONS='$(PYTHONS)' $(BIN)/pytest -m wheels

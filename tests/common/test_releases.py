@@ -38,7 +38,7 @@ def test_releases_compare_as_numbers(pretend_installed, release, is_too_old):
 
 @pytest.mark.parametrize(
     ("name", "release", "keys", "flags"),
-    [("ray", "2.9.3", "", ["--on", "ray"]), ("wandb", "0.16.0", "track.wandb = true", [])],
+    [("ray", "2.9.3", "", ["--on", "ray"]), ("mlflow", "2.9.0", "track.mlflow = true", [])],
 )
 def test_a_run_refuses_an_old_release(project, pretend_installed, name, release, keys, flags):
     pretend_installed(name, release)

@@ -72,6 +72,7 @@ def check_mlflow(project, trials):
         assert run.data.tags["besom.tag.first try"] == "first try"
 
 
+@pytest.mark.newest
 def test_each_tracker_has_one_whole_run_for_a_trial_that_was_killed_and_resumed(project, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     project.code(STEPPER.replace('wait_for("go")', 'note(os.getpid(), "pids"); wait_for("go")'))

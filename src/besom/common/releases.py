@@ -37,10 +37,10 @@ def is_before(release: str, other: str) -> bool:
     return numbers < other_numbers
 
 
-def too_old(distribution: str) -> str:
-    """Return what to tell the user if a distribution is installed and too old, and otherwise ""."""
+def too_old(distribution: str, oldest: str | None = None) -> str:
+    """Return what to tell the user if a distribution is installed and older than `oldest` or its floor, or else ""."""
     installed = installed_release(distribution)
-    oldest = OLDEST.get(distribution)
+    oldest = oldest or OLDEST.get(distribution)
     if not installed or not oldest or not is_before(installed, oldest):
         return ""
     remedy = f"run `pip install '{distribution}>={oldest}'`"

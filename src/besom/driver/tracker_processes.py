@@ -47,7 +47,7 @@ def check_trackers(spec: Spec, to_run: bool, problems: Problems) -> None:
     track = read_track(spec.settings.track, problems, misplaced_key)
     for name in track.chosen:
         package = TRACKERS[name].package
-        message = too_old(package)
+        message = too_old(package, TRACKERS[name].oldest)
         if not _is_installed(package):
             message = f"{package} is not installed; install besom's extra `{package}`, or remove this key"
         if not message:

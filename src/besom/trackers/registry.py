@@ -13,12 +13,14 @@ class TrackerPlugin(Plugin):
 
     Args:
         package: The package that it needs. besom has an extra of the same name.
+        oldest: The oldest release of that which will do, if the tracker needs a later one than the rest of besom.
         variable_prefixes: How the names of its environment variables begin. Of the sweep's `env`, only such
             variables reach the trackers.
         wandb_sweep_warning: What to tell the user who chooses it for a sweep that is written in W&B's format.
     """
 
     package: str
+    oldest: str | None = None
     variable_prefixes: tuple[str, ...] = ()
     wandb_sweep_warning: str | None = None
 
@@ -29,6 +31,7 @@ TRACKERS: dict[str, TrackerPlugin] = {
         implementation="besom.trackers.wandb:WandbTracker",
         options="besom.trackers.wandb:WandbTrack",
         package="wandb",
+        oldest="0.19.10",  # the first that can keep several runs open
         variable_prefixes=("WANDB_",),
         wandb_sweep_warning=(
             "track.wandb adds a second run to the one that a wandb script makes; "

@@ -10,12 +10,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from besom.common.errors import InputError
-from besom.common.releases import installed_release, is_before
 from besom.trackers.options import Text, TrackerOptions, TrackingContext
 from besom.trackers.protocol import MetricPoint, TrackedRun, TrialEnd
 
-_OLDEST = "0.19.10"  # for reinit="create_new"; W&B sweeps work with older ones
 _MAX_TAG_LENGTH = 64
 _INVALID_IN_PROJECT = re.compile(r"[/\\#?%:]")
 
@@ -35,10 +32,6 @@ class WandbTrack(TrackerOptions):
 
     def arguments(self, context: TrackingContext) -> dict[str, Any]:
         """Return the keys, over the project and the entity of a W&B sweep file, and the folder for the runs."""
-        release = installed_release("wandb")
-        if release and is_before(release, _OLDEST):
-            remedy = f"run `pip install 'wandb>={_OLDEST}'`"
-            raise InputError(f"wandb {release} cannot keep a run open for each trial; {remedy}", "track.wandb")
         return {**context.labels, **self.given(), "dir": str(context.tracking_dir / "wandb")}
 
 
