@@ -5,7 +5,7 @@ from faults import training
 from faults.cases import WORKERS, expect, wait_until
 
 
-def _request(case, arguments_for):
+def _request(case, arguments_for, operations=6):
     """Send a request to a controller that dies at one of its file operations in the inbox, or just after it.
 
     Returns whether the command said that its request was taken.
@@ -16,7 +16,7 @@ def _request(case, arguments_for):
         return is_request and event in ("open", "os.remove", "os.rename", "os.link")
 
     case.plan["step_seconds"] = max(case.plan["step_seconds"], 0.02)
-    number = case.random.randint(1, 6)
+    number = case.random.randint(1, operations)
     run = case.start(lambda: training.die_at_operation(number, concerns))
     case.random_moment(run, latest=4)
     (case.root / "sent").touch()
@@ -48,7 +48,8 @@ def killed_update(case):
         file.write_text(f"tags = ['edited']\n{file.read_text()}")
         return ["run", "sweep.toml", "--update", "--workers=1", f"--dir={case.folder}"]
 
-    _request(case, arguments)
+    case.plan["step_seconds"] = 0.15  # an update is checked first, and the sweep must outlast that
+    _request(case, arguments, operations=3)
     return bool(case.testimony("crashed"))
 
 

@@ -69,8 +69,8 @@ def cancel_trials(folder: SweepFolder, names: Sequence[str]) -> Reply:
         running = _running_trials(folder, reply.trials)
         have_ended = wait_for_attempts([AttemptReader(folder.attempt_file(trial)) for trial in running])
     else:
-        reply = Reply(lines=[f"Cancelled {trial.id} {trial.name}" for trial in trials], trials=ids)
         have_ended = _end_without_controller(folder, ids)
+        reply = _what_was_cancelled(read_state(folder), ids)
     if not have_ended:
         reply.lines.append("warning: not all of their processes have ended yet")
     return reply
@@ -125,6 +125,16 @@ def _check_names(state: SweepState, values: Tree) -> None:
     for path in values:
         if not any(is_within(path, own) or is_within(own, path) for own in known):
             raise InputError(f"the sweep has no such parameter; {suggest(path, known)}", path)
+
+
+def _what_was_cancelled(state: SweepState, ids: list[str]) -> Reply:
+    """Return the reply that no controller gave. A trial may have ended by itself while the request was on its way."""
+    trials = [state.trials[id] for id in ids]
+    cancelled = [trial for trial in trials if trial.cancelled or trial.state in UNFINISHED]
+    too_late = [f"{trial.id} has already ended as {trial.state}" for trial in trials if trial not in cancelled]
+    if too_late and not cancelled:
+        raise InputError(f"{too_late[0]}, so there is nothing to cancel")
+    return Reply(lines=[*(f"Cancelled {trial.id} {trial.name}" for trial in cancelled), *too_late], trials=ids)
 
 
 def _running_trials(folder: SweepFolder, ids: list[str]) -> list[Trial]:
