@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import math
 import sys
 from pathlib import Path
 
@@ -10,13 +11,20 @@ import conll
 import besom
 
 HERE = Path(__file__).resolve().parent
-# Steps are epochs. train.py evaluates four times in each, so a rung may lie on any quarter.
-# The first is no earlier because F1 falls to zero before it rises: a model first learns that most words are O.
 METHODS = {
-    "asha": {"search": "tpe", "schedule": {"method": "asha", "min_step": 0.5, "eta": 2}},
-    "bohb": {"schedule": {"method": "bohb", "min_step": 0.5, "eta": 2}},
+    "asha": {"search": "tpe", "schedule": {"method": "asha", "eta": 2}},
+    "bohb": {"schedule": {"method": "bohb", "eta": 2}},
     "pbt": {"schedule": {"method": "pbt", "interval": 0.5}},
 }
+# F1 falls to zero before it rises, since a model first learns that most words are O. A schedule that judged
+# trials before they had seen about this many sentences would keep the slowest learners.
+SENTENCES_TO_LEARN = 900
+
+
+def first_rung(sentences: int, epochs: int) -> float:
+    """Steps are epochs, and train.py evaluates four times in each. At least half of the training comes after."""
+    quarters = math.ceil(4 * SENTENCES_TO_LEARN / sentences)
+    return min(quarters / 4, epochs / 2)
 
 
 def make_sweep(options: argparse.Namespace) -> besom.Sweep:
@@ -24,6 +32,7 @@ def make_sweep(options: argparse.Namespace) -> besom.Sweep:
     sentences = [conll.read(path) for path in files.values()]  # a bad file is refused before any model loads
     print("Tags:", *sorted({tag for file in sentences for sentence in file for tag in sentence.tags}))
     method = METHODS[options.schedule]
+    training = len(sentences[0]) if options.eval_data else math.ceil(0.8 * len(sentences[0]))
     return besom.Sweep(
         f"{HERE / 'train.py'}:tune",
         name=f"ner-{options.schedule}",
@@ -31,17 +40,17 @@ def make_sweep(options: argparse.Namespace) -> besom.Sweep:
             "model": options.model,
             **{name: str(path) for name, path in files.items()},
             "num_train_epochs": options.epochs,
-            "learning_rate": besom.loguniform(5e-6, 5e-5),
+            "learning_rate": besom.loguniform(2e-5, 2e-4),
             "weight_decay": besom.uniform(0.0, 0.3),
             "warmup_ratio": besom.uniform(0.0, 0.2),
             "hidden_dropout": besom.uniform(0.0, 0.3),
             "attention_dropout": besom.uniform(0.0, 0.3),
-            "per_device_train_batch_size": {"choice": [16, 32, 64], "ordered": True},
+            "per_device_train_batch_size": {"choice": [8, 16, 32], "ordered": True},
         },
         maximize="eval_f1",
         samples=options.samples,
         search=method.get("search", "auto"),
-        schedule={**method["schedule"], "max_step": options.epochs},
+        schedule={**method["schedule"], "min_step": first_rung(training, options.epochs), "max_step": options.epochs},
         checkpoints={"keep": 1},
         version=hashlib.sha256(repr(sentences).encode()).hexdigest()[:12],  # other data sets old results aside
         trial_name="lr{learning_rate:.1e}-batch{per_device_train_batch_size}",
