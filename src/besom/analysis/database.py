@@ -72,7 +72,7 @@ def _trial_row(trial: Trial, definition: Definition, tags: str) -> tuple[Any, ..
 def _metric_rows(trial: Trial) -> Iterator[tuple[Any, ...]]:
     for name, last in trial.metrics.items():
         curve = trial.curves.get(name)
-        has_steps = trial.step is not None or bool(curve and any(curve.steps))
+        has_steps = trial.has_steps(name)
         points = zip(curve.steps, curve.values, strict=True) if curve else [(trial.step, _sql_value(last))]
         for step, value in points:
             yield trial.id, name, step if has_steps else None, value

@@ -210,7 +210,7 @@ def curve_rows(trials: Iterable[Trial]) -> Iterator[dict[str, Any]]:
     """Yield a row for each number that these trials reported."""
     for trial in trials:
         for metric, curve in trial.curves.items():
-            has_steps = trial.step is not None or any(curve.steps)  # a file's metrics may have steps of their own
+            has_steps = trial.has_steps(metric)
             for step, value in zip(curve.steps, curve.values, strict=True):
                 shown = tidy(step) if has_steps else None
                 yield {"id": trial.id, "name": trial.name, "metric": metric, "step": shown, "value": value}

@@ -46,7 +46,12 @@ def plain_choices(choices: Sequence[Any]) -> list[Any]:
 
 def choice_table(values: Sequence[Any]) -> Tree:
     """Return the parameter that chooses among plain values."""
-    return {"choice": [{"value": value} if isinstance(value, dict) else value for value in values]}
+    return {"choice": literal_options(values)}
+
+
+def literal_options(values: Sequence[Any]) -> list[Any]:
+    """Return values as the options of a choice or a grid, where a bare table would be read as a distribution."""
+    return [{"value": value} if isinstance(value, dict) else value for value in values]
 
 
 def range_table(low: float, high: float, step: float | None, log: bool, is_int: bool) -> Tree:

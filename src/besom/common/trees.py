@@ -89,6 +89,11 @@ def is_within(path: str, ancestor: str) -> bool:
     return path == ancestor or path.startswith(ancestor + ".")
 
 
+def overlaps(one: str, other: str) -> bool:
+    """Whether two paths are the same, or one lies inside the other."""
+    return is_within(one, other) or is_within(other, one)
+
+
 def is_number(value: object) -> bool:
     """Whether a value is an int or a float, and no bool."""
     return isinstance(value, (int, float)) and not isinstance(value, bool)

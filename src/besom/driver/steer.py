@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from besom.analysis.ranking import ranking, winners
 from besom.common.errors import BesomError, InputError, suggest
-from besom.common.trees import Tree, flatten, is_within
+from besom.common.trees import Tree, flatten, overlaps
 from besom.driver.cancel import end_attempt, wait_for_attempts
 from besom.engine.interruption import CANCELLATION
 from besom.executors.registry import queue_backends
@@ -123,7 +123,7 @@ def _check_names(state: SweepState, values: Tree) -> None:
     for configuration in state.configurations:
         known |= dict.fromkeys(flatten(configuration.params))
     for path in values:
-        if not any(is_within(path, own) or is_within(own, path) for own in known):
+        if not any(overlaps(path, own) for own in known):
             raise InputError(f"the sweep has no such parameter; {suggest(path, known)}", path)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from besom.binding.coercion import kinds_at
 from besom.common.errors import InputError, brief
 from besom.common.hashing import canonical, exact_text
-from besom.common.trees import MISSING, Tree, is_number, is_within, lookup
+from besom.common.trees import MISSING, Tree, is_number, is_within, lookup, overlaps
 from besom.engine.candidate_sampler import Candidate, make_candidate, searched_values
 from besom.space.cell import Cell
 from besom.space.distributions import MOST_BINS
@@ -132,7 +132,7 @@ def _takes_only_numbers(spec: Spec, path: str) -> bool:
 
 
 def _is_among(path: str, values: Tree) -> bool:
-    return any(is_within(path, other) or is_within(other, path) for other in values)
+    return any(overlaps(path, other) for other in values)
 
 
 def _nearest_cell(cells: list[Cell], label: Tree) -> Cell:

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from besom.common.errors import InputError
-from besom.common.trees import MISSING, LiteralTable, Tree, is_within, lookup, nest
+from besom.common.trees import MISSING, LiteralTable, Tree, lookup, nest, overlaps
 from besom.space.distributions import Distribution
 from besom.space.expressions import Expression
 from besom.space.parameters import Setting
@@ -54,7 +54,7 @@ class Scope:
         """Return what a name means in an expression: a value, a group of them, a part of one, or None if absent."""
         if name in values:
             return None if values[name] is MISSING else values[name]
-        related = {path: value for path, value in values.items() if is_within(name, path) or is_within(path, name)}
+        related = {path: value for path, value in values.items() if overlaps(name, path)}
         if related:
             return lookup(nest(present(related)), name, None)
         return lookup(self.background, name, None)
@@ -123,7 +123,7 @@ def paths_read(cell: Cell, names: tuple[str, ...]) -> list[str]:
     wanted = set(names)
     read = []
     for path in reversed(list(cell.varying)):
-        if any(is_within(name, path) or is_within(path, name) for name in wanted):
+        if any(overlaps(name, path) for name in wanted):
             read.append(path)
             wanted.update(cell.varying[path].reads)
     return read[::-1]

@@ -10,7 +10,7 @@ from itertools import product
 
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.hashing import exact_text
-from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.common.trees import MISSING, Tree, flatten, is_within, lookup, overlaps
 from besom.space.cell import Cell, Scope, present
 from besom.space.parameters import Parameter, Setting
 
@@ -190,7 +190,7 @@ def _seeds(parameter: Parameter) -> tuple[int, ...]:
 
 
 def _related(names: Sequence[str], parameters: Member) -> set[str]:
-    return {path for name in names for path in parameters if is_within(name, path) or is_within(path, name)}
+    return {path for name in names for path in parameters if overlaps(name, path)}
 
 
 def _paths_read(settings: Sequence[Setting], parameters: Member) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from besom.binding.coercion import kinds_at
 from besom.binding.shapes import Shape
 from besom.common.errors import InputError, Problems, nearest
-from besom.common.trees import Tree, flatten, is_within, lookup
+from besom.common.trees import Tree, flatten, lookup, overlaps
 from besom.space.cell import Cell, Scope
 from besom.space.expansion import Layout, Member, expand
 from besom.space.expressions import Expression
@@ -49,7 +49,7 @@ def apply_overrides(
             if value == given:
                 refuse_bare_list(path, value, _present_values(layout, base, path, kinds))
             known = [*(own for own, _ in layout.entries()), *flatten(base)]
-            if shape.kind == "any" and not any(is_within(path, own) or is_within(own, path) for own in known):
+            if shape.kind == "any" and not any(overlaps(path, own) for own in known):
                 _check_new_parameter(path, known, warn)
             for inner, parameter in _read_override(path, value, shape, problems).items():
                 named = tuple(replace(setting, key=f"override {inner}") for setting in parameter.settings)

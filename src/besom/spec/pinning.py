@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from besom.binding.coercion import rebind
 from besom.binding.shapes import Shape
-from besom.common.trees import MISSING, Tree, flatten, is_within, lookup, with_value
+from besom.common.trees import MISSING, Tree, flatten, lookup, overlaps, with_value
 from besom.search.options import SearchOptions
 from besom.space.expansion import Layout, Member
 from besom.space.parameters import Parameter, Setting
@@ -107,7 +107,7 @@ def _followers(settings: Mapping[str, Setting], overridden: Collection[str]) -> 
             path
             for path, setting in settings.items()
             for name in setting.reads
-            if any(is_within(name, other) or is_within(other, name) for other in changed)
+            if any(overlaps(name, other) for other in changed)
         }
         if found <= changed:
             return changed - set(overridden)

@@ -15,7 +15,7 @@ from besom.binding.shapes import Shape
 from besom.binding.tags import decode, has_tags, kind_of, parts_of, plain_of, recorded, tag
 from besom.common.errors import InputError, Problems, brief, reading
 from besom.common.paths import typed_path
-from besom.common.trees import MISSING, LiteralTable, Tree, is_within, join
+from besom.common.trees import MISSING, LiteralTable, Tree, is_within, join, overlaps
 from besom.space.parameters import MARKERS
 from besom.spec.files import read_table
 from besom.spec.settings import Settings
@@ -156,7 +156,7 @@ def read_base(
             return not path or any(inside) or not kinds_at(shape, path).isdisjoint(("list", "tuple"))
 
         def may_be_none(path: str) -> bool:
-            return is_object or any(is_within(own, path) or is_within(path, own) for own in swept)
+            return is_object or any(overlaps(own, path) for own in swept)
 
         table = expand_objects(tagged, needs_parts)
         given.base = tagged if has_tags(tagged) else MISSING

@@ -11,7 +11,7 @@ from besom.binding.encoder import ValueEncoder
 from besom.binding.original_values import OriginalValues, untyped_text
 from besom.binding.tags import has_tags, kind_of, recorded
 from besom.common.errors import InputError, Problems, suggest
-from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.common.trees import MISSING, Tree, flatten, is_within, lookup, overlaps
 from besom.space.expansion import Layout, known_paths
 from besom.space.parameters import MARKERS, read_parameters
 from besom.spec.layout import apply_overrides, read_cells, read_layout
@@ -84,9 +84,7 @@ def _check_path(spec: Spec, layout: Layout, path: str) -> None:
     known = [*known_paths(layout), *flatten(spec.cells[0].scope.background)]
     if spec.shape.kind != "any" and kinds_at(spec.shape, path):
         return
-    if not any(is_within(path, own) or is_within(own, path) for own in spec.keys) and not any(
-        is_within(own, path) for own in known
-    ):
+    if not any(overlaps(path, own) for own in spec.keys) and not any(is_within(own, path) for own in known):
         raise InputError(f"the sweep has no such parameter; {suggest(path, known)}")
 
 

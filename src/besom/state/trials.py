@@ -236,6 +236,10 @@ class Trial(Struct, eq=False):
         readable = _UNSAFE_IN_PATH.sub("_", self.name).lstrip(".-").encode()[:120].decode(errors="ignore")
         return f"{readable or 'trial'}-{self.id}"
 
+    def has_steps(self, metric: str) -> bool:
+        """Return whether a metric's reports gave steps. Those from a file may, although the trial itself has none."""
+        return self.step is not None or (metric in self.curves and any(self.curves[metric].steps))
+
     def scored_step(self, objectives: list[Objective]) -> float | None:
         """The step up to which a schedule can judge it: that of its latest report of the objective."""
         curve = self.curves.get(objectives[0].name) if objectives else None

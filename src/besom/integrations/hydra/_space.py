@@ -11,6 +11,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from besom.binding.formatting import hydra_text
+from besom.binding.suggestions import choice_table, literal_options
 from besom.common.errors import InputError, brief
 from besom.common.trees import is_number
 
@@ -75,15 +76,7 @@ class Space:
         values = list(override.sweep_iterator(transformer=Override._convert_value))
         if getattr(sweep, "shuffle", False):  # or each run would search another space
             values.sort(key=lambda value: (not is_number(value), value if is_number(value) else repr(value)))
-        return _choice(values) if self._searches_all else {"grid": _literal(values)}
-
-
-def _literal(values: list[Any]) -> list[Any]:
-    return [{"value": value} if isinstance(value, dict) else value for value in values]
-
-
-def _choice(values: list[Any]) -> dict[str, Any]:
-    return {"choice": _literal(values)}
+        return choice_table(values) if self._searches_all else {"grid": literal_options(values)}
 
 
 def _interval(low: float, high: float, is_log: bool) -> dict[str, Any]:
@@ -109,7 +102,7 @@ def _steps(start: float, stop: float, step: float, key: str) -> dict[str, Any]:
 def _from_table(table: Mapping[str, Any], key: str) -> dict[str, Any]:
     name = getattr(table["type"], "name", table["type"])
     if name == "categorical" and isinstance(table.get("choices"), list):
-        return _choice(table["choices"])
+        return choice_table(table["choices"])
     is_known = table.keys() <= {"type", "low", "high", "log", "step", "choices"}
     if name not in ("int", "float") or not is_known or not all(is_number(table.get(end)) for end in ("low", "high")):
         raise InputError("expected type int or float with low, high, log and step, or categorical with choices", key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from omegaconf import OmegaConf
 from besom.api.results import Results, load
 from besom.api.sweep import Sweep
 from besom.common.errors import BesomError, InputError
-from besom.common.trees import is_number, lookup
+from besom.common.trees import Tree, is_number, lookup
 from besom.integrations.hydra._command import trial_command
 from besom.integrations.hydra._settings import Settings, objective_keys, optuna_keys, read_settings
 from besom.integrations.hydra._space import Space
@@ -31,17 +32,10 @@ def run_sweep(config: Any, context: Any, overrides: list[str]) -> None:
         space = _space(settings, context, overrides)
         keys = _keys(config, settings, space)
         run = partial(_run, trial_command(config, space.deletions), settings)
-        # A grid's task need not return anything. So it gets an objective only once its trials have returned numbers.
-        is_undirected = keys.keys().isdisjoint(("minimize", "maximize"))
-        folder = Path(settings.dir or f"sweeps/{keys['name']}")
-        results = None
-        if is_undirected and not _has_values(folder):
+        if keys.keys().isdisjoint(("minimize", "maximize")):
+            results, keys = _run_undirected(run, keys, Path(settings.dir or f"sweeps/{keys['name']}"))
+        else:
             results = run(keys)
-        if is_undirected and _has_values(folder):
-            _note("direction is not set, so the lowest value that the task returns ranks first")
-            keys["minimize"] = ["value"]
-            results = None
-        results = results or run(keys)
     except BesomError as error:
         for line in str(error).split("\n"):
             say(f"error: {line}")
@@ -71,6 +65,20 @@ def _run(command: list[str], settings: Settings, keys: dict[str, Any]) -> Result
         retry_failed=settings.retry_failed,
         keep_results=settings.keep_results,
     )
+
+
+def _run_undirected(run: Callable[[Tree], Results], keys: Tree, folder: Path) -> tuple[Results, Tree]:
+    """Run a grid that has no direction, and return its results and its keys.
+
+    Its task need not return anything, so it gets an objective only once its trials have returned numbers.
+    """
+    if not _has_values(folder):
+        results = run(keys)
+        if not _has_values(folder):
+            return results, keys
+    _note("direction is not set, so the lowest value that the task returns ranks first")
+    directed = keys | {"minimize": ["value"]}
+    return run(directed), directed
 
 
 def _has_values(folder: Path) -> bool:

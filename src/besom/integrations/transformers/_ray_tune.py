@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from besom.binding.suggestions import choice_table, literal_options
 from besom.common.errors import InputError, brief
 
 _METHODS = {
@@ -42,13 +43,13 @@ def parameter(name: str, value: Any, is_whole: bool) -> dict[str, Any]:
         is_whole: Whether it is an integer to the Trainer, which would round a float down.
     """
     if isinstance(value, Mapping) and "grid_search" in value:
-        return {"grid": _literal(value["grid_search"])}
+        return {"grid": literal_options(value["grid_search"])}
     if not is_domain(value):
         if is_searched(value):
             return {inner: parameter(f"{name}.{inner}", each, is_whole=False) for inner, each in value.items()}
         return {"value": value}
     if _is_a(value, "Categorical"):
-        return {"choice": _literal(value.categories)}
+        return choice_table(value.categories)
     if not (_is_a(value, "Float") or _is_a(value, "Integer")):
         raise InputError("besom's space is declared in advance, so it cannot call a function; use a distribution", name)
     sampler = value.get_sampler()
@@ -66,10 +67,6 @@ def parameter(name: str, value: Any, is_whole: bool) -> dict[str, Any]:
     return table | {"min": math.floor(value.lower), "max": high, "dist": "logint" if is_log else "int"}
 
 
-def _literal(values: Any) -> list[Any]:
-    return [{"value": value} if isinstance(value, dict) else value for value in values]
-
-
 def mutations(scheduler: Any) -> dict[str, Any]:
     """Return what a PBT scheduler mutates, with a list as an ordered choice. For any other scheduler it is empty."""
     return dict(getattr(scheduler, "_hyperparam_mutations", None) or {})
@@ -78,7 +75,7 @@ def mutations(scheduler: Any) -> dict[str, Any]:
 def mutation_parameter(name: str, value: Any, is_whole: bool) -> dict[str, Any]:
     """Return the parameter for an entry of `hyperparam_mutations`."""
     if isinstance(value, list | tuple):
-        return {"choice": _literal(value), "ordered": True}
+        return choice_table(value) | {"ordered": True}
     if not is_domain(value):
         raise InputError(f"besom cannot read the mutation {brief(value)}; use a list, or one of tune's ranges", name)
     return parameter(name, value, is_whole)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +48,7 @@ def _hash(value: Any) -> str:
 
 def _settings_of(collator: Any) -> Any:
     """A library's collator holds a tokenizer, whose state changes with use."""
-    if inspect.isroutine(collator) or isinstance(collator, partial) or not dataclasses.is_dataclass(collator):
+    if not dataclasses.is_dataclass(collator):
         return collator
     return [type(collator), {name: value for name, value in vars(collator).items() if name != "tokenizer"}]
 
@@ -67,9 +65,6 @@ def _dataset_digest(dataset: Any, seed: int) -> str:
     count = len(dataset)
     taken = min(count, _MOST_EXAMPLES)
     set_seed(seed)  # as the Trainer does; an example may be augmented at random
-    examples = "".join(_hash(dict(each) if hasattr(each, "keys") else each) for each in _spread(dataset, taken))
-    return _hash([count, getattr(dataset, "_fingerprint", None), examples])
-
-
-def _spread(dataset: Any, count: int) -> Any:
-    return (dataset[index * len(dataset) // count] for index in range(count))
+    examples = (dataset[index * count // taken] for index in range(taken))
+    hashes = "".join(_hash(dict(each) if hasattr(each, "keys") else each) for each in examples)
+    return _hash([count, getattr(dataset, "_fingerprint", None), hashes])

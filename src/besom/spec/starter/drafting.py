@@ -10,7 +10,7 @@ from typing import Any
 from besom.binding.coercion import pick_member
 from besom.binding.shapes import Shape
 from besom.binding.tags import TYPE_KEY
-from besom.common.trees import MISSING, Tree, is_within, join
+from besom.common.trees import MISSING, Tree, join, overlaps
 from besom.spec.starter.guesses import ends_of, is_usually_tuned, placeholders, suggestions
 
 SEED = "seed"
@@ -139,7 +139,7 @@ def _fill_required(block: Block, blocks: list[Block], refused: Refused) -> None:
     for turn in range(1, 1 + max((len(guesses) for _, guesses in required), default=0)):
         paths = refused(_values_around(block, blocks))
         for line, guesses in required:
-            if any(not path or is_within(line.path, path) or is_within(path, line.path) for path in paths):
+            if any(not path or overlaps(line.path, path) for path in paths):
                 line.value = guesses[turn] if turn < len(guesses) else guesses[0]
 
 
