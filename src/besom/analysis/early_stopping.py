@@ -233,5 +233,5 @@ class StoppingCheck:
             kind="stopping",
             text="Early stopping may have cut a winner",
             evidence=evidence,
-            edit=f"train it in full with `besom rerun FILE --trial {trial.id}`, or raise schedule.min_step",
+            edit=f"train it in full with `besom rerun` and `--trial {trial.id}`, or raise schedule.min_step",
         )

@@ -6,36 +6,20 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from besom.analysis.fields import known_names, own_fields
 from besom.analysis.ranking import Ranked
 from besom.analysis.rows import flat_params
 from besom.common.errors import InputError, Problems, suggest
-from besom.common.trees import flatten, is_number
+from besom.common.trees import is_number
 from besom.space.expressions import Expression
 from besom.state.events import Definition
-from besom.state.scoring import aggregate, scored_metrics, value_of
+from besom.state.scoring import aggregate, scored_metrics
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.terminal.text import say
 
 T = TypeVar("T")
 Fields = dict[str, Any]
-
-_TRIAL_FIELDS = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
-
-
-def _known_names(states: Sequence[SweepState]) -> dict[str, dict[str, None]]:
-    """Return the names by group. A bare name means the first that has it: the user's own come before besom's."""
-    params = {
-        name: None for state in states for each in state.configurations for name in flatten(each.params_to_repeat)
-    }
-    for state in states:
-        if state.definition.seed_param not in (None, "seed"):
-            params[str(state.definition.seed_param)] = None
-    return {
-        "params": params,
-        "metrics": {name: None for state in states for trial in state.trials.values() for name in trial.metrics},
-        "trial": dict.fromkeys([*_TRIAL_FIELDS, "confirmation", "score"]),
-    }
 
 
 def _sort_key(value: Any) -> tuple[int, float, str]:
@@ -70,7 +54,7 @@ class Selection:
             asked.append(("--sort", self._sort))
         self._resolved: dict[str, tuple[str, str]] = {}  # the group of each name, and its name in that group
         if asked and any(state.trials for state in states):
-            known = _known_names(states)
+            known = known_names(states)
             for flag, name in asked:
                 with problems.at(flag):
                     self._resolved[name] = self._resolve(name, known)
@@ -106,14 +90,10 @@ class Selection:
         return self._select(ranked, self._configuration_fields)
 
     def _trial_fields(self, trial: Trial, metrics: Fields | None = None) -> Fields:
-        definition = self._definition_of(trial.configuration)
-        objectives = definition.objectives
-        score = value_of(trial, objectives[0], definition.score) if objectives else None
-        own = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
         groups = {
             "params": flat_params(trial),
             "metrics": trial.metrics | (metrics or {}),
-            "trial": own | {"confirmation": bool(trial.configuration.confirms), "score": score},
+            "trial": own_fields(trial, self._definition_of(trial.configuration)),
         }
         return {name: groups[group].get(inner) for name, (group, inner) in self._resolved.items()}
 

@@ -127,6 +127,7 @@ def run(
                     workload=prepared.workload,
                     fixed_keys=fixed_keys(prepared.spec, options.on),
                     code_is_frozen=placement.code_is_frozen,
+                    code_on_disk=code.on_disk,
                 ),
                 retry_failed=options.retry_failed,
                 since=time.time(),

@@ -26,12 +26,13 @@ _PATIENCE_SECONDS = 2 * STALE_SECONDS
 _POLL_SECONDS = 0.05
 
 
-def add(folder: SweepFolder, values: Tree) -> Reply:
+def add(folder: SweepFolder, values: Tree, like: str | None = None) -> Reply:
     """Have a configuration run next. With no controller, the request waits for one, and the reply names no trial.
 
     Args:
         folder: The sweep's folder.
         values: As in an `AddRequest`.
+        like: The id of the trial whose values stand for those that are left out. By default it is the leader.
 
     Raises:
         InputError: The configuration is refused.
@@ -39,7 +40,7 @@ def add(folder: SweepFolder, values: Tree) -> Reply:
     state = read_state(folder)
     if live_holder(folder.journal) is None:
         _check_names(state, values)
-    _, reply = send(folder, AddRequest(values, like=leading_trial(state)))
+    _, reply = send(folder, AddRequest(values, like=like or leading_trial(state)))
     return reply or Reply(lines=["No controller is running, so the configuration waits for the next `besom run`"])
 
 

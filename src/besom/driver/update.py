@@ -82,6 +82,23 @@ def send_update(
     return Reply(lines=[*warnings, *reply.lines])
 
 
+def set_workers(folder: SweepFolder, workers: int) -> Reply:
+    """Change how many trials the run that holds a folder may run at once, and nothing else.
+
+    Raises:
+        InputError: Nothing is running, or the number is refused.
+    """
+    holder = live_holder(folder.journal)
+    if holder:
+        id, reply = send(folder, UpdateRequest(run_id(holder), sweep=None, workers=workers))
+        if reply:
+            return reply
+        inbox = Inbox(folder.root)
+        inbox.withdraw(id)
+        inbox.discard(id)
+    raise InputError("no controller is running; give --workers to the next `besom run`")
+
+
 def _nothing_is_running(folder: SweepFolder) -> InputError:
     message = "no controller is running, so there is none to update; leave out --update, and `besom run` takes the edit"
     return InputError(message, source=str(folder.root))
@@ -125,6 +142,7 @@ class RunSetup:
         workload: What the backend has been told of its trials.
         fixed_keys: What `fixed_keys` gave when it was started. Empty if an earlier release submitted it.
         code_is_frozen: Whether its trials run the code as it was then.
+        code_on_disk: Returns the code as it is in the user's files now, if this process can tell.
         save: Stores an update under its request's id, for a controller's job that may be requeued.
     """
 
@@ -132,6 +150,7 @@ class RunSetup:
     workload: Workload
     fixed_keys: dict[str, int]
     code_is_frozen: bool
+    code_on_disk: Callable[[], CodeSeen] | None = None
     save: Callable[[str, Spec, Workload], None] | None = None
 
 
@@ -161,10 +180,17 @@ class UpdateTaker:
         setup = self._setup
         old = setup.workload
         workers = request.workers or old.workers
-        self._refuse_fixed_keys(request.sweep)
-        edited = self._load(request.sweep)
-        notes = self._check_code(edited, may_import=bool(old.resources.gpus) and workers != old.workers)
-        spec = edited.spec
+        if setup.spec.source.pinned:
+            raise InputError("the folder is held by `besom rerun`, which takes no update")
+        if request.sweep:
+            self._refuse_fixed_keys(request.sweep)
+            edited = self._load(request.sweep)
+            spec = edited.spec
+            code = edited.code
+        else:
+            spec = setup.spec
+            code = (setup.code_on_disk or self._code)()
+        notes = self._check_code(spec, code, may_import=bool(old.resources.gpus) and workers != old.workers)
 
         trial_setup = TrialSetup(**{name: getattr(old, name) for name in TrialSetup.__annotations__})
         workload = make_workload(spec, replace(trial_setup, workers=workers), old.code_files, old.fork_hazard)
@@ -176,8 +202,6 @@ class UpdateTaker:
         return Update(spec, notes)
 
     def _refuse_fixed_keys(self, sweep: EditedSweep) -> None:
-        if self._setup.spec.source.pinned:
-            raise InputError("the folder is held by `besom rerun`, which takes no update")
         if not self._setup.fixed_keys:
             raise InputError(f"an earlier release of besom submitted this run, so it takes no edit; {_RESTART}")
         for key, hashed in self._setup.fixed_keys.items():
@@ -194,20 +218,21 @@ class UpdateTaker:
         finally:
             sys.path[:] = import_paths
 
-    def _check_code(self, edited: SavedRun, may_import: bool) -> list[str]:
+    def _check_code(self, spec: Spec, code: CodeSeen, may_import: bool) -> list[str]:
         """The edit was checked against the code as it is now, which the run's trials may not be running.
 
         Args:
-            edited: The edited sweep.
+            spec: The edited sweep.
+            code: The code as it is now.
             may_import: Whether new workers would import the function anew, as those with other GPUs do.
         """
         running = self._setup.spec
-        changed = [name for name in edited.code.differences(self._code()) if not name.endswith(_CONFIG_SUFFIXES)]
-        if edited.spec.shape != running.shape or OWN_FUNCTION in changed:
+        changed = [name for name in code.differences(self._code()) if not name.endswith(_CONFIG_SUFFIXES)]
+        if spec.shape != running.shape or OWN_FUNCTION in changed:
             raise InputError(f"the function or its config class differs from the one that is running; {_RESTART}")
         if not (changed and self._setup.code_is_frozen):
             return []
         fact = f"{changed[0]} has changed, but this run's trials use the code as it was when the run began"
-        if may_import or edited.spec.settings.version != running.settings.version:
+        if may_import or spec.settings.version != running.settings.version:
             raise InputError(f"{fact}; {_RESTART}")
         return [f"warning: {fact}. To use the new code, {_RESTART}"]

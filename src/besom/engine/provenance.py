@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from besom.common.git import git
 from besom.common.version import __version__
 from besom.engine.sources.dependencies import LARGEST_HASHED, Dependencies
@@ -52,6 +54,10 @@ class CodeTracker:
         if not self._frozen and (_stamps(self._files) != self._stamps or self._has_an_import_changed()):
             self._scan()
         return self._seen
+
+    def on_disk(self) -> CodeSeen:
+        """Return the code with its files as they are now, even if trials run it as it was."""
+        return replace(self._seen, files=self._survey().hashes)
 
     def _has_an_import_changed(self) -> bool:
         """Check the files that the target imports. They may be many, so this is not done for every brief trial."""

@@ -42,13 +42,13 @@ class UpdateRequest(Struct, tag="update", omit_defaults=True):
 
     Attributes:
         run: The `run_id` of the lease's holder. Any other run refuses the request.
-        sweep: The edited sweep.
+        sweep: The edited sweep. With None the sweep stays as it is.
         workers: How many trials may run at once. With None that stays as it is.
         retry_failed: Whether to run the failed trials again.
     """
 
     run: str
-    sweep: EditedSweep
+    sweep: EditedSweep | None
     workers: int | None = None
     retry_failed: bool = False
 

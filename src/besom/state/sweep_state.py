@@ -258,6 +258,8 @@ class SweepState:
     def _launch(self, trial: Trial, event: events.Launched) -> None:
         if not event.waiting:
             trial.attempts += 1
+        if trial.launches:
+            trial.earlier_ends += (trial.end,)
         trial.launches += 1
         trial.waiting = event.waiting
         trial.records = 0
@@ -393,6 +395,7 @@ def _apply_report(trial: Trial, report: events.Reported) -> None:
         configuration.asked = (configuration.asked or {}) | report.suggestions.values
     if report.returned:
         trial.returned = next(iter(report.metrics))
+    seconds = trial.seconds + report.time - (trial.launched or 0.0)
     for name, value in report.metrics.items():
         curve = trial.curves.get(name)
         if not isinstance(value, _NUMBERS):
@@ -406,6 +409,7 @@ def _apply_report(trial: Trial, report: events.Reported) -> None:
             curve.cut(step, keep_equal=False)
         curve.attempt = trial.launches
         curve.steps.append(step)
+        curve.seconds.append(seconds)
         try:
             curve.values.append(value)
         except OverflowError:
@@ -420,6 +424,7 @@ def _inherit_metrics(clone: Trial, parent: Trial, step: float) -> None:
             own = Curve()
             clone.curves[name] = own
             own.steps.append(step)
+            own.seconds.append(0.0)
             own.values.append(earlier[-1])
             clone.metrics[name] = earlier[-1]
 

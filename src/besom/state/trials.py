@@ -28,13 +28,17 @@ def shard(number: int) -> str:
 
 
 class Curve:
-    """The numbers reported for one metric, in order. Reports that give no step stand at step 0."""
+    """The numbers reported for one metric, in order. Reports that give no step stand at step 0.
 
-    __slots__ = ("attempt", "steps", "values")
+    `seconds` has the time for which the trial had run at each report, over all its attempts.
+    """
+
+    __slots__ = ("attempt", "seconds", "steps", "values")
 
     def __init__(self) -> None:
         self.steps = array("d")
         self.values = array("d")
+        self.seconds = array("f")
         self.attempt = 0  # the one that reported last
 
     def cut(self, step: float, keep_equal: bool) -> None:
@@ -42,6 +46,7 @@ class Curve:
         while self.steps and (self.steps[-1] > step or (self.steps[-1] == step and not keep_equal)):
             self.steps.pop()
             self.values.pop()
+            self.seconds.pop()
 
     def first_reaching(self, mark: float | None) -> float | None:
         """Return the first step that reaches the mark, or None if none does."""
@@ -145,6 +150,7 @@ class Trial(Struct, eq=False):
         kills: How many of those were killed from outside.
         losses: How many attempts vanished without an outcome, since its last checkpoint.
         end: How its latest attempt ended.
+        earlier_ends: How each launch before that one ended.
     """
 
     number: int
@@ -184,6 +190,7 @@ class Trial(Struct, eq=False):
     seconds: float = 0.0
     spans: tuple[tuple[float, float], ...] = ()  # when its attempts began and ended
     end: Ended | None = None
+    earlier_ends: tuple[Ended | None, ...] = ()
 
     @property
     def aside(self) -> str:

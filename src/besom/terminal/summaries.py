@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from besom.analysis.axes import value_at
+from besom.analysis.failures import failures_by_cause
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep
 from besom.common.trees import MISSING
@@ -23,7 +24,6 @@ from besom.store.files import tail
 from besom.store.folder import SweepFolder
 from besom.store.lease import Holder
 from besom.store.reading import waiting_additions
-from besom.terminal.failures import failures_by_cause
 from besom.terminal.progress import expected_count, finished_count
 from besom.terminal.tables import ranking_table, trials_table
 from besom.terminal.text import assignments, counts_text, printable, say, short_text, shown_path
