@@ -69,6 +69,7 @@ nav:
       - how-to/ray.md
       - how-to/two-workstations.md
       - how-to/lead-or-luck.md
+      - how-to/predict.md
       - how-to/steer.md
       - how-to/train-longer.md
       - how-to/rerun.md
@@ -92,6 +93,7 @@ nav:
       - reference/schedules.md
       - reference/checkpoints.md
       - reference/findings.md
+      - reference/prediction.md
       - reference/slurm.md
       - reference/ray.md
       - reference/transformers.md

@@ -40,6 +40,11 @@ def check_ask_and_tell(project, printed):
     assert scheduled == pytest.approx({"x": 0.3}, abs=0.05)
 
 
+def check_prediction(project, printed):
+    value, low, high = map(float, printed[0].split())
+    assert low < value < high and value == pytest.approx(0.5 / 4096, rel=0.2)
+
+
 def check_searcher(project, printed):
     assert ast.literal_eval(printed[0]) == pytest.approx({"x": 0.3}, abs=0.03)
 
@@ -92,6 +97,7 @@ CHECKS = {
     "how-to/ask-and-tell": check_ask_and_tell,
     "how-to/checkpoints": check_checkpoints,
     "how-to/from-hydra": check_hydra,
+    "how-to/predict": check_prediction,
     "how-to/several-gpus": check_several_ranks,
     "how-to/steer": check_steering,
     "how-to/stop-early": check_stopping,

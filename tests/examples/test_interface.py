@@ -16,6 +16,7 @@ import click
 import pytest
 
 import besom
+from besom.analysis.prediction import Prediction
 from besom.cli.commands import app
 from besom.spec.schema import schema_text
 from examples.manual import page
@@ -79,7 +80,7 @@ def record_classes(project):
         "job": besom.Optimizer({"x": [1]}, minimize="loss").ask(),
         "findings": results.findings,
     }
-    return {name: type(record) for name, record in records.items()}
+    return {name: type(record) for name, record in records.items()} | {"prediction": Prediction}
 
 
 def python(project):

@@ -6,21 +6,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from besom.analysis.listing import Listing, TrialResult, stored
-from besom.common.errors import BesomError, InputError
+from besom.common.errors import BesomError, InputError, brief
 from besom.common.garbage import uncollected
 from besom.common.paths import typed_path
+from besom.common.trees import flatten
 from besom.store.folder import SweepFolder
 from besom.store.inbox import Inbox
 
 if TYPE_CHECKING:
     from besom.analysis.findings import Findings, SweepAnalysis
+    from besom.analysis.prediction import Prediction
     from besom.analysis.ranking import Ranked
     from besom.analysis.rows import ConfigurationResult
     from besom.state.sweep_state import SweepState
@@ -101,6 +103,30 @@ class Results:
                 layout = {"title": {"text": plain(figure.title)}, "template": "simple_white", **figure.layout}
                 by_name[figure.name] = Figure(figure.data, layout)
         return by_name
+
+    def predict(self, cell: Mapping[str, Any]) -> Prediction:
+        """Predict the searched values to use in a cell that was not run, such as a larger model.
+
+        Args:
+            cell: That cell's parameters, by dotted path. Those that are not numbers choose the cells to learn from.
+
+        Returns:
+            The values as `params`, an 80% range for each number as `ranges`, and `notes` on them.
+
+        Raises:
+            InputError: A key is no cell parameter, or the cells are too few or show no trend. It gives the reason.
+
+        Example:
+            ```python
+            lr = results.predict({"width": 4096}).params["lr"]
+            ```
+        """
+        from besom.analysis.prediction import predict
+        from besom.binding.encoder import ValueEncoder
+
+        if not isinstance(cell, Mapping):
+            raise InputError(f'predict takes the parameters of a cell, as in {{"width": 4096}}, not {brief(cell)}')
+        return predict(self._analysis, flatten(ValueEncoder()(dict(cell))))
 
     def to_pandas(self, curves: bool = False) -> Any:
         """Return the trials as a table.

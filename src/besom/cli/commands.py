@@ -277,18 +277,29 @@ def results_command(
     )
 
 
-@app.command("best")
+@app.command("best", context_settings={"allow_extra_args": True})
 @_folder_argument
+@_flag("--predict", help="Give the searched values for the cell whose KEY=VALUE pairs follow.")
 @_json_flag
 @click.option("--export", type=_PATH, metavar="FOLDER", help="Write the best checkpoint and its settings.")
 @_columns_option
-def best_command(dir: str, json: bool, export: str | None, columns: str | None) -> None:
-    """Show the winner of each cell.
+def best_command(dir: str, predict: bool, json: bool, export: str | None, columns: str | None) -> None:
+    """Show the winner of each cell, or predict one for a cell that was not run.
 
-    DIR is the sweep's folder, or its file.
+    DIR is the sweep's folder, or its file. To predict, write as in: besom best DIR --predict width=4096
     """
     from besom.cli import output
 
+    cell = click.get_current_context().args
+    if predict:
+        from besom.cli.predict import show_prediction
+
+        if export is not None or columns is not None:
+            raise click.UsageError("--predict is about a cell that was not run, so --export and --columns do not apply")
+        show_prediction(dir, cell, as_json=json)
+        return
+    if cell:
+        raise click.UsageError(f"Got unexpected extra argument ({cell[0]}); KEY=VALUE goes with --predict")
     output.show_best(dir, as_json=json, export=export, columns=_parse_columns(columns))
 
 
