@@ -6,6 +6,8 @@ OLDEST ?= .venv-oldest
 TORCH ?= torch==2.13.0
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
+# Packages are installed uncompiled, so each module is to be compiled once, when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz lint bench
 
@@ -13,14 +15,15 @@ demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
+# Under nice, since CI runs the cluster tests beside it, and those have deadlines.
 test-frameworks: $(VENV)/.frameworks
-	$(BIN)/pytest -n 2 -m frameworks
+	nice $(BIN)/pytest -n 2 --dist worksteal -m frameworks
 
 # Needs root: it starts real Slurm and Ray in a network namespace that has only loopback.
 test-clusters: $(VENV)/.frameworks cluster-tools
-	tests/tools/loopback-only $(BIN)/pytest -n 3 --dist loadgroup -m clusters
+	tests/tools/loopback-only $(BIN)/pytest -n 4 --dist loadgroup -m clusters
 
 # The oldest release of each dependency that pyproject.toml allows. It needs root, as test-clusters does.
 test-oldest: cluster-tools

@@ -47,7 +47,9 @@ def wrap(project, monkeypatch, name, script):
 @pytest.fixture(scope="session")
 def sandbox():
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([SANDBOX, "up", folder], check=True)
+        # Sandboxes that start at the same moment cannot see which ports the others are about to take.
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        subprocess.run([SANDBOX, "up", folder], check=True, env=os.environ | {"FIRST_PORT": str(20000 + 100 * worker)})
         yield Slurm(folder)
         subprocess.run([SANDBOX, "down", folder], check=True)
 

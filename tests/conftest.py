@@ -12,6 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of besom's processes would compile it anew
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, in each process that imports numpy
 os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
 os.environ["COLUMNS"] = "80"
 

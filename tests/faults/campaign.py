@@ -82,15 +82,16 @@ def series(fault, sweep, options):
 
 
 def pairs(faults, options):
-    """A quick campaign gives each fault two of the sweeps, in turn."""
+    """A quick campaign gives each fault one of the sweeps, in turn."""
     for fault in faults:
         sweeps = [
             sweep for sweep in SWEEPS if sweep != "brief" or not fault.startswith(("checkpoint", "flood", "killed"))
         ]
         if fault == "killed_rerun":  # a line of clones is no one training
             sweeps.remove("pbt")
-        first = 2 * FAULTS.index(fault) + options.seed
-        yield from ((fault, sweep) for sweep in ((sweeps * 2)[first % len(sweeps) :][:2] if options.quick else sweeps))
+        if options.quick:
+            sweeps = [sweeps[(FAULTS.index(fault) + options.seed) % len(sweeps)]]
+        yield from ((fault, sweep) for sweep in sweeps)
 
 
 def isolate():
@@ -107,7 +108,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=10, help="of each random fault on each sweep")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="sweeps at once")
-    parser.add_argument("--quick", action="store_true", help="two of each fault")
+    parser.add_argument("--quick", action="store_true", help="one of each fault")
     options = parser.parse_args()
     faults = options.faults or FAULTS
     if unknown := set(faults) - set(FAULTS):

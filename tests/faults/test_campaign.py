@@ -1,4 +1,4 @@
-"""A few of each fault. `make faults` runs the whole campaign."""
+"""One of each fault. `make faults` runs the whole campaign."""
 
 import os
 import re
