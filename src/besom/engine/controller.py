@@ -498,7 +498,8 @@ class Controller:
         trials = [trial for configuration in changed for trial in configuration.trials]
         dropped = self._drop_checkpoints(trials)
         # After a power cut, a trial that was chosen from results might not be chosen again, and so would be lost.
-        self._writer.flush(durable or (bool(self._jobs_to_start) and self._spec.adapts))
+        # And a checkpoint would be gone, while the journal knew nothing of the one that replaced it.
+        self._writer.flush(durable or bool(dropped) or (bool(self._jobs_to_start) and self._spec.adapts))
         jobs = self._jobs_to_start
         self._jobs_to_start = []
         for job in jobs:

@@ -9,6 +9,7 @@ from typing import Self
 from besom.common.errors import InputError
 from besom.state.events import Event, needs_format_2
 from besom.state.sweep_state import SweepState
+from besom.store.files import sync
 from besom.store.folder import SweepFolder
 from besom.store.inbox import Inbox
 from besom.store.journal import JournalWriter
@@ -48,6 +49,10 @@ class FolderWriter:
             if _segment_sizes(folder) != sizes:  # another run came and went meanwhile
                 self.state, count = replay(folder)
                 check(self.state)
+            # A controller that was killed did not sync its last events. If a power cut took those, and left the
+            # ones that this run adds, the journal would have a gap.
+            for name in _segment_sizes(folder):
+                sync(folder.journal / name)
             self.inbox = Inbox(folder.root)
             self.inbox.create()
             self.inbox.drop_old_replies()

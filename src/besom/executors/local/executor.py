@@ -18,7 +18,7 @@ from besom.executors.local.slots import Slots, divide_into_slots
 from besom.executors.protocol import PollResult
 from besom.executors.workload import Workload
 from besom.runner.channel import Channel, Free, Returned, RunJob, Target, Wakeup
-from besom.state.attempts import ControlMessage, Job, ProcessGroup
+from besom.state.attempts import ControlMessage, Job, Outcome, ProcessGroup
 from besom.store.attempt_files import AttemptReader, forbid, read_claim, send_control
 
 _READ_ALL_SECONDS = 0.25  # reports that need no decision are collected this often
@@ -252,7 +252,7 @@ class LocalExecutor(FileExecutor):
             queued = slot.own_attempts()[1:]
             if queued:
                 self._take_back([attempt for attempt in queued if not os.path.exists(attempt.reader.path)])
-            results += [self._read(attempt, is_over=True) for attempt in slot.own_attempts()]
+            results += [self._read_abandoned(attempt) for attempt in slot.own_attempts()]
         elif has_records:
             results += [self._read(attempt) for attempt in slot.own_attempts()[:1]]
         return results
@@ -264,16 +264,27 @@ class LocalExecutor(FileExecutor):
             attempt.move_to(None)
         self._unsent.extendleft(reversed(attempts))
 
+    def _read_abandoned(self, attempt: _Attempt) -> PollResult:
+        """Read an attempt whose supervisor has died. Its file decides, since another may have claimed it instead."""
+        attempt.job = None
+        # Without a file it could still start, and a run that had lost the journal's end would start it.
+        forbid(attempt.reader.path, Outcome(time.time(), "lost", detail=self._log_tail(attempt.slot)))
+        return self._read(attempt)
+
+    def _log_tail(self, slot: _Slot | None) -> str:
+        fork_server = self._fork_servers.get(slot.devices) if slot else None
+        return fork_server.log_tail() if fork_server else ""
+
     def _read(self, attempt: _Attempt, is_over: bool = False) -> PollResult:
         reader = attempt.reader
         records = reader.read()
         if not is_over and (attempt.job or reader.is_supervised()):
             return PollResult(attempt.trial, records, claim=reader.claim)
         del self._attempts[attempt.trial]
-        fork_server = self._fork_servers.get(attempt.slot.devices) if attempt.slot else None
+        slot = attempt.slot
         attempt.move_to(None)
         if reader.claim and reader.outcome and reader.outcome.time - reader.claim.time < _BRIEF_SECONDS:
             self._brief_streak = min(self._brief_streak + 1, 4 * _BRIEF_IN_A_ROW)
         else:
             self._brief_streak //= 2
-        return final_result(attempt.trial, reader, records, detail=fork_server.log_tail if fork_server else str)
+        return final_result(attempt.trial, reader, records, detail=lambda: self._log_tail(slot))

@@ -1,0 +1,46 @@
+"""The order in which things reach the disk. A power cut keeps only what was synced."""
+
+import os
+
+import pytest
+
+from besom.engine import controller
+from besom.state.events import Halted
+from besom.store.folder import SweepFolder
+from besom.store.writing import FolderWriter
+from support import STEPPER
+
+
+@pytest.fixture
+def is_synced(monkeypatch):
+    """Tells whether this process has synced all that a file holds."""
+    sizes = {}
+
+    def fsync(descriptor):
+        status = os.fstat(descriptor)
+        sizes[status.st_ino] = status.st_size
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr("besom.store.journal.SYNC_SECONDS", 3600)
+    return lambda path: sizes.get(path.stat().st_ino) == path.stat().st_size
+
+
+def test_a_run_syncs_the_events_that_it_builds_on(tmp_path, is_synced):
+    folder = SweepFolder(tmp_path / "sweep")
+    with FolderWriter(folder) as killed:
+        killed.append(Halted([]))
+        killed.flush()
+    (segment,) = folder.segments()
+    assert not is_synced(segment)
+    with FolderWriter(folder):
+        assert is_synced(segment)
+
+
+def test_a_checkpoint_is_deleted_only_once_the_journal_has_its_successor_for_good(project, is_synced, monkeypatch):
+    deletions = []
+    segment = project.folder / "journal" / "000001.events"
+    monkeypatch.setattr(controller, "remove_checkpoint", lambda root, path: deletions.append(is_synced(segment)))
+    project.code(STEPPER)
+    project.sweep("minimize = 'loss'\ncheckpoints.every = 5")
+    project.run()
+    assert deletions == [True]
