@@ -14,10 +14,10 @@ from besom.analysis.advice import Advice
 from besom.analysis.axes import Axis, axes_of, format_value
 from besom.analysis.early_stopping import StoppingCheck, by_progress, common_step, describe_savings
 from besom.analysis.identical import has_identical_reps, identical_reps, identical_results
+from besom.analysis.noise import NoiseModel
 from besom.analysis.ranking import (
     Ranked,
     by_cell,
-    compare_with_best,
     has_population,
     has_result,
     search_ranking,
@@ -25,7 +25,7 @@ from besom.analysis.ranking import (
     winners,
     with_confirmations,
 )
-from besom.analysis.uncertainty import digits_for, interval, show_interval
+from besom.analysis.uncertainty import digits_for, show_interval
 from besom.common.hashing import exact_text
 from besom.common.units import counted, tidy
 from besom.state.scoring import Standing
@@ -100,6 +100,7 @@ class SweepAnalysis:
         ranked: The configurations, best first, with confirmations in the place of those that they repeat.
         winners: The best of each cell, or each cell's Pareto front.
         best: The best of all, or None if nothing has a result.
+        noise: The scores' intervals, and their comparisons.
     """
 
     def __init__(self, state: SweepState) -> None:
@@ -110,6 +111,7 @@ class SweepAnalysis:
         self.ranked = with_confirmations(self._searched, state)
         self.winners = winners(self.ranked, self.definition)
         self.best = self.winners[0] if self.winners and has_result(self.winners[0]) else None
+        self.noise = NoiseModel(self.ranked, self.definition)
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -267,7 +269,7 @@ class SweepAnalysis:
         if self.best is None or len(self.definition.objectives) > 1:
             return
         configuration, score = self.best
-        bounds = interval(score.values[0], score.spreads[0], score.n, self.definition.aggregate)
+        bounds = self.noise.interval(self.best)
         if bounds is None:
             if has_population(self.definition):
                 remedy = ""
@@ -300,11 +302,13 @@ class SweepAnalysis:
         else:
             noun = "other configuration"
             rivals = [each for each in self.ranked[1:] if each.score.standing == best.score.standing]
-        comparisons = list(filter(None, (compare_with_best(each, best, self.definition) for each in rivals)))
+        comparisons = list(filter(None, (self.noise.compare(each, best) for each in rivals)))
         if not comparisons:
             return
         tied = sum(each.tied for each in comparisons)
         how = "in pairs, on shared seeds" if all(each.paired for each in comparisons) else "without shared seeds"
+        if any(each.pooled for each in comparisons):
+            how = "by the noise that all their reps show"
         outcome = f"{tied} cannot be told from the best" if tied else "the best leads by more than noise"
         yield f"Against {counted(len(comparisons), noun)}, {how}: {outcome}."
 

@@ -8,7 +8,6 @@ from itertools import islice
 from operator import ge
 from typing import NamedTuple
 
-from besom.analysis.uncertainty import Comparison, compare
 from besom.common.garbage import uncollected
 from besom.common.hashing import exact_text
 from besom.common.trees import lookup
@@ -165,27 +164,6 @@ def _pareto_front(members: Iterator[Ranked], definition: Definition) -> list[Ran
                 rivals.clear()
             rivals.append(losses)
     return front
-
-
-def compare_with_best(ranked: Ranked, best: Ranked, definition: Definition) -> Comparison | None:
-    """Compare a configuration with the best, if both have several finished reps and there is one objective."""
-    if ranked.score.survivor or best.score.survivor:
-        return None
-    if ranked.score.n < 2 or best.score.n < 2 or len(definition.objectives) != 1 or not has_result(ranked):
-        return None
-    return compare(_by_seed(ranked.configuration, definition), _by_seed(best.configuration, definition))
-
-
-def _by_seed(configuration: Configuration, definition: Definition) -> dict[int, float]:
-    objective = definition.objectives[0]
-    rule = definition.score
-    return {each.seed: value_of(each, objective, rule) or 0.0 for each in configuration.reps if each.state == "done"}
-
-
-def is_tied(ranked: Ranked, best: Ranked, definition: Definition) -> bool | None:
-    """Whether it cannot be told from the best; None if the noise is unknown."""
-    comparison = compare_with_best(ranked, best, definition)
-    return comparison.tied if comparison else None
 
 
 def best_rep(configuration: Configuration, definition: Definition) -> Trial:

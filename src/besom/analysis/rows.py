@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, pack
-from besom.analysis.ranking import Ranked, best_rep, has_population, is_tied, ranking_warning
-from besom.analysis.uncertainty import Interval, interval
+from besom.analysis.noise import NoiseModel
+from besom.analysis.ranking import Ranked, best_rep, has_population, ranking_warning
+from besom.analysis.uncertainty import Interval
 from besom.common.garbage import uncollected
 from besom.common.trees import flatten, with_value
 from besom.common.units import tidy
@@ -159,13 +160,14 @@ def packed_listing(state: SweepState, segments: list[Path]) -> bytes | None:
 
 
 def configuration_result(
-    ranked: Ranked, best: Ranked, definition: Definition, root: Path | None
+    ranked: Ranked, best: Ranked, noise: NoiseModel, definition: Definition, root: Path | None
 ) -> ConfigurationResult:
     """Return the record of a configuration.
 
     Args:
         ranked: The configuration and its score.
         best: The sweep's best, with which it is compared.
+        noise: What the sweep's reps say about the noise.
         definition: The sweep.
         root: The sweep's folder, if it has one.
     """
@@ -181,8 +183,8 @@ def configuration_result(
         score=_score(score.values, definition),
         n=score.n,
         spread=_score(score.spreads, definition),
-        interval=interval(score.values[0], score.spreads[0], score.n, definition.aggregate) if score.values else None,
-        tied=is_tied(ranked, best, definition),
+        interval=noise.interval(ranked),
+        tied=noise.is_tied(ranked, best),
         state=score.standing.name.lower(),
         step=tidy(step),
         checkpoint=whole_path(root, scored_checkpoint(trial, definition)),

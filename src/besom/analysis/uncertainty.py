@@ -40,10 +40,14 @@ def interval(score: float, deviation: float, n: int, how: str) -> Interval | Non
     """
     if n < 2 or not math.isfinite(score + deviation):
         return None
-    standard_error = deviation / math.sqrt(n)
+    return around(score, _t_quantile(n - 1) * deviation / math.sqrt(n), n, how)
+
+
+def around(score: float, margin: float, n: int, how: str) -> Interval:
+    """Return the interval around an aggregate of `n` reps, given the margin of error that their mean has."""
     if how == "median" and n > 2:
-        standard_error *= _MEDIAN_ERROR_RATIO
-    return _t_interval(score, standard_error, degrees_of_freedom=n - 1)
+        margin *= _MEDIAN_ERROR_RATIO
+    return score - margin, score + margin
 
 
 class Comparison(NamedTuple):
@@ -52,10 +56,12 @@ class Comparison(NamedTuple):
     Attributes:
         interval: The 95% confidence interval of the difference of their means.
         paired: Whether their reps were compared in pairs, on shared seeds.
+        pooled: Whether it rests on the noise of other configurations too.
     """
 
     interval: Interval
     paired: bool
+    pooled: bool = False
 
     @property
     def tied(self) -> bool:

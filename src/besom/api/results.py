@@ -231,7 +231,8 @@ class Results:
         from besom.analysis.rows import configuration_result
 
         best = self._analysis.best
-        return [configuration_result(ranked, best or ranked, self._state.definition, self.dir) for ranked in ranking]
+        noise = self._analysis.noise
+        return [configuration_result(each, best or each, noise, self._state.definition, self.dir) for each in ranking]
 
 
 @dataclass

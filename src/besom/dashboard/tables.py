@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from besom.analysis.axes import MAX_MAGNITUDE, format_value, value_at, values_at
 from besom.analysis.findings import SweepAnalysis
-from besom.analysis.ranking import STANDING_NOTES, Ranked, is_tied
-from besom.analysis.uncertainty import digits_for, interval, show_interval
+from besom.analysis.ranking import STANDING_NOTES, Ranked
+from besom.analysis.uncertainty import digits_for, show_interval
 from besom.common.trees import MISSING, flatten
 from besom.dashboard.style import thinned
 from besom.state.attempts import log_name
@@ -49,7 +49,7 @@ def ranking_table(analysis: SweepAnalysis, ranked: list[Ranked], limit: int) -> 
     columns = [("#", [str(rank) for rank in range(1, len(ranked) + 1)])]
     for index, objective in enumerate(definition.objectives):
         scores = [(each.score.values[index], each.score.spreads[index], each.score.n) for each in ranked]
-        bounds = [interval(*score, definition.aggregate) for score in scores]
+        bounds = [analysis.noise.interval(each, index) for each in ranked]
         digits = max(map(digits_for, bounds), default=4)
         columns += [
             (objective.name, ["" if math.isnan(value) else format_value(value, digits) for value, _, _ in scores]),
@@ -68,7 +68,7 @@ def ranking_table(analysis: SweepAnalysis, ranked: list[Ranked], limit: int) -> 
 
 def _remark(analysis: SweepAnalysis, ranked: Ranked) -> str:
     standing = STANDING_NOTES[ranked.score.standing]
-    tied = analysis.best and ranked is not analysis.best and is_tied(ranked, analysis.best, analysis.definition)
+    tied = analysis.best and ranked is not analysis.best and analysis.noise.is_tied(ranked, analysis.best)
     return ", ".join(filter(None, (standing, "cannot be told from the best" if tied else "")))
 
 

@@ -198,6 +198,7 @@ class Printer:
                 self._console.width,
                 self._columns,
                 best=self.analysis.best,
+                noise=self.analysis.noise,
                 places=places,
             )
             self._console.print(table, crop=False)

@@ -12,8 +12,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from besom.analysis.axes import values_at
-from besom.analysis.ranking import STANDING_NOTES, Ranked, is_tied
-from besom.analysis.uncertainty import interval, show_interval
+from besom.analysis.noise import NoiseModel
+from besom.analysis.ranking import STANDING_NOTES, Ranked
+from besom.analysis.uncertainty import show_interval
 from besom.binding.tags import TYPE_KEY
 from besom.common.trees import MISSING, is_number
 from besom.state.events import Definition
@@ -121,6 +122,7 @@ def ranking_table(
     width: int,
     chosen: Mapping[str, str],
     best: Ranked | None = None,
+    noise: NoiseModel | None = None,
     places: Sequence[int] = (),
 ) -> RenderableType:
     """Return a table with a row for each configuration.
@@ -130,7 +132,8 @@ def ranking_table(
         definition: The sweep.
         width: The terminal's width.
         chosen: The parameters and metrics to show, with their headers. If it is empty, those that vary are shown.
-        best: The sweep's best. With it, the table shows intervals, and marks the rows that cannot be told from it.
+        best: The sweep's best.
+        noise: With this and `best`, the table shows intervals, and marks the rows that cannot be told from the best.
         places: The rank of each row. By default they count from 1.
     """
     configurations = [each.configuration for each in ranked]
@@ -138,7 +141,7 @@ def ranking_table(
     metrics = AggregatedMetrics(configurations, definition)
     reported = {name: None for each in configurations[:50] for trial in each.reps for name in trial.metrics}
     others = [] if definition.objectives else list(reported)[:_MAX_OTHER_METRICS]
-    marks = [_TIED_MARK if best and each is not best and is_tied(each, best, definition) else "" for each in ranked]
+    marks = [_TIED_MARK if best and noise and each is not best and noise.is_tied(each, best) else "" for each in ranked]
     ranks = [f"{mark}{rank}" for rank, mark in zip(places or count(1), marks, strict=False)]
     columns = [Column("#", ranks, essential=True)]
     for index, objective in enumerate(definition.objectives):
@@ -150,8 +153,8 @@ def ranking_table(
         columns.append(column_of("n", [score.n for score in scores], essential=True))
     headers = {name: f"{header} (last)" if metrics.shows_last(name) else header for name, header in chosen.items()}
     columns += _value_columns(configurations, definition, headers, metrics.value, others)
-    if best and len(definition.objectives) == 1:
-        bounds = [interval(score.values[0], score.spreads[0], score.n, definition.aggregate) for score in scores]
+    if best and noise and len(definition.objectives) == 1:
+        bounds = map(noise.interval, ranked)
         columns.append(Column("95% interval", list(map(show_interval, bounds)), spare=True))
     notes = [STANDING_NOTES[score.standing] for score in scores]
     columns.append(Column("state", notes, essential=True, numeric=False))
