@@ -32,6 +32,12 @@ def test_standard_functions(name):
         np.testing.assert_allclose(ours.sigma, theirs.std, atol=1e-5)
 
 
+def test_bounds_clipup_shaping_and_a_growing_sigma_give_the_same_numbers():
+    benchmark = Namespace(**runpy.run_path(REPOSITORY / "benchmarks" / "evo_agreement.py"))
+    for case in benchmark.CASES:
+        assert benchmark.difference(case, seeds=1) < benchmark.TOLERANCE, case
+
+
 def test_the_timed_rounds_make_equal_progress():
     benchmark = Namespace(**runpy.run_path(REPOSITORY / "benchmarks" / "evo_speed.py"))
     target = np.random.default_rng(0).standard_normal(4000, np.float32)

@@ -14,7 +14,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from besom.binding.records import declares_fields, field_values, is_dataclass_or_model, is_mapping_class, is_namespace
+from besom.binding.records import (
+    declares_fields,
+    field_values,
+    identifying_values,
+    is_dataclass_or_model,
+    is_mapping_class,
+    is_namespace,
+)
 from besom.binding.tags import KIND, TYPE_KEY, key_text, kind_of, parts_of, recorded, tag
 from besom.common.errors import InputError, brief
 from besom.common.trees import LiteralTable
@@ -81,7 +88,7 @@ class ValueEncoder:
             return self._object(value, value.value if isinstance(value.value, str | int | float) else value.name)
         if is_dataclass_or_model(type(value)):
             name = {} if _has_literal_field(type(value)) else {TYPE_KEY: type(value).__name__}
-            fields = LiteralTable(name | parts_of(self.encode(field_values(value), key, depth)))
+            fields = LiteralTable(name | parts_of(self.encode(identifying_values(value), key, depth)))
             return self._object(value, recorded(fields), parts=fields)
         if isinstance(value, Mapping):
             return self._table(value, key, depth)

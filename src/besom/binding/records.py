@@ -89,6 +89,13 @@ def field_values(instance: Any) -> dict[str, Any]:
     return values | (getattr(instance, "model_extra", None) or {})
 
 
+def identifying_values(instance: Any) -> dict[str, Any]:
+    """Return `field_values`, less the defaults of the fields that besom's own classes gained after their release."""
+    fields = dataclasses.fields(instance) if dataclasses.is_dataclass(instance) else ()
+    later = {field.name: field.default for field in fields if field.metadata.get("besom.omit_default")}
+    return {name: value for name, value in field_values(instance).items() if value is not later.get(name, MISSING)}
+
+
 def takes_more(cls: Any) -> bool:
     """Return whether a config class takes values that are none of its fields."""
     if declares_fields(cls):

@@ -73,7 +73,10 @@ class Directions:
             yield self
             return
         for start in range(0, len(self.rows), step):
-            yield Directions(self.state, self.rows[start : start + step], self.parts, self.shared)
+            yield self._of_rows(self.rows[start : start + step])
+
+    def _of_rows(self, rows: range) -> "Directions":
+        return Directions(self.state, rows, self.parts, self.shared)
 
     def project(self, weights: Array) -> Array:
         """Return z · weights for each direction and part, from one matrix product."""
@@ -105,6 +108,33 @@ class Directions:
             for row, z in zip(block.rows, block.z, strict=True):
                 total += np.multiply(columns[row], z * z - 1 if for_sigma else z, out=term)
         return join(total, self.state.mean.size)
+
+
+class ClippedDirections(Directions):
+    """The directions in which members lie once they are clipped to bounds: (member − mean) / sigma.
+
+    Args:
+        drawn: The directions before clipping.
+        bounds: The least and the greatest value of a member's weights.
+        mirrored: Whether these are of the mirror images, which clipping makes other than the members' negatives.
+    """
+
+    def __init__(self, drawn: Directions, bounds: tuple[float, float], mirrored: bool = False) -> None:
+        super().__init__(drawn.state, drawn.rows, drawn.parts, shared=False)  # each part is clipped in its own way
+        self._drawn = drawn
+        self._bounds = bounds
+        self._mirrored = mirrored
+
+    @cached_property
+    def z(self) -> Array:
+        """The directions have shape (rows, parts, length)."""
+        with np.errstate(over="ignore"):  # a bound that is infinitely many sigmas away clips nothing
+            low, high = (split((bound - self.state.mean) / self.state.sigma, self.parts) for bound in self._bounds)
+        clipped: Array = np.clip(-self._drawn.z if self._mirrored else self._drawn.z, low, high)
+        return clipped
+
+    def _of_rows(self, rows: range) -> Directions:
+        return ClippedDirections(self._drawn._of_rows(rows), self._bounds, self._mirrored)
 
 
 def row_squares(rows: Array) -> Array:

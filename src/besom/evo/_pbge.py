@@ -9,7 +9,7 @@ import numpy as np
 
 from besom.evo._checks import Array, finite, numbers, one_of, vector, whole
 from besom.evo._climbing import Climbing
-from besom.evo._noise import Directions
+from besom.evo._noise import ClippedDirections, Directions
 from besom.evo._similarity import absolute_distances, cosines, squared_distances
 from besom.evo._state import State
 
@@ -32,12 +32,16 @@ class PBGE(Climbing):
         sigma_floor: The least that sigma may become.
         rate: The first learning rate of the mean.
         weight_decay: Before shaping, fitness is worsened by this times the sum of squares of the member or part.
-        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, or "none".
-        optimizer: How the gradient is followed: "sgd", or "adam" with β₂ 0.999 and ε 1e-8.
-        momentum: The momentum of SGD, or β₁ of Adam.
+        clip_min: The least value of a member's weights, or None. The step is estimated from the clipped members.
+        clip_max: The greatest, likewise. The mean itself is not clipped.
+        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, "rank_zscore" for
+            the z-scores of the ranks, or "none".
+        optimizer: How the gradient is followed: "sgd", "clipup", or "adam" with β₂ 0.999 and ε 1e-8.
+        momentum: The momentum of SGD or ClipUp, or β₁ of Adam.
         rate_decay: Each round multiplies the rate by this.
         rate_floor: The least that the rate may decay to.
-        sigma_decay: Each round multiplies sigma by this.
+        sigma_decay: Each round multiplies sigma by this. Above 1, sigma grows.
+        max_speed: The greatest length of a step of ClipUp. By default it is twice the round's rate.
         encoding: With "rank", the paper's, a message holds the fitness of mirrored members. With "projection", it
             holds the projections of the update on random directions, and `sigma` and `shaping` are not used.
         similarity: The fitness under "rank": "l2" for minus the squared distance to the target, "l1" or "cosine".
@@ -68,6 +72,8 @@ class PBGE(Climbing):
         if self.encoding == "projection" and self.similarity != "l2":
             raise ValueError(f"similarity={self.similarity!r} needs encoding='rank'; projections belong to 'l2'")
         super().__post_init__()
+        if self.encoding == "projection" and self._bounds:
+            raise ValueError("clip_min and clip_max need encoding='rank'; projections have no members to clip")
 
     @property
     def _mirrored(self) -> bool:
@@ -100,8 +106,16 @@ class PBGE(Climbing):
             if self.weight_decay:
                 update -= self.weight_decay * state.mean
             return np.concatenate([block.project(update) for block in directions.blocks()], dtype=np.float32)
-        pairs = [self._fitness(block, float(state.sigma), state.mean, goal) for block in directions.blocks()]
-        fitness = np.concatenate(pairs, axis=1).reshape(self.population, self.parts)
+
+        def fitness_of(chosen: Directions) -> Array:
+            pairs = [self._fitness(block, float(state.sigma), state.mean, goal) for block in chosen.blocks()]
+            return np.concatenate(pairs, axis=1)
+
+        if self._bounds:  # a clipped member's mirror image is no member, so each half is measured alone
+            halves = (ClippedDirections(directions, self._bounds, mirrored) for mirrored in (False, True))
+            fitness = np.concatenate([fitness_of(half)[0] for half in halves])
+        else:
+            fitness = fitness_of(directions).reshape(self.population, self.parts)
         # What all members have in common says nothing, and would use up float32's digits.
         message: Array = (fitness - fitness.mean(axis=0)).astype(np.float32)
         return message

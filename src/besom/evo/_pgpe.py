@@ -29,12 +29,16 @@ class PGPE(AskAndTell, Climbing):
         sigma_floor: The least that sigma may become.
         rate: The first learning rate of the mean.
         weight_decay: Before shaping, fitness is worsened by this times the sum of squares of the member or part.
-        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, or "none".
-        optimizer: How the gradient is followed: "sgd", or "adam" with β₂ 0.999 and ε 1e-8.
-        momentum: The momentum of SGD, or β₁ of Adam.
+        clip_min: The least value of a member's weights, or None. The step is estimated from the clipped members.
+        clip_max: The greatest, likewise. The mean itself is not clipped.
+        shaping: How fitness is shaped: "rank" for centred ranks, "zscore" for z-scores, "rank_zscore" for
+            the z-scores of the ranks, or "none".
+        optimizer: How the gradient is followed: "sgd", "clipup", or "adam" with β₂ 0.999 and ε 1e-8.
+        momentum: The momentum of SGD or ClipUp, or β₁ of Adam.
         rate_decay: Each round multiplies the rate by this.
         rate_floor: The least that the rate may decay to.
-        sigma_decay: Each round multiplies sigma by this.
+        sigma_decay: Each round multiplies sigma by this. Above 1, sigma grows.
+        max_speed: The greatest length of a step of ClipUp. By default it is twice the round's rate.
         maximize: Whether higher fitness is better. By default lower is.
         sigma_rate: The learning rate of sigma.
         sigma_max_change: The share by which sigma may move in a round.
@@ -80,6 +84,7 @@ class PGPE(AskAndTell, Climbing):
         """
         directions = self._directions(state)
         gains = shaped(self._gains(state, directions, fitness), self.shaping)
+        directions = self._clipped(directions)
         plus, minus = np.split((gains - gains.mean(axis=0)) / self.population, 2)
         change = self.sigma_rate * directions.combine(plus + minus, for_sigma=True)
         sigma = state.sigma * (1 + np.clip(change, -self.sigma_max_change, self.sigma_max_change))

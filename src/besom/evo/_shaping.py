@@ -47,6 +47,8 @@ def shaped(fitness: Array, method: str) -> Array:
     """Shape fitness by the method that a strategy's `shaping` names."""
     if method == "none":
         return clip_to_finite(fitness)
+    if method == "rank_zscore":
+        return z_scores(centered_ranks(fitness))
     return centered_ranks(fitness) if method == "rank" else z_scores(fitness)
 
 

@@ -30,6 +30,8 @@ class SNES(AskAndTell):
         sigma_floor: The least that sigma may become.
         rate: The learning rate of the mean.
         weight_decay: Before shaping, fitness is worsened by this times the sum of squares of the member or part.
+        clip_min: The least value of a member's weights, or None. The step is estimated from the clipped members.
+        clip_max: The greatest, likewise. The mean itself is not clipped.
         maximize: Whether higher fitness is better. By default lower is.
         sigma_rate: The learning rate of sigma. By default it is (3 + ln d) / (5 √d), where d is the number of weights
             that one fitness judges.
@@ -79,6 +81,7 @@ class SNES(AskAndTell):
         """
         directions = self._directions(state)
         gains = self._gains(state, directions, fitness)
+        directions = self._clipped(directions)
         utility = np.maximum(0, np.log((self.population / 2 + 1) / (self.population - ranks(gains))))
         utility = utility / utility.sum(axis=0) - 1 / self.population
         sigma_rate = self.sigma_rate

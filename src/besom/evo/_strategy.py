@@ -1,14 +1,19 @@
 """What all strategies share: their settings, their first state, and asking."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from besom.evo._checks import Array, finite, numbers, one_of, real, vector, whole
-from besom.evo._noise import Directions, row_squares
+from besom.evo._noise import ClippedDirections, Directions, row_squares
 from besom.evo._parts import join, split
 from besom.evo._state import State
+
+#: The metadata of a setting that came after the first release. At its default it is no part of a trial's identity, so
+#: sweeps over strategies keep their results. Old pickles lack it too, and find the default on the class.
+ADDED_LATER = {"besom.omit_default": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +27,8 @@ class Strategy:
     sigma_floor: float = 1e-12
     rate: float = 0.01
     weight_decay: float = 0.0
+    clip_min: float | None = field(default=None, metadata=ADDED_LATER)
+    clip_max: float | None = field(default=None, metadata=ADDED_LATER)
 
     _sigma_for_each_weight: ClassVar[bool] = False
 
@@ -35,6 +42,11 @@ class Strategy:
         self._check_reals("[0, inf)", "weight_decay")
         if self.sigma_floor > self.sigma:
             raise ValueError(f"sigma_floor ({self.sigma_floor}) must not be above sigma ({self.sigma})")
+        self._check_reals(
+            "[-inf, inf]", *(name for name in ("clip_min", "clip_max") if getattr(self, name) is not None)
+        )
+        if self._bounds and self._bounds[0] >= self._bounds[1]:
+            raise ValueError(f"clip_min ({self.clip_min}) must be below clip_max ({self.clip_max})")
 
     def init(self, weights: Any, *, seed: int) -> State:
         """Make the state before the first round.
@@ -57,6 +69,18 @@ class Strategy:
     @property
     def _mirrored(self) -> bool:
         return True
+
+    @property
+    def _bounds(self) -> tuple[float, float] | None:
+        if self.clip_min is None and self.clip_max is None:
+            return None
+        low = -math.inf if self.clip_min is None else self.clip_min
+        high = math.inf if self.clip_max is None else self.clip_max
+        return low, high
+
+    def _clipped(self, directions: Directions) -> Directions:
+        """Return the directions in which the members lie, once clipped. They are what the fitness was measured at."""
+        return ClippedDirections(directions, self._bounds) if self._bounds else directions
 
     def _check_reals(self, interval: str, *names: str) -> None:
         for name in names:  # as Python's floats, since numpy's would widen float32 weights
@@ -89,7 +113,8 @@ class AskAndTell(Strategy):
             state: The round's state. The same state gives the same members.
 
         Returns:
-            An array with a row for each member. If they are mirrored, the second half mirrors the first.
+            An array with a row for each member. If they are mirrored, the second half mirrors the first, until
+            they are clipped.
 
         Raises:
             ValueError: If the state belongs to another kind of strategy.
@@ -107,6 +132,9 @@ class AskAndTell(Strategy):
         if self._mirrored:
             np.subtract(mean, steps, out=members[count:])
         steps += mean
+        if self._bounds:
+            with np.errstate(over="ignore"):  # a bound may lie beyond float32
+                np.clip(members, *self._bounds, out=members)
         return join(members, state.mean.size)
 
     def _gains(self, state: State, directions: Directions, fitness: Any) -> Array:
