@@ -44,3 +44,16 @@ def test_a_checkpoint_is_deleted_only_once_the_journal_has_its_successor_for_goo
     project.sweep("minimize = 'loss'\ncheckpoints.every = 5")
     project.run()
     assert deletions == [True]
+
+
+def test_a_trial_whose_launch_was_lost_keeps_the_revision_that_it_ran(project):
+    project.code("def train(config): return 1")
+    project.sweep("minimize = 'loss'")
+    project.run()
+    (before,) = project.results().trials
+    (project.folder / "journal" / "000001.events").write_bytes(b"")
+    project.edit("return 1", "return 2", "train.py")
+    project.run()
+    (after,) = project.results().trials
+    assert (after.score, after.revision) == (1, before.revision)
+    assert "train.py may have changed" in project.run().text

@@ -32,7 +32,7 @@ from besom.state.requests import AddRequest, CancelRequest, Reply, Request, Upda
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import damage, remove_checkpoint
-from besom.store.reading import began_event, event_of, next_claim, resumed_from
+from besom.store.reading import began_event, event_of, first_claim, next_claim, resumed_from
 from besom.store.writing import FolderWriter
 
 OVERTIME_SECONDS = 10.0  # past a time budget, before running trials are interrupted
@@ -419,7 +419,7 @@ class Controller:
 
     def _launch(self, trial: Trial, is_same_job: bool = False) -> None:
         """Record a trial's next attempt, and make its job. With `is_same_job`, a cluster's job begins it unasked."""
-        code = self._current_code()
+        code = self._code_of_next_attempt(trial)
         if code != self._state.code:
             self._planner.record(code)
         checkpoint = self._checkpoint_to_resume(trial)
@@ -444,9 +444,22 @@ class Controller:
             params = self._planner.params_for(trial)
             spec = self._planner.spec_for(trial)
             job = make_job(spec=spec, folder=self._folder, trial=trial, params=params, checkpoint=checkpoint)
+            job.revision = code.revision
             self._jobs_to_start.append(job)
         except InputError as error:
             self._end_attempt(trial, Outcome(self._executor.now(), "error", str(error)))
+
+    def _code_of_next_attempt(self, trial: Trial) -> events.CodeSeen:
+        """Return the present code, unless the attempt began under other code, without the journal's knowledge."""
+        code = self._current_code()
+        if self._writer.epoch == 1:  # no run came before this one
+            return code
+        claim = (next_claim if trial.launches else first_claim)(self._folder, trial)
+        if claim is None or claim.job.revision in ("", code.revision):
+            return code
+        if trial.code and trial.code.revision == claim.job.revision:
+            return trial.code
+        return events.CodeSeen(claim.job.revision, versions={})
 
     def _checkpoint_to_resume(self, trial: Trial) -> events.Checkpoint | None:
         if claim := next_claim(self._folder, trial):

@@ -134,6 +134,7 @@ class Job(Struct, omit_defaults=True):
     optuna: OptunaTrial | None = None
     tagged: dict[str, Any] | None = None  # `params` with the types that the user gave, if JSON does not hold them
     number: int = 0  # of the trial, in the sweep
+    revision: str = ""  # of the code that it was launched with
 
     @property
     def rank(self) -> int:

@@ -144,6 +144,12 @@ def next_claim(folder: SweepFolder, trial: Trial) -> Claim | None:
     return read_claim(next_file(folder.attempt_file(trial))) if trial.launches else None
 
 
+def first_claim(folder: SweepFolder, trial: Trial) -> Claim | None:
+    """Return the claim of a trial that the journal has never launched. A power cut may have taken that event."""
+    file = next_file(folder.attempt_file(trial))
+    return read_claim(file) if os.path.exists(file) else None  # nearly none does, and `read_claim` looks harder
+
+
 def resumed_from(claim: Claim) -> Checkpoint | None:
     """Return the checkpoint that a claimed attempt resumed from, if any."""
     job = claim.job
