@@ -63,6 +63,8 @@ nav:
       - how-to/scikit-learn.md
       - how-to/wandb-sweep.md
       - how-to/stop-early.md
+      - how-to/limits-and-costs.md
+      - how-to/earlier-results.md
       - how-to/checkpoints.md
       - how-to/several-gpus.md
       - how-to/slurm.md
@@ -91,6 +93,8 @@ nav:
       - reference/configs.md
       - reference/searchers.md
       - reference/schedules.md
+      - reference/bounds-and-costs.md
+      - reference/learn-from.md
       - reference/checkpoints.md
       - reference/findings.md
       - reference/prediction.md

@@ -82,12 +82,19 @@ class Optuna:
         self._study.sampler = sampler(seed=seed)
 
     def ask(self) -> tuple[Config, Tell]:
-        trial, config = self._study.ask(), {}
-        for name, entry in self._space.items():
-            if self._flat or "when" not in entry or config.get(entry["when"]["parent"]) in entry["when"]["in"]:
-                config[name] = _suggest(trial, name, entry)
+        trial = self._study.ask()
+        config = optuna_config(trial, self._space, self._flat)
         # Optuna learns nothing from NaN, and does learn from infinity.
         return config, lambda losses: self._study.tell(trial, [math.inf if math.isnan(x) else x for x in losses])
+
+
+def optuna_config(trial: Any, space: Space, flat: bool) -> Config:
+    """With `flat`, conditional parameters are suggested whatever their condition."""
+    config = {}
+    for name, entry in space.items():
+        if flat or "when" not in entry or config.get(entry["when"]["parent"]) in entry["when"]["in"]:
+            config[name] = _suggest(trial, name, entry)
+    return config
 
 
 def _suggest(trial: Any, name: str, entry: dict[str, Any]) -> Any:

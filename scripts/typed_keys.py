@@ -33,6 +33,7 @@ _WIDER_IN_PYTHON = {
     "optuna": "Callable[..., Any] | str",
     "search": f"str | {_TABLE} | Callable[..., Any]",
     "base": "Any",
+    "learn_from": "Any",
 }
 
 
@@ -60,6 +61,8 @@ def _typed_dict(class_name: str, base: str, docstring: str, keys: Schema, names:
 
 
 def _python_type(key: Schema) -> str:
+    if "anyOf" in key and "type" not in key:
+        return " | ".join(map(_python_type, key["anyOf"]))
     if "enum" in key:
         return f"Literal[{', '.join(map(json.dumps, key['enum']))}]"
     types = key.get("type", "object")

@@ -89,6 +89,17 @@ def check_plugins(project, printed):
     assert [len(file.read_text().splitlines()) for file in files] == [10, 10]
 
 
+def check_limits_and_costs(project, printed):
+    results = project.results()
+    assert 250 < results.best.params["width"] <= 320
+    assert 100 < sum(trial.metrics["gpu_minutes"] for trial in results.trials) <= 120
+
+
+def check_earlier_results(project, printed):
+    assert len(project.results().set_aside) == 4
+    assert project.results().best.score <= besom.load("sweeps/last-week").best.score * 1.01
+
+
 #: What some pages claim, beyond that their code runs.
 CHECKS = {
     "README": check_readme,
@@ -96,6 +107,8 @@ CHECKS = {
     "contributing/extend": check_plugins,
     "how-to/ask-and-tell": check_ask_and_tell,
     "how-to/checkpoints": check_checkpoints,
+    "how-to/earlier-results": check_earlier_results,
+    "how-to/limits-and-costs": check_limits_and_costs,
     "how-to/from-hydra": check_hydra,
     "how-to/predict": check_prediction,
     "how-to/several-gpus": check_several_ranks,

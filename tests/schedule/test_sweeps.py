@@ -50,7 +50,7 @@ def test_plan_prints_the_rungs(project, schedule, lines):
         ("schedule = { method = 'pbt', max_step = 9, interval = 1e-6 }", "set interval to"),
         ("schedule = { method = 'pbt', max_step = 9, frozen = ['lrr'] }", "'lr'"),
         ("schedule = { method = 'pbt', max_step = 9 }\nreps = 2", "cannot have reps"),
-        ("schedule = { max_step = 9 }\nmaximize = 'speed'", "schedule"),
+        ("schedule = { method = 'median', max_step = 9 }\nmaximize = 'speed'", "schedule"),
     ],
 )
 def test_a_bad_schedule_is_refused(project, keys, message):

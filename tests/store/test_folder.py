@@ -149,6 +149,15 @@ def test_a_folder_of_format_2_opens_whole_and_takes_its_waiting_request(project)
     assert sum(trial.attempts for trial in besom.load("folder").trials) == 10
 
 
+def test_a_folder_of_format_3_opens_whole_and_goes_on_without_its_source(project):
+    open_fixture(project, "3")
+    assert [each.feasible for each in besom.load("folder").ranking] == [True, True, False]
+    assert "earlier.csv: 5 of 5 results can be used" in project.run("--dir", "folder", "--samples", 4).text
+    assert len(besom.load("folder").trials) == 4
+    project.besom("add", "folder", "x=0.1")
+    assert json.loads((project.root / "folder/besom.json").read_text()) == {"format": 3}
+
+
 def test_a_folder_of_format_1_has_its_leaders_trained_on_and_becomes_format_2(project):
     open_fixture(project, "1")
     project.edit("range(first, 5)", "range(first, 7)", "train.py")

@@ -46,8 +46,8 @@ class Advice:
         kind: What it is about: "identical" (a parameter's values all give the same results), "seed" (all reps give
             the same results), "edge" (the best value lies at the end of its range), "improving" (the search had not
             levelled off), "irrelevant" (a parameter made no difference), "failures" (trials fail in one region),
-            "misleading" (early values did not predict final ones), "stopping" (early stopping may have cut a winner) or
-            "code" (trials ran under different code).
+            "misleading" (early values did not predict final ones), "stopping" (early stopping may have cut a winner),
+            "noise" (the curves jitter enough to change the ranking) or "code" (trials ran under different code).
         text: What was found, in one sentence.
         evidence: The numbers that show it.
         edit: What to change.
@@ -157,7 +157,7 @@ def still_improving(cell: Sequence[Ranked], definition: Definition) -> Iterator[
     losses = [
         sign * score.values[0]
         for configuration, score in cell
-        if configuration.searched and score.standing in _FULLY_TRAINED
+        if configuration.searched and score.tier in _FULLY_TRAINED
     ]
     if len(losses) < _MIN_RESULTS:
         return

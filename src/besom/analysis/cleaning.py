@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from besom.analysis.feasibility import nearest_misses
 from besom.analysis.ranking import has_population, has_result, ranking, winners
 from besom.common.hashing import exact_text
 from besom.state.endings import was_killed
@@ -47,6 +48,7 @@ def _possible_winners(state: SweepState, goes_on: bool) -> set[Configuration]:
     kept = {
         each.configuration for among in (ranked, settled) for each in winners(among, definition) if has_result(each)
     }
+    kept |= {each.configuration for each in nearest_misses(ranked, definition)}  # which win under a looser bound
     kept |= {each.confirms for each in kept if each.confirms}
     if not goes_on:
         return kept

@@ -11,9 +11,9 @@ from itertools import chain, islice
 from typing import Any
 
 from besom.analysis.rows import flat_params, trial_score
-from besom.analysis.tabular import LEADING, TRAILING, column_names
+from besom.analysis.tabular import LEADING, column_names, trailing_columns
 from besom.state.events import Allowed, Cancelled, Defined, Definition, Event, Extended, Restored, Stopped
-from besom.state.scoring import error_of
+from besom.state.scoring import error_of, is_feasible
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 from besom.store.files import scratch_beside, sync
@@ -24,7 +24,7 @@ PRAGMA cache_size = -32000;
 CREATE TABLE trials (
     id TEXT PRIMARY KEY, name TEXT, state TEXT, rep INTEGER, seed INTEGER, step NUMERIC,
     attempts INTEGER, parent TEXT, seconds REAL, error TEXT, aside TEXT, revision TEXT, dir TEXT,
-    number INTEGER, configuration INTEGER, cell TEXT, score REAL, tags TEXT
+    number INTEGER, configuration INTEGER, cell TEXT, score REAL, tags TEXT, feasible INTEGER
 );
 CREATE TABLE params (trial TEXT, name TEXT, value, PRIMARY KEY (trial, name)) WITHOUT ROWID;
 CREATE TABLE metrics (trial TEXT, name TEXT, step NUMERIC, value);
@@ -66,6 +66,7 @@ def _trial_row(trial: Trial, definition: Definition, tags: str) -> tuple[Any, ..
         _as_json(configuration.cell) if configuration.cell else "{}",
         score if type(score) is float else None,
         tags,
+        is_feasible(configuration, definition),
     )
 
 
@@ -120,6 +121,8 @@ class Database:
         for event in events:
             if trial := getattr(event, "trial", None):
                 self._stale[state.trials[trial]] = None
+                if state.definition.require:  # whether its reps are feasible depends on them all
+                    self._stale.update(dict.fromkeys(state.trials[trial].configuration.trials))
             elif isinstance(event, (Allowed, Stopped)):
                 self._stale.update(dict.fromkeys(state.configurations[event.configuration].trials))
             elif isinstance(event, Cancelled):
@@ -186,9 +189,10 @@ class Database:
 
     def _define_view(self, definition: Definition) -> None:
         params = [name for name in self._params if not name == definition.seed_param == "seed"]
-        names = column_names(params, self._metrics)
+        last_columns = trailing_columns(has_bounds=bool(definition.require))
+        names = column_names(params, self._metrics, reserved=last_columns)
         columns = [_view_column(table, name, column) for (table, name), column in names.items()]
-        selected = ", ".join([*LEADING, *columns[:_MAX_COLUMNS], *TRAILING])
+        selected = ", ".join([*LEADING, *columns[:_MAX_COLUMNS], *last_columns])
         self._private.execute("DROP VIEW IF EXISTS results")
         self._private.execute(
             f"CREATE VIEW results AS SELECT {selected} FROM trials t WHERE aside IS NULL ORDER BY number"

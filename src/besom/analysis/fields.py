@@ -7,7 +7,7 @@ from typing import Any
 
 from besom.common.trees import flatten
 from besom.state.events import Definition
-from besom.state.scoring import value_of
+from besom.state.scoring import is_feasible, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 
@@ -25,7 +25,7 @@ def known_names(states: Sequence[SweepState]) -> dict[str, dict[str, None]]:
     return {
         "params": params,
         "metrics": {name: None for state in states for trial in state.trials.values() for name in trial.metrics},
-        "trial": dict.fromkeys([*_ATTRIBUTES, "confirmation", "score"]),
+        "trial": dict.fromkeys([*_ATTRIBUTES, "confirmation", "feasible", "score"]),
     }
 
 
@@ -34,5 +34,6 @@ def own_fields(trial: Trial, definition: Definition) -> dict[str, Any]:
     objectives = definition.objectives
     fields = {name: getattr(trial, name) for name in _ATTRIBUTES}
     fields["confirmation"] = bool(trial.configuration.confirms)
+    fields["feasible"] = is_feasible(trial.configuration, definition)
     fields["score"] = value_of(trial, objectives[0], definition.score) if objectives else None
     return fields

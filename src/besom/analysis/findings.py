@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,13 +12,16 @@ from besom.analysis import advice
 from besom.analysis.advice import Advice
 from besom.analysis.axes import Axis, axes_of, format_value
 from besom.analysis.early_stopping import StoppingCheck, by_progress, common_step, describe_savings
+from besom.analysis.feasibility import describe_bounds
 from besom.analysis.identical import has_identical_reps, identical_reps, identical_results
 from besom.analysis.noise import NoiseModel
+from besom.analysis.noisy_curves import noisy_curves
 from besom.analysis.ranking import (
     Ranked,
     by_cell,
     has_population,
     has_result,
+    is_ruled_out,
     search_ranking,
     search_scores,
     winners,
@@ -125,15 +127,18 @@ class SweepAnalysis:
 
     @cached_property
     def complete(self) -> list[Ranked]:
-        """The search's own results that were fully trained, best first; confirmations repeat some of them."""
-        count = bisect_right(self._searched, Standing.PARTIAL, key=lambda each: each.score.standing)
-        return self._searched[:count] if self.definition.objectives else []
+        """The search's own results that were fully trained, best first, and the infeasible ones last."""
+        if not self.definition.objectives:
+            return []
+        return [each for each in self._searched if each.score.standing <= Standing.PARTIAL]
 
     @cached_property
     def scored(self) -> list[Ranked]:
         """The `complete` results, and then those that were stopped early."""
-        rest = self._searched[len(self.complete) :] if self.definition.objectives else []
-        return self.complete + list(filter(has_result, rest))
+        if not self.definition.objectives:
+            return []
+        rest = (each for each in self._searched if each.score.standing > Standing.PARTIAL)
+        return self.complete + [each for each in rest if has_result(each) or is_ruled_out(each)]
 
     @cached_property
     def curve_metrics(self) -> set[str]:
@@ -164,7 +169,7 @@ class SweepAnalysis:
     def findings(self) -> Findings:
         """The summary, the advice and the importances."""
         importance, what_mattered = self._importance()
-        summary = list(self._describe_best())
+        summary = [*describe_bounds(self.ranked, self.definition), *self._describe_best()]
         if what_mattered:
             summary.append(what_mattered)
         if self._stops_early:
@@ -180,7 +185,7 @@ class SweepAnalysis:
 
     @cached_property
     def _stopping_check(self) -> StoppingCheck:
-        return StoppingCheck(self.scored, self.definition)
+        return StoppingCheck(list(filter(has_result, self.scored)), self.definition)
 
     @cached_property
     def _early_losses(self) -> tuple[float, dict[Configuration, float]] | None:
@@ -315,16 +320,20 @@ class SweepAnalysis:
     def _advice(self, importance: Importance | None) -> Iterator[Advice]:
         yield from identical_results(self.planned, self.definition)
         yield from identical_reps(self.planned, self.definition)
-        if self.complete and len(self.definition.objectives) == 1:
-            irrelevant = self._irrelevant_shares(importance)
+        if self.complete and has_result(self.complete[0]) and len(self.definition.objectives) == 1:
+            # A parameter that makes no difference to the objective may still decide a bound.
+            irrelevant = {} if self.definition.require else self._irrelevant_shares(importance)
             leader = self.complete[0].configuration
             results = by_progress(self.scored, self.definition) if self._stops_early else self.complete
-            yield from advice.edges(results, [axis for axis in self.axes if axis.path not in irrelevant])
+            yield from advice.edges(
+                list(filter(has_result, results)), [axis for axis in self.axes if axis.path not in irrelevant]
+            )
             yield from advice.still_improving(self.cells[exact_text(leader.cell)], self.definition)
             if importance:
                 yield from advice.irrelevant(irrelevant, importance.fit, leader)
             if self.definition.objectives[0].name in self.curve_metrics:
                 yield from advice.misleading_starts(self.complete, self.definition)
+                yield from noisy_curves(list(filter(has_result, self.complete)), self.definition)
         if self._stops_early:
             yield from self._stopping_check.advice()
         yield from advice.failure_regions(self.planned, self.state)

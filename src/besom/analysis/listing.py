@@ -40,6 +40,7 @@ _REPR_FIELDS = (
     "stop",
     "aside",
     "confirmation",
+    "feasible",
 )
 
 
@@ -53,6 +54,7 @@ class ListingHeader(Struct):
         tags: The sweep's tags.
         codes: The revisions that trials ran, each with its libraries' versions. A trial holds an index into this.
         root: The sweep's folder, if it has one.
+        has_bounds: Whether the sweep has `require`.
     """
 
     seed_param: str | None
@@ -61,6 +63,7 @@ class ListingHeader(Struct):
     tags: list[str]
     codes: list[tuple[str | None, dict[str, str]]]
     root: str | None = None
+    has_bounds: bool = False
 
 
 class TrialResult(Struct, array_like=True, gc=False):
@@ -85,6 +88,8 @@ class TrialResult(Struct, array_like=True, gc=False):
         stop: The "step", "value" and "reason" of the decision, if a schedule stopped it.
         aside: Why an edit of the sweep set it aside, or None if it counts.
         confirmation: Whether it repeats a leading configuration on a fresh seed.
+        feasible: Whether its configuration keeps every bound of `require`, as it does if there is none. None if that
+            is not known.
 
     Example:
         ```python
@@ -114,6 +119,7 @@ class TrialResult(Struct, array_like=True, gc=False):
     _checkpoint: Checkpoint | None
     _code: int
     _heading: Any = None
+    feasible: bool | None = True
 
     @property
     def dir(self) -> Path | None:
@@ -172,6 +178,7 @@ def plain_row(trial: TrialResult) -> dict[str, Any]:
         "stop": trial.stop,
         "aside": trial.aside,
         "confirmation": trial.confirmation,
+        "feasible": trial.feasible,
         "tags": heading.tags,
         "revision": revision,
         "versions": versions,

@@ -77,6 +77,8 @@ def _best_first(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
         values = [each.score.values[index] for each in ranked]
         losses = [math.inf if math.isnan(value) else sign * value for value in values]
         order.sort(key=losses.__getitem__)
+    if definition.require:
+        order.sort(key=lambda place: ranked[place].score.excess)
     tiers = [each.score.tier for each in ranked]
     if len(set(tiers)) > 1:
         order.sort(key=tiers.__getitem__)
@@ -121,7 +123,10 @@ def by_cell(ranked: list[Ranked], definition: Definition) -> dict[str, list[Rank
 
 
 def winners(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
-    """Return the best of each cell, or its Pareto front. Cells that have no result come last, with no score."""
+    """Return the best of each cell, or its Pareto front. Cells that have no result come last, with no score.
+
+    A cell whose results all break a bound is left out.
+    """
     if not definition.objectives:
         return []
     best = []
@@ -130,7 +135,7 @@ def winners(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
     for members in by_cell(ranked, definition).values():
         if front := _pareto_front(filter(has_result, members), definition):
             best += front
-        else:
+        elif not is_ruled_out(members[0]):
             configuration, score = members[0]
             without_result.append(Ranked(configuration, score._replace(values=no_values, spreads=no_values, n=0)))
 
@@ -145,6 +150,22 @@ def winners(ranked: list[Ranked], definition: Definition) -> list[Ranked]:
 def has_result(ranked: Ranked) -> bool:
     """Whether a configuration has a score by which it could win."""
     return ranked.score.tier <= Standing.STOPPED and ranked.score.n > 0
+
+
+def is_ruled_out(ranked: Ranked) -> bool:
+    """Whether a configuration has a score, but breaks a bound or has not been shown to keep them all."""
+    score = ranked.score
+    return not score.feasible and score.n > 0 and (score.survivor or score.standing <= Standing.STOPPED)
+
+
+def standing_note(score: Score) -> str:
+    """Return what a table says of a configuration's state."""
+    note = STANDING_NOTES[score.standing]
+    if score.feasible is False:
+        return f"{note}, infeasible" if note else "infeasible"
+    if score.feasible is None and score.standing <= Standing.PARTIAL:
+        return "unmeasured"
+    return note
 
 
 def _pareto_front(members: Iterator[Ranked], definition: Definition) -> list[Ranked]:

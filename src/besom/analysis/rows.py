@@ -17,7 +17,7 @@ from besom.common.garbage import uncollected
 from besom.common.trees import flatten, with_value
 from besom.common.units import tidy
 from besom.state.events import Definition
-from besom.state.scoring import error_of, scored_checkpoint, value_of
+from besom.state.scoring import error_of, is_feasible, scored_checkpoint, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 from besom.store.checkpoints import whole_path
@@ -43,6 +43,7 @@ class ConfigurationResult:
         trials: The ids of its trials, the best first.
         schedule: Under population-based training, the "step", "trial" and "params" of each stage of its training.
             Otherwise None.
+        feasible: Whether it keeps every bound of `require`, as it does if there is none. None if that is not known.
 
     Example:
         ```python
@@ -63,6 +64,7 @@ class ConfigurationResult:
     checkpoint: Path | None
     trials: list[str]
     schedule: list[dict[str, Any]] | None
+    feasible: bool | None = True
 
 
 def _score(values: Iterable[float | None], definition: Definition) -> ScoreValue:
@@ -96,6 +98,7 @@ class _RecordBuilder:
             tags=state.definition.tags,
             codes=[(None, {})],  # for the trials that have not run
             root=str(root) if root else None,
+            has_bounds=bool(state.definition.require),
         )
         self._codes = {id(None): 0}  # the index in `heading.codes`, by the identity of a trial's `code`
 
@@ -125,6 +128,7 @@ class _RecordBuilder:
             stop={"step": stop.step, "value": stop.value, "reason": stop.reason} if stop else None,
             aside=trial.aside or None,
             confirmation=configuration.confirms is not None,
+            feasible=is_feasible(configuration, definition),
             _dir=trial.path,
             _checkpoint=scored_checkpoint(trial, definition),
             _code=self._codes[id(code)],
@@ -190,6 +194,7 @@ def configuration_result(
         checkpoint=whole_path(root, scored_checkpoint(trial, definition)),
         trials=[trial.id, *(other.id for other in configuration.reps if other is not trial)],
         schedule=_lineage(trial) if trial.parent or has_population(definition) else None,
+        feasible=score.feasible,
     )
 
 

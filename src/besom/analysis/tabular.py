@@ -26,6 +26,11 @@ def _to_builtin(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 
 
+def trailing_columns(has_bounds: bool) -> tuple[str, ...]:
+    """Return the columns after the parameters and metrics. Only a sweep with bounds has `feasible`."""
+    return ("feasible", *TRAILING) if has_bounds else TRAILING
+
+
 def column_names(
     params: Iterable[str], metrics: Iterable[str], reserved: Iterable[str] = ()
 ) -> dict[tuple[str, str], str]:
@@ -61,16 +66,17 @@ def flat_table(
     """
     params = {name: None for trial in trials for name in trial.params if not name == seed_param == "seed"}
     metrics = {name: None for trial in trials for name in trial.metrics}
-    columns = column_names(params, metrics, reserved)
+    last_columns = trailing_columns(has_bounds=any(trial._heading.has_bounds for trial in trials))
+    columns = column_names(params, metrics, [*reserved, *last_columns])
     if chosen:
         columns = _chosen_columns(columns, chosen)
     leading = itemgetter(*LEADING)
-    trailing = itemgetter(*TRAILING)
+    trailing = itemgetter(*last_columns)
     rows = [
         [*leading(row), *[row[group].get(name) for group, name in columns], *trailing(row)]
         for row in map(plain_row, trials)
     ]
-    return [*LEADING, *columns.values(), *TRAILING], rows
+    return [*LEADING, *columns.values(), *last_columns], rows
 
 
 def _chosen_columns(columns: dict[tuple[str, str], str], chosen: Mapping[str, str]) -> dict[tuple[str, str], str]:

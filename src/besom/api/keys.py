@@ -22,7 +22,7 @@ class OptimizerKeys(TypedDict, total=False):
     samples: int | None
     """The number of configurations to search in each cell. Ranges and choices need it, or a budget."""
     budget: Mapping[str, Any] | None
-    """Ends a search after so much time or training."""
+    """Ends a search after so much time, training or cost."""
     stop_at: float | None
     """Nothing new starts once a complete configuration's objective reaches this value."""
     axes: Mapping[str, Any] | None
@@ -35,8 +35,9 @@ class OptimizerKeys(TypedDict, total=False):
     """The number of seeds under which each configuration runs."""
     aggregate: Literal["mean", "median"] | None
     """How the scores of the reps are combined."""
-    score: Literal["last", "best"] | None
-    """Which of a trial's reports is its score."""
+    score: Literal["last", "best"] | Mapping[str, Any] | None
+    """Which of a trial's reports is its score: the "last" or the "best". With { last = 5 } it is the mean of the last
+    5, and with { best = 3 } the best mean of 3 in a row."""
     seed_param: str | None
     """The parameter that receives the trial's seed, or "" for none. By default it is "seed", if the target declares
     that."""
@@ -44,6 +45,15 @@ class OptimizerKeys(TypedDict, total=False):
     """Whether rep k has the same seed in every configuration."""
     confirm: bool | Mapping[str, Any] | None
     """Runs each cell's leaders again, on fresh seeds."""
+    require: str | Sequence[Any] | None
+    """A bound such as "latency_ms <= 20", on a metric or on seconds, or a list of them. A configuration that breaks one
+    never wins."""
+    cost: str | None
+    """The metric that says what a trial cost, such as "seconds". The searcher then seeks the best result for the
+    budget, and not for the number of trials."""
+    learn_from: Any
+    """Earlier results for the searcher to learn from: sweeps, Optuna storages or CSV files. They are never ranked or
+    counted."""
 
 
 class SweepKeys(OptimizerKeys, total=False):

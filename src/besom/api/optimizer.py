@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from besom.api.keys import OptimizerKeys
 from besom.binding.shapes import Shape
-from besom.common.errors import InputError, Problems, suggest
+from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.garbage import uncollected
+from besom.common.trees import is_number
 from besom.common.units import tidy
 from besom.driver.custom_searcher import load_custom_searcher
 from besom.engine.cell_search import run_coroutine
@@ -31,6 +32,7 @@ from besom.spec.variants import encode_values
 from besom.state import events
 from besom.state.attempts import Cause, Outcome, reached
 from besom.state.endings import ended_event
+from besom.state.measures import SECONDS, cost_of, inherited_cost
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 from besom.store.folder import SweepFolder
@@ -88,6 +90,7 @@ class Optimizer:
         self._state = SweepState()
         self._events: list[events.Event] = []
         self._open_jobs: dict[str, Job] = {}
+        self._earlier_costs: dict[str, dict[str, float]] = {}  # by the trial of each open job
         self._planner = Planner(self._spec, self._state, self._events.append)
         self._planner.begin(time.time())
 
@@ -116,6 +119,7 @@ class Optimizer:
             parent=trial.parent,
         )
         self._open_jobs[trial.id] = job
+        self._earlier_costs[trial.id] = self._costs_before(trial)
         return job
 
     def add(self, params: Mapping[str, Any]) -> None:
@@ -142,11 +146,12 @@ class Optimizer:
         Args:
             job: What `ask` returned.
             metrics: The metrics by name, among them every objective. None or NaN as an objective says that it failed.
+                The metric that `cost` names, and `seconds`, are those of this job alone, from `job.start` on.
             step: The step that they were measured at, by default `job.until`. After an earlier step the job stays out.
             **more: Further metrics, as keywords.
 
         Raises:
-            InputError: The job has been told already, or an objective is missing.
+            InputError: The job has been told already, or an objective, the cost or a bounded metric is missing.
         """
         if not isinstance(job, Job) or self._open_jobs.get(job.trial) != job:
             raise InputError("this job has been told already, or is not from this optimizer; tell each job once")
@@ -154,8 +159,11 @@ class Optimizer:
         if step is None:
             step = job.until
         trial = self._state.trials[job.trial]
+        is_last = job.until is None or reached(step, self._planner.max_step_of(trial.configuration))
+        self._check_measured_metrics(trial, values, is_last)
+        values |= self._running_totals(trial, values)
         self._planner.record(events.Reported(trial.id, time.time(), step, values, saves=True))
-        if job.until is None or reached(step, self._planner.max_step_of(trial.configuration)):
+        if is_last:
             self._end(trial, "finished")
         elif step is not None and reached(step, trial.configuration.until):
             self._pause(trial, step)
@@ -190,6 +198,43 @@ class Optimizer:
                 raise InputError(f"tell needs a number for the objective {objective.name!r}; {remedy}")
         return step, values
 
+    def _costs_before(self, trial: Trial) -> dict[str, float]:
+        """Return the running totals that a trial's next job goes on from, since each job is told only its own cost."""
+        totals = {}
+        for name in self._spec.measured_metrics:
+            if name in (SECONDS, self._spec.settings.cost):
+                totals[name] = inherited_cost(trial, name) + (cost_of(trial, name) or 0.0)
+        return totals
+
+    def _running_totals(self, trial: Trial, values: Mapping[str, Any]) -> dict[str, float]:
+        """Return the costs among a job's metrics, each with that of the trial's earlier jobs added."""
+        totals = {}
+        for name, earlier in self._earlier_costs[trial.id].items():
+            if is_number(values.get(name)):
+                totals[name] = earlier + values[name]
+                if name in trial.curves and totals[name] < trial.curves[name].values[-1] * (1 - 1e-9):
+                    raise InputError(f"{name} has fallen within a job; tell the job's total so far, from job.start on")
+        return totals
+
+    def _check_measured_metrics(self, trial: Trial, values: Mapping[str, Any], is_last: bool) -> None:
+        """Refuse a cost that is none, and a last report that leaves a bound or the cost unknown."""
+        cost = values.get(self._spec.settings.cost or "")
+        if cost is not None and not (is_number(cost) and not cost < 0):
+            raise InputError(f"the cost {self._spec.settings.cost!r} must be a number from 0 up, not {brief(cost)}")
+        losses = [values[objective.name] for objective in self._spec.objectives]
+        if not is_last or not all(loss is not None and abs(loss) <= sys.float_info.max for loss in losses):
+            return
+        for name in self._spec.measured_metrics:
+            if (
+                name != SECONDS
+                and name not in trial.curves
+                and not isinstance(values.get(name, ""), int | float | None)
+            ):
+                key = "cost" if name == self._spec.settings.cost else "require"
+                raise InputError(
+                    f"tell needs a number for {name!r}, which `{key}` names; it has {', '.join(map(repr, values))}"
+                )
+
     def _has_diverged(self, trial: Trial) -> bool:
         latest = [trial.curves[objective.name].values[-1] for objective in self._spec.objectives]
         return not all(abs(value) <= sys.float_info.max for value in latest)
@@ -203,6 +248,7 @@ class Optimizer:
 
     def _end(self, trial: Trial, cause: Cause) -> None:
         del self._open_jobs[trial.id]
+        del self._earlier_costs[trial.id]
         outcome = Outcome(time.time(), cause)
         self._planner.record(ended_event(trial, outcome, self._state.definition, retries=0, watched=True))
         self._planner.judge_without_model()
@@ -221,6 +267,11 @@ def _read_spec(params: Mapping[str, Any], keys: Mapping[str, Any]) -> Spec:
         problems.add("budget.time", "an Optimizer keeps no time; stop asking when yours is up")
     check_configurations(spec, SweepFolder("."), None, problems)
     problems.raise_any()
+    if settings.learn_from and spec.searched_paths:
+        from besom.driver.earlier.sources import read_earlier_results
+
+        read_earlier_results(spec, None, problems)
+        problems.raise_any()
     return spec
 
 

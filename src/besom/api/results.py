@@ -75,13 +75,14 @@ class Results:
     def winners(self) -> list[ConfigurationResult]:
         """The best configuration of each cell, best first. With several objectives, each cell's Pareto front.
 
-        A cell that has no result yet comes last, with a `score` of None and an `n` of 0.
+        A cell that has no result yet comes last, with a `score` of None and an `n` of 0. One whose results all break a
+        bound of `require` is left out.
         """
         return self._configuration_results(self._analysis.winners)
 
     @property
     def best(self) -> ConfigurationResult | None:
-        """The best configuration over all cells; None until there is a result."""
+        """The best configuration over all cells; None until there is a result, and a feasible one."""
         return self.winners[0] if self.winners and self.winners[0].n else None
 
     @property
@@ -169,7 +170,7 @@ class Results:
         from besom.state.scoring import scored_checkpoint
 
         if self.best is None or self.dir is None:
-            raise InputError("there is no winner to export; it takes a sweep with an objective and a finished trial")
+            raise InputError("there is no winner to export; it takes an objective, and a finished, feasible trial")
         saved = scored_checkpoint(self._state.trials[self.best.trials[0]], self._state.definition)
         return export(self.best, self.dir, folder, saved)
 

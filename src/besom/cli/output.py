@@ -213,13 +213,17 @@ def show_best(location: str, as_json: bool, export: str | None, columns: Mapping
             why = "the winner has no checkpoint of the step that earned its score"
             say(f"Wrote hyperparameters.json to {target}; {why}")
     if as_json:
+        from besom.analysis.feasibility import describe_miss, nearest_misses
+
+        for nearest in nearest_misses(results._analysis.ranked, state.definition):
+            say(f"warning: {describe_miss(nearest, state.definition)}")
         print(strict_json(results.winners))
         return
     printer = _printer(state, folder, columns)
     printer.counts()
     printer.winners()
     printer.findings()
-    if not printer.analysis.best:
+    if not (printer.analysis.best or printer.analysis.scored):
         printer.line("No configuration has a result yet")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from besom.common.errors import InputError
@@ -17,6 +18,7 @@ from besom.engine.staleness import find_staleness
 from besom.executors.registry import DEFAULT_BACKEND
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
+from besom.state.measures import SECONDS
 from besom.state.scoring import objective_rule
 from besom.state.sweep_state import SweepState
 from besom.store.reading import read_state, waiting_additions
@@ -47,6 +49,8 @@ def plan(
         backend_plan = prepared.backend.plan(prepared.workload, remaining)
 
     preview = [{"params": flatten(params), "command": command} for params, command in prepared.preflight.preview]
+    if prepared.sources and not spec.learns:  # its first trials are chosen from the earlier results
+        preview = []
     facts: dict[str, Any] = {
         "cells": len(spec.cells),
         "trials": trials,
@@ -56,12 +60,14 @@ def plan(
         "failed": states["failed"],
         "set_aside": set_aside.total(),
         "dir": str(prepared.folder.root),
+        "learn_from": [asdict(source) for source in prepared.sources],
         **backend_plan.facts,
     }
     lines = [
         _headline(spec, trials),
         *_overview(prepared, backend_plan.rows),
         *_space(spec),
+        *_earlier_results(prepared),
         *_first_trials(spec, preview),
         *backend_plan.lines,
     ]
@@ -154,7 +160,13 @@ def _overview(prepared: PreparedSweep, backend_rows: dict[str, str]) -> list[str
             limits.append(show_seconds(budget.time))
         if budget.steps:
             limits.append(f"{budget.steps:g} steps in each cell")
+        if budget.cost:
+            limits.append(f"{budget.cost:,.10g} {settings.cost} in each cell")
         rows["budget"] = ", ".join(limits)
+    if settings.cost and _has_search(spec):
+        rows["cost"] = settings.cost + (", as measured unless a trial reports them" if settings.cost == SECONDS else "")
+    elif settings.time_budget and spec.learns and spec.search.plugin.guided:
+        rows["cost"] = 'not weighed; if configurations differ in speed, cost = "seconds" finds more in this time'
     rows |= backend_rows
     if prepared.workload.fork_hazard:
         rows["start"] = f"each trial imports anew, since {prepared.workload.fork_hazard}"
@@ -185,6 +197,17 @@ def _space(spec: Spec) -> list[str]:
         descriptions.append(f"  {path}: {setting.describe()}{condition}")
     if descriptions:
         lines += ["", "Searched", *dict.fromkeys(descriptions)]
+    return lines
+
+
+def _earlier_results(prepared: PreparedSweep) -> list[str]:
+    if not prepared.sources:
+        return []
+    lines = ["", "Earlier results, which guide the search and are not ranked"]
+    lines += [f"  {line}" for source in prepared.sources for line in source.lines()]
+    search = prepared.spec.search
+    if not search.plugin.guided:
+        lines.append(f"  {search.method} only starts from the best of them")
     return lines
 
 

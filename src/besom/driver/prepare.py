@@ -35,6 +35,7 @@ from besom.spec.targets import read_program
 from besom.store.folder import SweepFolder
 
 if TYPE_CHECKING:
+    from besom.driver.earlier.sources import SourceSummary
     from besom.engine.provenance import CodeTracker
 
 _LONGEST_VARIABLE = 128_000  # Linux allows 128 KiB, with the name
@@ -53,6 +54,7 @@ class PreparedSweep:
         fork_server: The process on this machine that has imported the target.
         loaded: What that import has shown, if the target is a function.
         script: What the calling script has set up.
+        sources: What can be used of each source that `learn_from` names.
     """
 
     spec: Spec
@@ -63,6 +65,7 @@ class PreparedSweep:
     fork_server: ForkServer
     loaded: Loaded | None
     script: CapturedScript
+    sources: Sequence[SourceSummary] = ()
 
     def check_backend(self) -> Placement:
         """Have the backend accept the run, or raise an InputError."""
@@ -174,6 +177,12 @@ def _prepare(
     with problems.at():
         preflight = check_configurations(spec, folder, fork_server.refusals if loaded else None, problems)
     problems.raise_any()
+    sources = []
+    if spec.settings.learn_from and spec.searched_paths:
+        from besom.driver.earlier.sources import read_earlier_results
+
+        sources = read_earlier_results(spec, folder, problems)
+        problems.raise_any()
 
     fork_hazard = loaded.fork_hazard if loaded else ""
     examples = [params for params, _ in preflight.preview]
@@ -186,6 +195,7 @@ def _prepare(
         fork_server=fork_server,
         loaded=loaded,
         script=script,
+        sources=sources,
     )
 
 

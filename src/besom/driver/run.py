@@ -201,6 +201,8 @@ def announce(prepared: PreparedSweep, placement: Placement) -> None:
     say(f"{spec.name}: {size}, {placement.summary}")
     for note in placement.notes:
         say(note)
+    for source in prepared.sources:
+        say("Learning from " + "\n".join(source.lines()))
 
 
 def conclude(finished: Finished) -> None:

@@ -36,7 +36,7 @@ from besom.spec.resolve import resolve
 from besom.spec.settings import read_settings
 from besom.spec.source import Source
 from besom.spec.sweep import Spec
-from besom.state.events import CodeSeen
+from besom.state.events import CodeSeen, Imported
 
 #: Raise it when a release could misread another's file, and go on reading the versions that may still be queued.
 VERSION = 1
@@ -109,6 +109,7 @@ class _RunFile(Struct, kw_only=True):
     payload: bytes | None  # the target's pickles, which only trials load
     searched: float = 0.0
     fixed_keys: dict[str, int] = {}
+    earlier: list[Imported] = []
 
 
 def dump_run(run: SavedRun) -> bytes:
@@ -140,6 +141,7 @@ def dump_run(run: SavedRun) -> bytes:
         payload=run.workload.read_payload(),
         searched=run.searched,
         fixed_keys=run.fixed_keys,
+        earlier=list(spec.earlier),
     )
     # The standard library's JSON keeps NaN, infinity and file names that are not UTF-8.
     return json.dumps(msgspec.to_builtins(content)).encode()
@@ -165,6 +167,7 @@ def load_run(data: bytes, sweep_dir: Path, stack: ExitStack) -> SavedRun:
 
     spec = _resolve_again(_load_source(content.source, objects), content.program, content.shape)
     spec.custom_searcher = _from_json(content.custom_searcher, objects)
+    spec.earlier = content.earlier
     target = content.target
     if content.payload is not None:
         target.payload = store_payload(content.payload, stack)

@@ -106,7 +106,7 @@ def send(folder: SweepFolder, request: Request) -> tuple[str, Reply | None]:
             return id, reply
         if holder is None:
             if not isinstance(request, UpdateRequest):
-                folder.raise_format()  # an earlier release would pass over the request
+                folder.raise_format(2)  # an earlier release would pass over the request
             return id, None
         if time.monotonic() > deadline and inbox.withdraw(id):
             raise BesomError(

@@ -137,6 +137,10 @@ class CandidateSampler:
             return None
         return candidate
 
+    def is_new(self, candidate: Candidate) -> bool:
+        """Return whether the sweep does not have this configuration yet."""
+        return candidate.key not in self._taken
+
     def next_start_point(self) -> Candidate | None:
         """Return the next usable entry of `search.start`, or None after the last."""
         if self._start_points is None:

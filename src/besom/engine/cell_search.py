@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from besom.common.errors import BesomError, brief
 from besom.common.hashing import digest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
 from besom.engine.candidate_sampler import Candidate, CandidateSampler, region_of, searched_values
+from besom.engine.cell_guide import CellGuide
+from besom.engine.time_budget import Clock
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
 from besom.state.sweep_state import SweepState
@@ -21,14 +24,18 @@ from besom.state.trials import Configuration
 
 if TYPE_CHECKING:
     from besom.engine.history import HistoryTable
+    from besom.search.guidance import Guidance
+    from besom.search.measurements import Measurements
     from besom.search.protocol import History, Proposal, Searcher
-    from besom.space.cube import Cube
+    from besom.space.cube import Cube, Floats
 
 T = TypeVar("T")
 #: A generator that yields slow work, such as fitting a model, and is sent its result. Its driver chooses the thread.
 Coroutine = Generator[Callable[[], Any], Any, T]
 
 _MAX_CANDIDATES = 1000
+_EARLIER_LEADERS = 4  # that a search begins with, unless its model chooses better after the first
+_MAX_PRICED = 100  # candidates whose cost is weighed at once
 
 
 def run_coroutine(coroutine: Coroutine[T]) -> T:
@@ -40,6 +47,17 @@ def run_coroutine(coroutine: Coroutine[T]) -> T:
             result = work()
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
+
+
+def on_one_thread(work: Callable[..., T], *arguments: Any) -> Callable[[], T]:
+    """Return slow work for a coroutine to yield, which leaves the other cores to the trials."""
+    from besom.search.threads import one_blas_thread
+
+    def limited() -> T:
+        with one_blas_thread():
+            return work(*arguments)
+
+    return limited
 
 
 def _as_replayed(memo: Any) -> Any:
@@ -58,13 +76,16 @@ class CellSearch:
         state: The sweep's state, which is only read.
         cell: The cell. One without searched parameters has a single configuration.
         sampler: Checks the searcher's candidates, and draws points where no searcher does.
+        clock: What is left of the run's time budget.
 
     Attributes:
         exhausted: Whether no new configuration can be found.
         finished: Whether the searcher has said that it has no more to propose.
+        guide: Its costs, bounds and earlier results, if the sweep has any of them.
+        is_priced_out: Whether no new configuration could finish within the budget, as things stand.
     """
 
-    def __init__(self, spec: Spec, state: SweepState, cell: Cell, sampler: CandidateSampler) -> None:
+    def __init__(self, spec: Spec, state: SweepState, cell: Cell, sampler: CandidateSampler, clock: Clock) -> None:
         self.cell = cell
         self.sampler = sampler
         self.members: dict[Configuration, Tree] = {}  # with their searched values
@@ -80,12 +101,21 @@ class CellSearch:
         self._spent: dict[Configuration, float] = {}
         self._spent_total = 0.0
         self._longest_trial = 0.0
+        self.guide: CellGuide | None = None
+        models_bounds = spec.bounds and (spec.search.plugin.guided or spec.settings.schedule)
+        if cell.dimensions and (spec.settings.cost or spec.earlier or models_bounds):
+            self.guide = CellGuide(spec, cell, lambda: self.cube, clock)
+        self.is_priced_out = False
+        self._drawn: list[Candidate] = []  # from the sampler, and so far too costly
+        self._expected_cost: float | None = None  # of the latest proposal
 
     def add(self, configuration: Configuration, searched: Tree) -> None:
         """Make a configuration, with these searched values, a member of the cell."""
         self.members[configuration] = searched
         if configuration.parent is None and configuration.added is None:
             self.sampled += 1
+            if self._expected_cost is not None and self.guide and self.guide.account:
+                self.guide.account.expect(configuration, self._expected_cost)
         self.mark_changed(configuration)
 
     def mark_changed(self, configuration: Configuration) -> None:
@@ -94,6 +124,9 @@ class CellSearch:
             self._changed[configuration] = None
             if configuration.added is None:  # an added one comes on top of the budget
                 self._active[configuration] = None
+                if self.guide and self.guide.account:
+                    self.guide.account.mark_changed(configuration)
+                    self.is_priced_out = False
 
     def point(self, configuration: Configuration) -> tuple[float, ...]:
         """Return a member's position in the unit cube."""
@@ -107,7 +140,9 @@ class CellSearch:
         return None if samples is None else max(samples - self.sampled, 0)
 
     def may_start(self) -> bool:
-        """Return whether `samples` and the budget of steps allow another configuration."""
+        """Return whether `samples` and the budgets of steps and cost allow another configuration."""
+        if self.guide and (self.is_priced_out or self.guide.cost_left() <= 0):
+            return False
         steps = self.steps_left()
         return self.starts_left() != 0 and (steps is None or steps > 1e-9)
 
@@ -149,24 +184,79 @@ class CellSearch:
             The configuration and the searcher's memo, or None if there is none for now.
         """
         memo = None
-        chosen = (
-            self.sampler.next_start_point() or self._first_admitted(candidates) or self._first_admitted(self._batch)
-        )
+        guidance = self.guidance()
+        chosen = self.sampler.next_start_point()
+        if chosen is None and guidance and self._begins_from_earlier_results():
+            chosen = yield from self._choose((yield on_one_thread(guidance.starts)), guidance)
+        chosen = chosen or (yield from self._choose(candidates, guidance))
+        chosen = chosen or (yield from self._choose(self._batch, guidance))
         if chosen is None and self._spec.search.learns and self.cell.dimensions:
-            proposal = yield from self._ask_searcher(history, batch)
+            proposal = yield from self._ask_searcher(history, batch, guidance)
             if proposal is None:
                 return None
             memo = _as_replayed(proposal.memo)
-            chosen = self._first_admitted(proposal.candidates)
+            chosen = yield from self._choose(proposal.candidates, guidance)
             if chosen is None and proposal.exhaustive:
                 self.finished = True
                 return None
+        chosen = chosen or (yield from self._draw(guidance))
         if chosen is None:
-            chosen = self.sampler.next()
-        self.exhausted = chosen is None
-        return None if chosen is None else (chosen, memo)
+            return None
+        if guidance and self._spec.settings.cost_budget:
+            costs = yield on_one_thread(guidance.expected_cost, self._points_of([chosen]))
+            self._expected_cost = None if costs is None else float(costs[0])
+        return chosen, memo
 
-    def _ask_searcher(self, history: History | None, count: int) -> Coroutine[Proposal | None]:
+    def guidance(self) -> Guidance | None:
+        """Return the cell's costs, bounds and earlier results as they are now, if the sweep has any."""
+        return self.guide.guidance(self._measurements(), self.sampled) if self.guide else None
+
+    def _begins_from_earlier_results(self) -> bool:
+        spec = self._spec
+        leaders = 1 if spec.search.plugin.guided and not spec.settings.schedule else _EARLIER_LEADERS
+        return bool(spec.earlier) and self.sampled < leaders + len(spec.search.start)
+
+    def _is_limited_by_cost(self) -> bool:
+        return self.guide is not None and self.guide.most_for_a_training() < math.inf
+
+    def _choose(self, candidates: Iterable[Any], guidance: Guidance | None) -> Coroutine[Candidate | None]:
+        """Return the first of the candidates that is new, allowed, and can finish within the budget."""
+        admitted = filter(None, map(self._admit, islice(candidates, _MAX_CANDIDATES)))
+        if guidance is None or not self._is_limited_by_cost():
+            return next(admitted, None)
+        for count in (1, _MAX_PRICED):  # the first nearly always will do
+            if chosen := (yield from self._first_affordable(list(islice(admitted, count)), guidance)):
+                return chosen
+        return None
+
+    def _first_affordable(self, candidates: list[Candidate], guidance: Guidance) -> Coroutine[Candidate | None]:
+        if not candidates:
+            return None
+        is_affordable = yield on_one_thread(guidance.is_affordable, self._points_of(candidates))
+        return next(compress(candidates, is_affordable), None)
+
+    def _draw(self, guidance: Guidance | None) -> Coroutine[Candidate | None]:
+        """Return the sampler's next configuration that can finish within the budget."""
+        if guidance is None or not self._is_limited_by_cost():
+            chosen = self.sampler.next()
+            self.exhausted = chosen is None
+            return chosen
+        # Those that were passed over stay first in line, as they would be in a resumed sweep.
+        self._drawn = [candidate for candidate in self._drawn if self.sampler.is_new(candidate)]
+        self._drawn += islice(iter(self.sampler.next, None), _MAX_PRICED - len(self._drawn))
+        chosen = yield from self._first_affordable(self._drawn, guidance)
+        self.exhausted = not self._drawn
+        self.is_priced_out = chosen is None
+        return chosen
+
+    def _points_of(self, candidates: list[Candidate]) -> Floats:
+        import numpy as np
+
+        return np.array([self.cell.encode(candidate.searched) for candidate in candidates])
+
+    def _ask_searcher(
+        self, history: History | None, count: int, guidance: Guidance | None
+    ) -> Coroutine[Proposal | None]:
         import numpy as np
 
         from besom.search.protocol import BatchSearcher, NoProposal, Proposal
@@ -174,6 +264,8 @@ class CellSearch:
         # Under a schedule, cells take turns in an order that a restart does not restore, so each keeps to itself.
         neighbours = () if self._spec.settings.schedule else self.neighbours
         known = history or replace(self._history(), neighbours=[cell._history() for cell in neighbours])
+        if self._spec.search.plugin.guided and history is None:
+            known = replace(known, guidance=guidance)
         rng = np.random.default_rng(digest("search", self._spec.settings.seed, self.cell.label, len(self.members)))
         if count > 1 and not self._spec.custom_searcher and isinstance(self._searcher, BatchSearcher):
             batch = yield partial(self._searcher.propose_batch, known, rng, count)
@@ -205,22 +297,34 @@ class CellSearch:
         from besom.engine.history import HistoryTable
 
         spec = self._spec
-        return HistoryTable(self.point, len(self.cell.dimensions), len(spec.objectives), spec.max_step_in(self.cell))
+        return HistoryTable(
+            point_of=self.point,
+            parameters=len(self.cell.dimensions),
+            objectives=len(spec.objectives),
+            max_step=spec.max_step_in(self.cell),
+            metrics=spec.measured_metrics,
+        )
 
     def _history(self) -> History:
+        """The results as the searcher is to see them."""
+        from besom.search.ranking import with_penalties
+
+        results = self._measurements()
+        if self._spec.search.plugin.guided or not self._spec.bounds:
+            return results.history
+        return replace(results.history, losses=with_penalties(results.history.losses, results.excess))
+
+    def _measurements(self) -> Measurements:
         for configuration in self._changed:
             self._table.update(configuration, self._state.definition)
         self._changed.clear()
         memos = self._state.memos
         configurations = self._state.configurations
         latest = next((number for number in reversed(memos) if configurations[number] in self.members), None)
-        return self._table.history(None if latest is None else memos[latest])
+        return self._table.measurements(None if latest is None else memos[latest])
 
-    def _first_admitted(self, candidates: Iterable[Any]) -> Candidate | None:
-        for candidate in islice(candidates, _MAX_CANDIDATES):
-            if admitted := self.sampler.admit(self._searched_values_of(candidate)):
-                return admitted
-        return None
+    def _admit(self, candidate: Any) -> Candidate | None:
+        return self.sampler.admit(self._searched_values_of(candidate))
 
     def _searched_values_of(self, candidate: Any) -> Tree:
         """Return the values of a searcher's candidate, which is a mapping of values or a point of the cube."""

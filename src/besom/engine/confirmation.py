@@ -20,7 +20,7 @@ def confirm_leaders(recorder: EventRecorder) -> None:
     confirmations = {each.confirms: each for each in state.configurations if each.confirms}
     for members in _members_by_cell(recorder):
         scores = {member: score_of(member, state.definition) for member in members if not member.is_cancelled}
-        eligible = [member for member, score in scores.items() if score.n and score.standing <= Standing.STOPPED]
+        eligible = [member for member, score in scores.items() if score.n and score.tier <= Standing.STOPPED]
         eligible.sort(key=lambda member: rank_key(scores[member], state.definition))
         for leader in eligible[: options.top]:
             if leader not in confirmations:

@@ -272,6 +272,9 @@ class Controller:
         del self._running[trial]
         if trial.cancelled:  # it shows neither that the sweep works nor that it is broken
             return
+        self._planner.unreported.see(trial)
+        if self._planner.unreported.is_alarming and self._outcome.kind == "finished":
+            self._outcome = RunOutcome("halted")  # the planner's first note says why
         self._first_failures.see(trial)
         self._streak.see(trial)
         if trial.state == "failed" and (failures := len(self._streak.trials)) >= SUSPICIOUS:
@@ -310,7 +313,9 @@ class Controller:
             self._shut_down(self._outcome)
         elif self._is_searching:
             search_end = budget.search_end(now, self._running, len(self._running) + self._executor.free_slots)
-            self._planner.recorder.time_left_ratio = max(search_end - now, 0) / max(now - self._start_time, 1e-3)
+            clock = self._planner.recorder.clock
+            clock.seconds_left = max(search_end - now, 0)
+            clock.left_ratio = clock.seconds_left / max(now - self._start_time, 1e-3)
             if now >= search_end and self._spec.settings.confirm:
                 self._is_searching = False
                 self._planner.end_search()

@@ -10,6 +10,7 @@ from besom.common.hashing import canonical_of_text, digest
 from besom.engine.additions import Addition
 from besom.engine.candidate_sampler import Candidate
 from besom.engine.cell_search import CellSearch
+from besom.engine.time_budget import Clock
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
 from besom.state.events import Configured, Event, Restored, TrialAdded
@@ -38,7 +39,7 @@ class EventRecorder:
         self.searches: list[CellSearch] = []  # of each cell
         self.target_reached = False
         self.search_ended = False
-        self.time_left_ratio: float | None = None  # of a time budget: what is left over what has been used
+        self.clock = Clock()
         self.batch_size = 1  # how many points a cell's searcher is asked for at once
         self._observe = observe
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from operator import le
 
 from besom.common.units import counted, tidy
 from besom.schedule.options import ScheduleOptions
-from besom.state.attempts import passed, reached
+from besom.state.attempts import Objective, passed, reached
 from besom.state.events import Allowed, Extended, Extension, Stopped
 from besom.state.lengths import trained_no_further
-from besom.state.scoring import aggregate, value_of
+from besom.state.scoring import aggregate, is_feasible, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
@@ -119,22 +120,33 @@ class Extender:
         return [] if any(trial.state == "diverged" for trial in configuration.trials) else short
 
     def _leaders(self, rivals: Sequence[Configuration], step: float) -> set[Configuration]:
-        """Return the best 1 in eta of the configurations that have reached a step, by their scores there."""
-        objective = self._state.definition.objectives[0]
-        ranked = []
-        for rival in rivals:
-            value = self._value_at(rival, step)
-            if value is not None:
-                ranked.append((objective.loss(value), rival.number, rival))
-        count = math.ceil(len(ranked) / self._schedule.eta)
-        return {rival for _, _, rival in sorted(ranked)[:count]}
+        """Return the best 1 in eta of the configurations that have reached a step, by their scores there.
 
-    def _value_at(self, configuration: Configuration, step: float) -> float | None:
+        Those that keep the bounds come first. Several objectives go by how many others dominate each.
+        """
+        definition = self._state.definition
+        losses = {}
+        for rival in rivals:
+            values = [self._value_at(rival, step, objective) for objective in definition.objectives]
+            if None not in values:
+                losses[rival] = [
+                    each.loss(value or 0.0) for each, value in zip(definition.objectives, values, strict=True)
+                ]
+
+        def order(rival: Configuration) -> tuple[float, ...]:
+            own = losses[rival]
+            others = losses.values() if len(own) > 1 else ()
+            dominated_by = sum(other != own and all(map(le, other, own)) for other in others)
+            return is_feasible(rival, definition) is False, dominated_by, *own, rival.number
+
+        return set(sorted(losses, key=order)[: math.ceil(len(losses) / self._schedule.eta)])
+
+    def _value_at(self, configuration: Configuration, step: float, objective: Objective) -> float | None:
         definition = self._state.definition
         reps = [trial for trial in configuration.wanted_reps if trial.state != "failed"]
         if not any(reached(trial.scored_step(definition.objectives), step) for trial in reps):
             return None
-        values = [value_of(trial, definition.objectives[0], definition.score, step) for trial in reps]
+        values = [value_of(trial, objective, definition.score, step) for trial in reps]
         finite = [value for value in values if value is not None and math.isfinite(value)]
         if len(finite) < len(values) or any(trial.state == "diverged" for trial in reps):
             return None
@@ -142,7 +154,8 @@ class Extender:
 
     def _stop(self, configuration: Configuration, step: float, why: str) -> Stopped:
         reason = f"it was trained to step {step:.10g} before max_step was raised, and {why}"
-        return Stopped(configuration.number, tidy(step), self._value_at(configuration, step), reason)
+        value = self._value_at(configuration, step, self._state.definition.objectives[0])
+        return Stopped(configuration.number, tidy(step), value, reason)
 
     def _is_back_at_old_length(self, configuration: Configuration) -> bool:
         """Return whether the raise has been taken back before any rival trained on, so that its old result holds."""

@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from besom.search.measurements import Measurements
 from besom.search.protocol import History
 from besom.space.cell import Point
 from besom.state.events import Definition
-from besom.state.scoring import Standing, score_of
+from besom.state.measures import SECONDS, training_cost
+from besom.state.scoring import Score, Standing, aggregate, score_of
 from besom.state.trials import Configuration
 
 
 class HistoryTable:
-    """One row for each configuration: its point, its losses, their variances and its progress.
+    """One row for each configuration: its point, losses, their variances, its progress, and its other measurements.
 
     Args:
         point_of: Returns a configuration's position in the unit cube.
         parameters: The number of searched parameters.
         objectives: The number of objectives.
         max_step: The length of a full training, if a schedule gives one.
+        metrics: The names of the cost and of the bounded metrics.
     """
 
     def __init__(
-        self, point_of: Callable[[Configuration], Point], parameters: int, objectives: int, max_step: float | None
+        self,
+        point_of: Callable[[Configuration], Point],
+        parameters: int,
+        objectives: int,
+        max_step: float | None,
+        metrics: Sequence[str] = (),
     ) -> None:
         self._point_of = point_of
-        self._column_splits = np.cumsum([parameters, objectives, objectives])
-        self._table = np.empty((16, self._column_splits[-1] + 1))
+        self._column_splits = np.cumsum([parameters, objectives, objectives, 1, 1])
+        self._table = np.empty((16, self._column_splits[-1] + len(metrics)))
         self._rows: dict[Configuration, int] = {}
         self._max_step = max_step
+        self._metrics = metrics
 
     def update(self, configuration: Configuration, definition: Definition) -> None:
         """Write a configuration's row from its present score.
@@ -55,14 +65,41 @@ class HistoryTable:
         elif not (score.settled or configuration.held or configuration.stop):
             losses = [math.nan] * len(losses)
         else:
-            losses = [math.inf if math.isnan(loss) else loss for loss in losses]
+            if math.isnan(losses[0] if losses else 0.0) or score.standing <= Standing.PARTIAL or not self._max_step:
+                losses = [math.inf if math.isnan(loss) else loss for loss in losses]
             if self._max_step and score.standing in (Standing.STOPPED, Standing.UNFINISHED):
                 steps = [trial.step for trial in configuration.reps if trial.step is not None]
                 progress = min(max(min(steps, default=0.0) / self._max_step, 1e-9), 1.0)
         variances = [min(spread, 1e150) ** 2 / max(score.n, 1) for spread in score.spreads]
-        self._table[row, self._column_splits[0] :] = [*losses, *variances, progress]
+        excess = (
+            math.nan if score.feasible is None else 0.0 if score.feasible else max(score.excess, sys.float_info.min)
+        )
+        metrics = [math.nan] * len(self._metrics)
+        if (
+            metrics and score.n and losses and math.isfinite(losses[0])
+        ):  # a training that broke off says nothing of its cost
+            metrics = [_measured(name, configuration, score, definition, progress) for name in self._metrics]
+        self._table[row, self._column_splits[0] :] = [*losses, *variances, progress, excess, *metrics]
 
-    def history(self, memo: Any = None) -> History:
+    def measurements(self, memo: Any = None) -> Measurements:
         """Return a copy of the rows, with the searcher's latest memo."""
-        points, losses, variances, progress = np.hsplit(self._table[: len(self._rows)].copy(), self._column_splits)
-        return History(points, losses, variances, progress[:, 0], memo)
+        columns = np.hsplit(self._table[: len(self._rows)].copy(), self._column_splits)
+        points, losses, variances, progress, excess, metrics = columns
+        history = History(points, losses, variances, progress[:, 0], memo)
+        return Measurements(history, excess[:, 0], dict(zip(self._metrics, metrics.T, strict=True)))
+
+
+def _measured(name: str, configuration: Configuration, score: Score, definition: Definition, progress: float) -> float:
+    """Return a configuration's cost or bounded metric. One that adds up over the steps is scaled to a full training."""
+    bounded = {bound.metric: value for bound, value in zip(definition.require, score.bounded, strict=True)}
+    if name in bounded:
+        value = bounded[name]
+    else:
+        reps = (trial for trial in configuration.wanted_reps if trial.state != "failed")
+        costs = [cost for trial in reps if (cost := training_cost(trial, name)) is not None]
+        value = aggregate(costs, "mean") if costs else None
+    if value is None:
+        return math.nan
+    if not math.isfinite(value):
+        return math.inf
+    return value / progress if name in (SECONDS, definition.cost) else value

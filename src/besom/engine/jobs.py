@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from besom.binding.config_files import NATIVE_KINDS, config_text
 from besom.binding.formatting import portable
 from besom.binding.tags import has_tags
@@ -12,8 +10,8 @@ from besom.common.trees import MISSING, Tree, is_number
 from besom.spec.sweep import Spec
 from besom.state.attempts import SOME_CHECKPOINT, Job, OptunaTrial, ProcessGroup
 from besom.state.events import Checkpoint
-from besom.state.scoring import value_of
 from besom.state.trials import Trial
+from besom.state.windows import BestWindow
 from besom.store.folder import SweepFolder
 
 
@@ -50,7 +48,7 @@ def make_job(
         timeout=settings.resources.timeout,
         memory=settings.resources.memory,
         until=trial.configuration.until,
-        save_best=settings.score == "best" and bool(spec.objectives),
+        save_best=settings.score_rule == "best" and bool(spec.objectives),
         save_steps=every if is_number(every) else None,
         save_seconds=spec.save_seconds,
         retries=max(settings.retries - trial.errors, 0),
@@ -72,9 +70,7 @@ def make_job(
     if spec.source.pinned:
         job.max_step = spec.source.pinned.last_step
     if job.save_best:
-        best = value_of(trial, spec.objectives[0], "best")
-        if best is not None and math.isfinite(best):
-            job.best_loss = spec.objectives[0].loss(best)
+        _add_best_so_far(trial, job)
     if settings.optuna:
         job.optuna = _optuna_trial(spec, trial)
     if spec.program.command:
@@ -82,6 +78,17 @@ def make_job(
     if not spec.source.format.is_native:
         spec.source.format.add_to_job(job, trial.run_id, spec.program.command, spec.source.objects)
     return job
+
+
+def _add_best_so_far(trial: Trial, job: Job) -> None:
+    """Tell the attempt what its reports have to beat for their checkpoint to be kept."""
+    objective = job.objectives[0]
+    curve = trial.curves.get(objective.name)
+    best = BestWindow(job)
+    for value in curve.values if curve else ():
+        best.is_improved_by({objective.name: value})
+    job.best_loss = best.loss
+    job.recent_losses = list(best.recent) if objective.window > 1 else []
 
 
 def _optuna_trial(spec: Spec, trial: Trial) -> OptunaTrial:

@@ -11,6 +11,7 @@ from besom.common.hashing import exact_text
 from besom.common.trees import Tree
 from besom.common.units import counted
 from besom.engine.candidate_sampler import CandidateSampler, make_candidate, searched_values
+from besom.engine.cell_guide import describe_spending
 from besom.engine.cell_search import CellSearch, Coroutine, run_coroutine
 from besom.engine.confirmation import confirm_leaders
 from besom.engine.event_recorder import EventRecorder
@@ -18,6 +19,7 @@ from besom.engine.extension import Extender, describe_extension
 from besom.engine.reconciliation import reconcile, target_changed
 from besom.engine.respelling import respelling_warnings
 from besom.engine.rung_control import is_due, schedule_notes
+from besom.engine.unreported import UnreportedMetrics
 from besom.schedule.options import ScheduleOptions
 from besom.spec.sweep import Spec
 from besom.state import events
@@ -66,7 +68,7 @@ class Planner:
         self.record = self.recorder.record
         points = spec.search.points(spec.searched_paths, spec.settings.seed)
         self._searches = [
-            CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, self.recorder.keys))
+            CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, self.recorder.keys), self.recorder.clock)
             for cell in spec.cells
         ]
         self.recorder.searches = self._searches
@@ -75,6 +77,7 @@ class Planner:
         self._schedule_runners = self._make_schedule_runners()
         schedule = spec.settings.schedule
         self._extender = Extender(state, schedule, self.max_step_of, self._rivals_of) if schedule else None
+        self.unreported = UnreportedMetrics(spec, state)
         self._ready: OrderedDict[Trial, None] = OrderedDict()
         self._next_up: deque[Trial] = deque()  # those that the user has added, which go ahead of the other ready ones
         self.extension_notes: list[str] = []  # on what `begin` made of a change of max_step
@@ -115,6 +118,9 @@ class Planner:
                 request=request,
             )
         )
+        for imported in self.spec.earlier:
+            if state.imported.get(imported.source) != imported:
+                self.record(imported)
         for configuration, index, candidate in reconciled.members:
             self.recorder.register(configuration, self._searches[index], candidate)
         for configuration, addition in reconciled.additions.items():
@@ -265,7 +271,7 @@ class Planner:
 
     def notes(self) -> list[str]:
         """Return why the sweep has fewer trials than it planned, or its schedule could not do its work."""
-        notes = []
+        notes = self.unreported.notes()
         if self.recorder.target_reached:
             notes.append(f"stop_at = {self.spec.settings.stop_at:g} was reached")
         exhausted = [search for search in self._searches if search.exhausted and search.cell.dimensions]
@@ -274,6 +280,9 @@ class Planner:
             tried = counted(sum(search.sampled for search in exhausted), "configuration")
             certain = all(search.sampler.enumerated for search in exhausted)
             notes.append(f"search space {'exhausted' if certain else 'seems to be exhausted'}{where} after {tried}")
+        notes += describe_spending(self.spec, [search.guide for search in self._searches if search.guide])
+        if self.spec.settings.time_budget and any(search.is_priced_out for search in self._searches):
+            notes.append("the search began no more trials, since none was likely to finish within the budget")
         if any(not search.may_start() and search.sampler.has_unused_start_point() for search in self._searches):
             notes.append("not every entry of search.start was used, since the search had ended; raise samples")
         by_length: dict[float | None, list[Trial]] = {}
@@ -282,7 +291,7 @@ class Planner:
         for trials in by_length.values():
             schedule = self.schedule_of(trials[0].configuration)
             assert schedule
-            notes += [note for note in schedule_notes(trials, schedule) if note not in notes]
+            notes += [note for note in schedule_notes(trials, schedule, self.spec.objectives) if note not in notes]
         if warning := mixed_lengths(self.state):
             notes.append(warning)
         return notes
@@ -422,6 +431,6 @@ class Planner:
         if target is not None:
             score = score_of(configuration, self.state.definition)
             objective = self.spec.objectives[0]
-            if score.standing is Standing.COMPLETE and objective.loss(score.values[0]) <= objective.loss(target):
+            if score.tier == Standing.COMPLETE and objective.loss(score.values[0]) <= objective.loss(target):
                 self.recorder.target_reached = True
                 self.recorder.search_ended = True

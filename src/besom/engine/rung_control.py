@@ -71,7 +71,7 @@ def control_message_for(
     return pause
 
 
-def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
+def schedule_notes(trials: list[Trial], schedule: ScheduleOptions, objectives: list[Objective]) -> list[str]:
     """Return what the finished trials show to be amiss between the schedule and the user's code."""
     done = [trial for trial in trials if trial.state == "done"]
     notes = []
@@ -99,6 +99,14 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions) -> list[str]:
     if done and schedule.clones and not any(trial.parent for trial in trials):
         notes.append(
             f"{schedule.method} cloned nothing; it needs checkpoints, so pass `save` in each report of the objective"
+        )
+    counts = [
+        max((len(t.curves[each.name].steps) for t in done if each.name in t.curves), default=0) for each in objectives
+    ]
+    if counts and counts[0] == 1 < max(counts):
+        notes.append(
+            f"{objectives[0].name} was reported only once in each trial, and the schedule judges a trial when it "
+            "reports that; give every objective in each report"
         )
     all_ended = not any(trial.status in UNFINISHED for trial in trials)
     if all_ended and not done and any(trial.state == "stopped" and not trial.cancelled for trial in trials):

@@ -10,32 +10,39 @@ from typing import Any
 
 import numpy as np
 
+from besom.engine.early_bounds import BREAKS
 from besom.engine.rung_control import is_due
 from besom.schedule.protocol import Run
 from besom.search.protocol import History
-from besom.state.attempts import reached
+from besom.state.attempts import Objective, passed, reached
 from besom.state.events import Definition
-from besom.state.scoring import aggregate
+from besom.state.scoring import aggregate, is_feasible
 from besom.state.trials import UNFINISHED, Configuration, Trial
+from besom.state.windows import window_mean
 
 
-def _losses(trial: Trial, definition: Definition) -> list[float]:
-    """Return the trial's loss at each of its reports, as the sweep's `score` reads it."""
-    objective = definition.objectives[0]
-    losses = [
-        objective.loss(value) if math.isfinite(value) else math.inf for value in trial.curves[objective.name].values
-    ]
-    if definition.score != "best":
+def _losses(trial: Trial, objective: Objective, rule: str) -> list[float]:
+    """Return the trial's loss at each of its reports of an objective, as the sweep's `score` reads it."""
+    curve = trial.curves[objective.name]
+    window = objective.window
+    values: Sequence[float] = curve.values
+    if window > 1:
+        last = len(values) - 1 - curve.ends_in_repeat()
+        values = [window_mean(curve.values, min(end, last), window) for end in range(len(values))]
+    losses = [objective.loss(value) if math.isfinite(value) else math.inf for value in values]
+    if rule != "best":
         return losses
+    # The mean of fewer reports than a window stands in only until there is a full one.
+    bests = [*losses[: window - 1], *accumulate(losses[window - 1 :], min)]
     # An earlier best must not hide that a trial has diverged since, lest it be continued or cloned.
-    bests = zip(losses, accumulate(losses, min), strict=True)
-    return [loss if loss == math.inf and trial.status != "done" else best for loss, best in bests]
+    pairs = zip(losses, bests, strict=True)
+    return [loss if loss == math.inf and trial.status != "done" else best for loss, best in pairs]
 
 
 def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list[float]]:
-    """Return the steps, and the losses there aggregated over the reps."""
-    name = definition.objectives[0].name
-    reps = [trial for trial in reps if trial.state != "failed"]
+    """Return the steps, and the losses of the first objective there, aggregated over the reps."""
+    objective = definition.objectives[0]
+    name = objective.name
     unfinished = [trial for trial in reps if trial.status != "done"]
     if not reps or any(name not in trial.curves for trial in reps):
         return [], []
@@ -46,15 +53,38 @@ def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list
         pace = max(reps, key=lambda trial: trial.curves[name].steps[-1])
     steps = pace.curves[name].steps.tolist()
     if len(reps) == 1:
-        return steps, _losses(pace, definition)
+        return steps, _losses(pace, objective, definition.score)
     columns = []
     for trial in reps:
         own = trial.curves[name].steps
-        losses = _losses(trial, definition)
+        losses = _losses(trial, objective, definition.score)
         firsts = (bisect_left(own, True, key=lambda at, mark=step: reached(at, mark)) for step in steps)  # type: ignore[misc]
         columns.append([losses[min(index, len(losses) - 1)] for index in firsts])
+    return steps, _aggregated(columns, definition)
+
+
+def _further_curve(reps: list[Trial], objective: Objective, steps: list[float], definition: Definition) -> list[float]:
+    """Return another objective's latest loss as of each step, which is infinite before its first report."""
+    columns = []
+    for trial in reps:
+        curve = trial.curves.get(objective.name)
+        losses = [math.inf, *(_losses(trial, objective, definition.score) if curve else ())]
+        own = curve.steps if curve else ()
+        counts = (bisect_left(own, True, key=lambda at, mark=step: passed(at, mark)) for step in steps)
+        columns.append([losses[count] for count in counts])
+    return _aggregated(columns, definition)
+
+
+def _aggregated(columns: list[list[float]], definition: Definition) -> list[float]:
     rows = zip(*columns, strict=True)
-    return steps, [math.inf if math.inf in row else aggregate(row, definition.aggregate) for row in rows]
+    return [math.inf if math.inf in row else aggregate(row, definition.aggregate) for row in rows]
+
+
+def _is_infeasible(configuration: Configuration, status: str, definition: Definition) -> bool:
+    if not definition.require:
+        return False
+    is_final = status == "done" or (configuration.stop is not None and configuration.stop.reason.startswith(BREAKS))
+    return is_final and is_feasible(configuration, definition) is False
 
 
 def _status(configuration: Configuration, definition: Definition) -> Any:
@@ -76,10 +106,12 @@ def run_of(
     """Return what a schedule may know of a configuration, whose searched `values` lie at `point` of the unit cube."""
     reps = configuration.wanted_reps or configuration.reps
     saved = [trial.checkpoints[-1].step for trial in reps if trial.checkpoints]
-    steps, losses = _curve(reps, definition)
+    counted = [trial for trial in reps if trial.state != "failed"]
+    steps, losses = _curve(counted, definition)
+    status = _status(configuration, definition)
     return Run(
         number=configuration.number,
-        status=_status(configuration, definition),
+        status=status,
         until=configuration.until,
         group=configuration.group,
         steps=steps,
@@ -92,6 +124,8 @@ def run_of(
         restarts=any(not trial.saves and (configuration.held or trial.status == "paused") for trial in reps),
         memo=configuration.schedule_memo,
         first_step=reps[0].origin.step if reps and reps[0].origin else 0.0,
+        more_losses=[_further_curve(counted, each, steps, definition) for each in definition.objectives[1:]],
+        infeasible=_is_infeasible(configuration, status, definition),
     )
 
 

@@ -13,6 +13,7 @@ from besom.common.hashing import digest
 from besom.common.units import tidy
 from besom.engine.candidate_sampler import searched_values
 from besom.engine.cell_search import CellSearch, Coroutine
+from besom.engine.early_bounds import EarlyBounds, feasible_at_this_pace
 from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
 from besom.engine.runs import history_at, run_of
@@ -34,6 +35,11 @@ from besom.state.events import Allowed, Held, Stopped
 from besom.state.trials import UNFINISHED, Configuration
 
 _SLOWDOWN_MARGIN = 1.25  # the best run may well be slower than the average
+_MOST_BLIND_FINISHES = 5  # full trainings, in search of one that keeps a bound which is only measured at the end
+
+
+def _furthest_and_best(run: Run) -> tuple[float, float]:
+    return -(run.until or 0.0), run.losses[-1] if run.losses else math.inf
 
 
 class ScheduleRunner:
@@ -64,9 +70,12 @@ class ScheduleRunner:
             objective=objective.name,
             sign=objective.loss(1.0),
             dimensions=self._first_search.cell.dimensions,
+            objectives=recorder.spec.objectives,
         )
         self._schedule = options.build(context)
+        self._early_bounds = EarlyBounds()
         self._runs: list[Run] = []
+        self._live: dict[int, Run] = {}  # those that may train on, by their number
         self._rows: dict[Configuration, int] = {}
         self._stale: dict[Configuration, None] = {}
         self._changed: dict[int, Run] = {}
@@ -113,25 +122,48 @@ class ScheduleRunner:
         return bool(self._changed) or self._finish_schedule()  # a run may have ended while the schedule thought
 
     def _stop_diverged(self) -> None:
-        """Stop the due runs that diverged. This precedes any question, since an answer may concern any due run."""
+        """Stop the due runs that diverged or break a bound, before any question whose answer may concern them."""
         self._refresh()
         for run in [run for run in self._changed.values() if run.status == "due"]:
             reps = self._recorder.state.configurations[run.number].reps
             if run.loss_at(run.until or 0.0) in (None, math.inf) or any(trial.state == "diverged" for trial in reps):
                 self._stop(run, "it diverged")
+            elif reason := self._why_infeasible(run):
+                self._stop(run, reason)
         self._refresh()
+
+    def _why_infeasible(self, run: Run) -> str | None:
+        state = self._recorder.state
+        return self._early_bounds.reason_to_stop(state.configurations[run.number], state.definition)
 
     def _finish_schedule(self) -> bool:
         """Train the best run in full if none has been, and return true; or else stop the runs that are held."""
         held = [run for run in self._runs if run.status == "held"]
-        finalists = [] if self._statuses["done"] else held or self._revivable_runs()
+        finalists = self._finalists(held)
         if finalists:
-            best = min(finalists, key=lambda run: (-(run.until or 0.0), run.losses[-1] if run.losses else math.inf))
+            best = min(finalists, key=_furthest_and_best)
             self._recorder.record(Allowed(best.number, None))
             return True
         for run in held:
-            self._stop(run, self._schedule.why_left(run))
+            self._stop(run, self._why_infeasible(run) or self._schedule.why_left(run))
         return False
+
+    def _finalists(self, held: list[Run]) -> list[Run]:
+        """The runs of which one has to be trained in full for the population to have a winner."""
+        if not self._recorder.spec.bounds:
+            return [] if self._statuses["done"] else held or self._revivable_runs()
+        if any(run.status == "done" and not run.infeasible for run in self._runs):
+            return []
+        state = self._recorder.state
+        hopeful = [run for run in held or self._revivable_runs() if not self._why_infeasible(run)]
+        outlook = {
+            run.number: feasible_at_this_pace(state.configurations[run.number], state.definition, self._max_step)
+            for run in hopeful
+        }
+        finalists = [run for run in hopeful if outlook[run.number]]
+        if not finalists and self._statuses["done"] < _MOST_BLIND_FINISHES:
+            finalists = [run for run in hopeful if outlook[run.number] is None]
+        return finalists if finalists or self._statuses["done"] else hopeful
 
     def _revivable_runs(self) -> list[Run]:
         """The runs that lost to others, and can take their place if those have all failed."""
@@ -151,9 +183,36 @@ class ScheduleRunner:
         viable = sum(self._statuses[status] for status in ("training", "due", "held", "done"))
         return viable == 1 and not self._may_start()
 
-    def _is_over_budget(self) -> bool:
+    def _why_unaffordable(self, run: Run, until: float | None) -> str | None:
+        """Return why a run may not train on to a step, if a budget forbids it."""
         left = self._first_search.steps_left()
-        return left is not None and left <= 1e-9
+        if left is not None and left <= 1e-9:
+            return "the budget of steps was spent"
+        guide = self._first_search.guide
+        if guide and guide.account:
+            configuration = self._recorder.state.configurations[run.number]
+            if guide.account.cost_to(configuration, until) > guide.cost_left():
+                return "going on would have cost more than was left of the budget"
+        return None
+
+    def _steps_within_budgets(self) -> float | None:
+        """Return the steps for one rep that the budgets of steps and of cost leave, or None without either."""
+        search = self._first_search
+        left = search.steps_left()
+        if not (search.guide and search.guide.account and self._max_step < math.inf):
+            return left
+        cost_left = search.guide.cost_left()
+        if cost_left == math.inf:
+            return left
+        # At the leader's price if that is high, so that a schedule which keeps steps for finishing it keeps enough.
+        account = search.guide.account
+        leader = min(self._live.values(), key=_furthest_and_best, default=None)
+        configurations = self._recorder.state.configurations
+        price = max(account.mean_cost(), account.full_cost(configurations[leader.number]) if leader else 0.0)
+        if not price:
+            return left
+        steps = cost_left / self._recorder.spec.reps_in(search.cell) / price * self._max_step
+        return steps if left is None else min(left, steps)
 
     def _may_start(self) -> bool:
         while self._is_grid and self._searches and not self._searches[0].may_start():
@@ -164,8 +223,8 @@ class ScheduleRunner:
         """Return the steps that the budgets leave in all, or None without a limit, and those that one run can reach."""
         if self._recorder.search_ended:
             return 0.0, 0.0
-        left = self._first_search.steps_left()
-        ratio = self._recorder.time_left_ratio
+        left = self._steps_within_budgets()
+        ratio = self._recorder.clock.left_ratio
         if self._spent_before is None:
             self._spent_before = self._spent
         self._max_concurrent = max(self._max_concurrent, self._statuses["training"] + self._statuses["due"])
@@ -196,7 +255,11 @@ class ScheduleRunner:
                 self._runs.append(run)
             self._statuses[run.status] += 1
             self._changed[run.number] = run
+            self._live.pop(run.number, None)
+            if run.status in ("training", "due", "held"):
+                self._live[run.number] = run
             self._count_steps(configuration)
+            self._early_bounds.observe(configuration, definition)
         self._stale.clear()
 
     def _count_steps(self, configuration: Configuration) -> None:
@@ -228,6 +291,7 @@ class ScheduleRunner:
             steps_left=steps_left,
             seed=seed,
             reach=reach,
+            guidance=self._first_search.guidance() if self.slow else None,
         )
         if self.slow:
             decisions = yield lambda: question(population)
@@ -252,8 +316,10 @@ class ScheduleRunner:
         if not (due or (configuration.held and not isinstance(decision, Hold))):
             return False  # it ended while the schedule thought
         match decision:
-            case Continue(run) if self._statuses["done"] and self._is_over_budget():
-                self._stop(run, "the budget of steps was spent")
+            case Continue(run) if reason := self._why_infeasible(run):
+                self._stop(run, reason)
+            case Continue(run, until) if self._statuses["done"] and (reason := self._why_unaffordable(run, until)):
+                self._stop(run, reason)
             case Continue(run, until):
                 assert until is None or run.until is None or until > run.until, "a run must be continued further"
                 recorder.record(Allowed(run.number, self._unless_at_max_step(until)))

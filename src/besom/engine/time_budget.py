@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from besom.spec.sweep import Spec
 from besom.state.scoring import value_of
@@ -13,6 +14,19 @@ from besom.state.trials import Trial
 _MARGIN = 1.25  # trainings vary in length
 _PLANNING_SECONDS = 1.0  # for ending the search, and starting the trials
 _MOST_RESERVED = 0.5  # as a share of the budget
+
+
+@dataclass
+class Clock:
+    """What the controller tells the planner, which reads no clock, of the search's share of a time budget.
+
+    Attributes:
+        seconds_left: The time that is left.
+        left_ratio: That over the time that has been used, or None without a time budget.
+    """
+
+    seconds_left: float = math.inf
+    left_ratio: float | None = None
 
 
 class TimeBudget:

@@ -31,6 +31,7 @@ from besom.state.attempts import (
     passed,
     reached,
 )
+from besom.state.windows import BestWindow
 from besom.store.attempt_files import ControlReader, RecordWriter
 from besom.store.checkpoints import publish_checkpoint
 from besom.store.lease import live_holder
@@ -58,7 +59,7 @@ class Reporter:
         self._steps = StepCounter(job.step)
         self._lock = RLock()
         self._warned: set[str] = set()
-        self._best_loss = math.inf if job.best_loss is None else job.best_loss
+        self._best = BestWindow(job)
         self._saved_step = job.step or 0
         self._saved_time = time.monotonic()
         self._unsaved: tuple[float, Save] | None = None
@@ -102,7 +103,7 @@ class Reporter:
 
             if save:
                 self._unsaved = (step, save)
-            is_best = self._update_best(plain)
+            is_best = self._best.is_improved_by(plain)
             saves_for_decision = needs_decision and self.job.save_before_asking
             saved = []
             try:
@@ -214,20 +215,6 @@ class Reporter:
             self._warn(f"the function's result is left out: it is {_describe(result)}; {remedy}")
             return {}
         raise InputError(f"the function returned {_describe(result)}; {remedy}")
-
-    def _update_best(self, metrics: Mapping[str, Any]) -> bool:
-        """Return whether the report is a new best whose checkpoint is to be kept, and remember its loss if so."""
-        if not self.job.save_best:
-            return False
-        objective = self.job.objectives[0]
-        value = metrics.get(objective.name)
-        if not isinstance(value, int | float):
-            return False
-        loss = objective.loss(value)
-        if not -math.inf < loss < self._best_loss:
-            return False
-        self._best_loss = loss
-        return True
 
     def _is_checkpoint_due(self, step: float) -> bool:
         if self.job.save_steps:

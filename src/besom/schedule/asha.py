@@ -6,7 +6,9 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 
+from besom.common.units import counted
 from besom.schedule.builtin_options import AshaOptions
+from besom.schedule.pareto_table import ParetoTable
 from besom.schedule.protocol import (
     NOT_CONTINUED,
     Continue,
@@ -26,6 +28,7 @@ class Asha:
 
     In its promoting form it holds a run until enough worse ones have arrived. In its stopping form it decides at once,
     from the runs seen so far. See Li et al. (2020), "A System for Massively Parallel Hyperparameter Tuning".
+    With several objectives, the runs at a rung are in the order of their Pareto rank.
 
     Args:
         context: The objective and the searched parameters.
@@ -40,7 +43,8 @@ class Asha:
         self._rungs = rungs
         self._eta = options.eta
         self._promote = options.promote
-        self._table = RungTable(rungs)
+        self._is_pareto = len(context.objectives) > 1
+        self._table = ParetoTable(rungs) if self._is_pareto else RungTable(rungs)
         self._held: dict[int, tuple[Run, int, RungEntry]] = {}
         # By level, best first. Level -1 is for runs that another schedule left short of the first rung.
         self._waiting: dict[int, list[RungEntry]] = {level: [] for level in reversed(range(-1, len(rungs.steps)))}
@@ -81,7 +85,13 @@ class Asha:
 
     def _update(self, population: Population) -> None:
         self._table.update(population.changed)
-        for run in population.changed:
+        runs = {run.number: run for run in population.changed}
+        if self._is_pareto and runs:  # a new result moves the ranks of the others
+            runs = {number: run for number, (run, _, _) in self._held.items()} | runs
+            self._held.clear()
+            for waiting in self._waiting.values():
+                waiting.clear()
+        for run in runs.values():
             if run.number in self._held:
                 _, level, entry = self._held.pop(run.number)
                 del self._waiting[level][bisect_left(self._waiting[level], entry)]
@@ -111,4 +121,9 @@ class Asha:
     def _reason(self, run: Run, count: int) -> str:
         level, (loss, _) = self._level_and_entry(run)
         rule = f"for the best {count} of {len(self._table.at[level])}"
+        if self._is_pareto:
+            rung = self._rungs.steps[level]
+            values = self._context.show_all(run.losses_at(rung) or ())
+            why = f"{counted(int(loss), 'other')} dominated it" if 1 <= loss < math.inf else "others lay close to it"
+            return f"{values} at rung {rung:.10g}, and {why}; its Pareto rank was too low {rule}"
         return self._context.shortfall(self._rungs.steps[level], loss, self._cutoff(level, count), rule)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
-from threadpoolctl import ThreadpoolController
 
 from besom.schedule.builtin_options import AutoOptions
 from besom.schedule.curve_table import CurveTable
@@ -28,6 +26,8 @@ from besom.schedule.protocol import (
 )
 from besom.search.acquisition import log_expected_improvement
 from besom.search.features import Encoder
+from besom.search.sequences import RobertsPoints
+from besom.search.threads import one_blas_thread
 from besom.space.cube import Floats
 
 _INITIAL_DESIGN_SIZE = 16  # results at the first rung, before the model is asked
@@ -38,6 +38,8 @@ _RESERVE = 0.15  # the share of a budget, up to one training, that is kept for f
 # In the model's units. Smaller gains count as none, or the search would make twins of its leader.
 _MIN_IMPROVEMENT = 0.4
 _MIN_WIN_PROBABILITY = 0.15  # of beating the best, for a run to go on once no new one can start
+_MIN_FEASIBLE_PROBABILITY = 0.1  # for a run to go on
+_TRADE_OFFS_TRIED = 5
 # A new run's acquisition value has weight 1. It is the highest of many estimates, and so too high.
 _LOG_WEIGHT_CONTINUE = 0.2
 _LOG_WEIGHT_FINISH = -1.2  # only brings forward a gain that would keep
@@ -59,7 +61,7 @@ class Auto:
     def __init__(self, context: ScheduleContext, options: AutoOptions) -> None:
         self._context = context
         self._rungs = options.rungs
-        self._curves = CurveTable(self._rungs, len(context.cube or ()))
+        self._curves = CurveTable(self._rungs, len(context.cube or ()), max(len(context.objectives), 1))
         self._encode = Encoder(context.cube) if context.cube else None
 
     def judge(self, run: Run, population: Population) -> Sequence[Decision]:
@@ -80,6 +82,10 @@ class Auto:
         level = self._rungs.level(run.judged_step)
         if level < 0 or not run.steps:
             return NOT_CONTINUED
+        if run.more_losses:
+            rung = self._rungs.steps[level]
+            values = self._context.show_all(run.losses_at(rung) or ())
+            return f"{values} at rung {rung:.10g}; it promised to add too little to the Pareto front"
         losses = self._curves.losses
         if np.isfinite(losses[:, -1]).any():
             cutoff = np.nanmin(losses[:, -1])
@@ -112,14 +118,35 @@ class Auto:
             return self._initial_design(population)
         if not results:  # another schedule left them short of the first rung
             return self._continue(curves.runs[curves.waiting.argmax()])
-        with _thread_pools().limit(limits=1, user_api="blas"):  # the trials need the cores
-            forecast = Forecast(
-                curves=curves, cube=self._context.cube, encode=self._encode, due=due, refit=not may_start
-            )
-            choice = self._best_by_acquisition(forecast, population, steps_left, may_start, unpausable)
+        choice = None
+        with one_blas_thread():
+            for weights in self._trade_offs():
+                if weights is not None:
+                    curves.scalarise(weights)
+                forecast = Forecast(
+                    curves=curves,
+                    cube=self._context.cube,
+                    encode=self._encode,
+                    due=due,
+                    refit=not may_start,
+                    guidance=population.guidance,
+                )
+                if choice := self._best_by_acquisition(forecast, population, steps_left, may_start, unpausable):
+                    break
         if is_early and unpausable and isinstance(choice, Start):
             return replace(self._initial_design(population), memo=choice.memo)
         return choice
+
+    def _trade_offs(self) -> list[Floats | None]:
+        """Return the weights of several objectives: those in turn now, and others for when they give nothing to do.
+
+        The turn passes with each full training, so that those spread along the front. With one objective it is [None].
+        """
+        objectives = len(self._context.objectives)
+        if objectives < 2:
+            return [None]
+        turn = sum(map(_is_finishing, self._curves.runs))
+        return [_trade_off(turn + later, objectives) for later in range(_TRADE_OFFS_TRIED)]
 
     def _best_by_acquisition(
         self, forecast: Forecast, population: Population, steps_left: float, may_start: bool, unpausable: Run | None
@@ -128,24 +155,29 @@ class Auto:
         runs = forecast.runs
         mean, deviation, _ = forecast.posterior
         costs = np.array([run.cost_to(self._rungs.end) for run in runs]).clip(self._rungs.end * 1e-6)
-        finishing = np.array([_is_finishing(run) for run in runs])
+        is_likely_feasible = forecast.chance_feasible >= 0.5
+        is_done = np.array([run.status == "done" and not run.infeasible for run in runs])
+        finishing = np.array([_is_finishing(run) for run in runs]) & (is_likely_feasible | is_done)
         waiting = np.array([run.status in ("due", "held") for run in runs])
         eligible = waiting & ((costs <= steps_left) | ~finishing.any())
+        if may_start or finishing.any():
+            eligible &= forecast.chance_feasible >= _MIN_FEASIBLE_PROBABILITY
         training = np.array([run.status == "training" and bool(run.steps) for run in runs])
         # A finish has to beat what is in hand. Looking further has to beat what could be had by finishing.
         best_finishing = mean[finishing].min(initial=math.inf)
         is_unpausable = np.array([run is unpausable for run in runs])
-        rivals = (finishing | eligible | training) & ~is_unpausable
-        incumbent = mean[rivals].min() if rivals.any() else mean.min()
+        rivals = (finishing | ((eligible | training) & is_likely_feasible)) & ~is_unpausable
+        incumbent = mean[rivals].min() if rivals.any() else mean.min() if is_likely_feasible.any() else mean.max()
 
         def log_ei_of_finishing(margin: float) -> Floats:
             gains: Floats = log_expected_improvement(mean, deviation, best_finishing - margin) - np.log(costs)
-            return gains
+            return gains + forecast.log_weights
 
         best_acquisition = -math.inf
         choice = None
         if eligible.any():
-            leader = _argmax_among(log_ei_of_finishing(0.0) if finishing.any() else -mean, eligible)
+            merit = log_ei_of_finishing(0.0) if finishing.any() else np.log(forecast.chance_feasible + 1e-12) - mean
+            leader = _argmax_among(merit, eligible)
             if steps_left < costs[leader] + self._reserve(steps_left) and not (is_unpausable[leader] and may_start):
                 return Continue(runs[leader], None)
             if not finishing.any() and self._first_finish_is_due():
@@ -184,6 +216,9 @@ class Auto:
         points = cube.snap(np.where(cube.categorical, points, 0.5 + (points - 0.5) * width))
         differences = self._encode(points).values[:, None] - self._encode(earlier[-4 * _INITIAL_DESIGN_SIZE :]).values
         nearest = (differences**2).sum(axis=2).min(axis=1, initial=math.inf)
+        if population.guidance and population.guidance.weighs_points:
+            with one_blas_thread():
+                nearest = np.log(nearest + 1e-12) / 2 + population.guidance.log_weight(points)
         return Start(self._rungs.after(0), candidates=points[np.argsort(-nearest)])
 
     def _has_full_run(self) -> bool:
@@ -208,9 +243,12 @@ class Auto:
         return Continue(run, self._rungs.after(max(run.step, run.until or 0.0)))
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _trade_off(turn: int, objectives: int) -> Floats:
+    """Return weights that add up to 1. The first are equal, and the rest fill the simplex evenly."""
+    if turn == 0:
+        return np.full(objectives, 1 / objectives)
+    cuts = RobertsPoints([str(each) for each in range(objectives - 1)], seed=0).point(turn)
+    return np.diff([0.0, *sorted(cuts), 1.0])
 
 
 def _is_finishing(run: Run) -> bool:

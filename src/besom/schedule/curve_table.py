@@ -9,10 +9,12 @@ import numpy as np
 from besom.schedule.curve_model import Indices
 from besom.schedule.protocol import Run
 from besom.schedule.rungs import Rungs
+from besom.search.targets import standardise
 from besom.space.cube import Floats
 
 MAX_OBSERVATIONS = 256  # a fit takes time in the cube of this
 _MAX_TRAINING = 32
+_AUGMENTATION = 0.1
 
 
 class CurveTable:
@@ -21,15 +23,17 @@ class CurveTable:
     Args:
         rungs: Where runs are judged.
         parameters: The number of searched parameters.
+        objectives: The number of objectives.
     """
 
-    def __init__(self, rungs: Rungs, parameters: int) -> None:
+    def __init__(self, rungs: Rungs, parameters: int, objectives: int = 1) -> None:
         self.marks = np.array([*rungs.steps, rungs.end], float)
         self.runs: list[Run] = []
         self.rows: dict[int, int] = {}  # by the run's number
         self.training: set[int] = set()
         self._parameters = parameters
         self._table = np.empty((16, parameters + len(self.marks) + 2))
+        self._each_objective = np.empty((16, len(self.marks), objectives))
 
     @property
     def points(self) -> Floats:
@@ -57,6 +61,7 @@ class CurveTable:
             row = self.rows.setdefault(run.number, len(self.runs))
             if row == len(self._table):
                 self._table = np.vstack([self._table, self._table])
+                self._each_objective = np.vstack([self._each_objective, self._each_objective])
             if row == len(self.runs):
                 self.runs.append(run)
             else:
@@ -65,9 +70,26 @@ class CurveTable:
             if run.status == "training":
                 self.training.add(row)
             losses = np.array([run.loss_at(mark) for mark in self.marks], float)
-            if run.broken:
+            if run.has_failed:
                 losses[[np.isfinite(losses).argmin(), -1]] = np.inf
             self._table[row] = [*run.point, *losses, run.step, run.status in ("due", "held")]
+            if run.more_losses:
+                for level, mark in enumerate(self.marks):
+                    self._each_objective[row, level] = run.losses_at(mark) or np.nan
+
+    def scalarise(self, weights: Floats) -> None:
+        """Make `losses` a trade-off between several objectives, in which no run beats one that dominates it.
+
+        It is the augmented Chebyshev scalarisation of ParEGO (Knowles, 2006), of each objective's standardised losses.
+        """
+        seen = np.isfinite(self.losses)
+        if not seen.any():
+            return
+        terms = []
+        for weight, losses in zip(weights, self._each_objective[: len(self.runs)][seen].T, strict=True):
+            targets, _ = standardise(losses, np.full(len(losses), np.nan))
+            terms.append(weight * (targets - targets.min()))
+        self.losses[seen] = np.max(terms, axis=0) + _AUGMENTATION * np.sum(terms, axis=0)
 
     def rows_to_fit(self, required: Run | None) -> Indices:
         """Return the most informative rows that together have at most `MAX_OBSERVATIONS` losses.

@@ -13,7 +13,8 @@ from besom.schedule.curve_model import CurveModel, Observations
 from besom.schedule.curve_table import CurveTable
 from besom.schedule.protocol import Run
 from besom.search.acquisition_optimizer import optimize_acquisition
-from besom.search.features import Encoder, Features
+from besom.search.features import Encode, Features
+from besom.search.guidance import Guidance
 from besom.search.targets import standardise
 from besom.space.cube import Cube, Floats
 
@@ -36,17 +37,32 @@ class Forecast:
         encode: Turns points of the cube into the model's features.
         due: A run that must be among `runs`.
         refit: Whether to fit the hyperparameters now, if they are not recent. Otherwise the latest memo's are used.
+        guidance: The search's bounds, costs and earlier results, if it has any.
+
+    Attributes:
+        log_weights: What the guidance adds to each run's acquisition value.
+        chance_feasible: The probability that each run keeps the bounds at its end.
     """
 
     def __init__(
-        self, curves: CurveTable, cube: Cube | None, encode: Encoder | None, due: Run | None, refit: bool
+        self,
+        curves: CurveTable,
+        cube: Cube | None,
+        encode: Encode | None,
+        due: Run | None,
+        refit: bool,
+        guidance: Guidance | None = None,
     ) -> None:
         rows = curves.rows_to_fit(due)
         self.runs = [curves.runs[row] for row in rows]
         self._marks = curves.marks
         self._cube = cube
+        self._guidance = guidance
         self._encode = encode or _independent_features
         self._points = curves.points[rows] if cube else np.arange(len(rows), dtype=float)[:, None]
+        self.log_weights = guidance.log_weight(self._points) if guidance else np.zeros(len(rows))
+        self.chance_feasible = np.exp(guidance.log_chance_feasible(self._points)) if guidance else np.ones(len(rows))
+        self.chance_feasible[[run.infeasible for run in self.runs]] = 0.0
         losses = curves.losses[rows]
         features = self._encode(self._points)
         run_indices, levels = np.nonzero(~np.isnan(losses))
@@ -94,7 +110,7 @@ class Forecast:
         marks = zip(self.runs, self._marks[self.next_levels], strict=True)
         costs = np.array([(run.cost_to(mark), run.cost_to(self._marks[-1])) for run, mark in marks])
         steps_to_next, steps_to_end = np.maximum(costs, self._marks[0] * 1e-3).T
-        return log_ei_per_cost(self.posterior, incumbent, steps_to_next, steps_to_end)
+        return log_ei_per_cost(self.posterior, incumbent, steps_to_next, steps_to_end) + self.log_weights
 
     def acquisition_of_new(
         self, incumbent: float, may_choose_points: bool, rng: np.random.Generator
@@ -107,15 +123,16 @@ class Forecast:
         def acquisition(points: Floats) -> Floats:
             posterior = self._model.predict_new(self._encode(points))
             ones = np.ones(len(points))
-            return log_ei_per_cost(
+            values = log_ei_per_cost(
                 posterior=posterior,
                 best=incumbent,
                 steps_to_next=ones * self._marks[0],
                 steps_to_end=ones * self._marks[-1],
             )
+            return values + self._guidance.log_weight(points) if self._guidance else values
 
         if self._cube and may_choose_points:
-            leaders = self._points[self.posterior.mean.argsort()[:_LEADERS]]
+            leaders = self._points[np.lexsort((self.posterior.mean, self.chance_feasible < 0.5))[:_LEADERS]]
             points = optimize_acquisition(acquisition, self._cube, leaders, rng)
             return float(acquisition(points[:1])[0]), points
         draws = self._cube.snap(rng.random((_DRAWS, len(self._cube)))) if self._cube else np.full((1, 1), -1.0)

@@ -124,6 +124,11 @@ class ScheduleOptions(_StoredKeys):
         """Whether the schedule judges each run on its own at every report."""
         return schedule_traits(self.method).judges_every_report
 
+    @property
+    def multi_objective(self) -> bool:
+        """Whether the schedule can judge by several objectives."""
+        return schedule_traits(self.method).multi_objective
+
     def method_options(self) -> MethodOptions:
         """Return the given keys as an instance of the method's own model."""
         model: type[MethodOptions] = schedule_traits(self.method).options_model()

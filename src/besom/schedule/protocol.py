@@ -10,13 +10,16 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
 from besom.space.cube import Cube, Floats
 from besom.space.distributions import Distribution
-from besom.state.attempts import mark_after, reached
+from besom.state.attempts import Objective, mark_after, reached
+
+if TYPE_CHECKING:
+    from besom.search.guidance import Guidance
 
 NOT_CONTINUED = "it was not continued before the search ended"
 #: The `until` of a new run that is to be judged at its first report, whatever step that has.
@@ -48,6 +51,9 @@ class Run:
     first_step: float = 0.0  # where a clone began
     restarts: bool = False  # a rep has given up its worker without a checkpoint
     memo: Any = None  # as given to Start, perhaps by another schedule
+    #: The losses of the objectives after the first, each at the same steps. They are +inf until it is first reported.
+    more_losses: Sequence[Sequence[float]] = ()
+    infeasible: bool = False  # it is done and breaks a bound, or was stopped for breaking one
 
     @property
     def step(self) -> float:
@@ -70,7 +76,12 @@ class Run:
 
     @property
     def broken(self) -> bool:
-        """Whether it failed or diverged. It then ranks last at every step, however well it began."""
+        """Whether it failed, diverged or is infeasible. It then ranks last at every step, however well it began."""
+        return self.infeasible or self.has_failed
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it failed or diverged."""
         return self.status == "failed" or (self.status == "stopped" and math.inf in self.losses[-1:])
 
     def loss_at(self, mark: float) -> float | None:
@@ -79,6 +90,13 @@ class Run:
         if index < len(self.steps):
             return self.losses[index]
         return self.losses[-1] if self.status == "done" and self.losses else None
+
+    def losses_at(self, mark: float) -> tuple[float, ...] | None:
+        """Return the loss of each objective, at the report that `loss_at` reads."""
+        if self.loss_at(mark) is None:
+            return None
+        index = min(self._first_reaching(mark), len(self.steps) - 1)
+        return tuple(losses[index] for losses in (self.losses, *self.more_losses))
 
     def cost_to(self, mark: float) -> float:
         """Return the number of steps that it takes to reach the mark."""
@@ -100,6 +118,7 @@ class Population:
     steps_left: float | None
     seed: int
     reach: float = math.inf  # the steps that one run can still train before a time budget ends
+    guidance: Guidance | None = None  # the search's bounds, costs and earlier results; given to a `slow` schedule
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -177,10 +196,16 @@ class ScheduleContext:
     objective: str = "loss"
     sign: float = 1.0  # loss × sign is the value that the user reported
     dimensions: Mapping[str, Distribution] = field(default_factory=dict)
+    objectives: Sequence[Objective] = ()  # all of them; `objective` and `sign` are those of the first
 
     def show(self, loss: float) -> str:
         """Return a loss as text, with the sign that the user reported it with."""
         return f"{loss * self.sign:.6g}"
+
+    def show_all(self, losses: Sequence[float]) -> str:
+        """Return each objective's name and value, as text."""
+        pairs = zip(self.objectives, losses, strict=True)
+        return " and ".join(f"{each.name} was {each.loss(loss):.6g}" for each, loss in pairs if math.isfinite(loss))
 
     def shortfall(self, rung: float, loss: float, cutoff: float, rule: str) -> str:
         """Return the reason for a stop at a rung. `rule` says what the cutoff is."""

@@ -20,12 +20,14 @@ class SchedulePlugin(Plugin):
         clones: Whether it starts trials from the checkpoints of others. Trials then save wherever they are judged.
         judges_as_logged: Whether it sees each report as it is. Otherwise it sees the best so far under score = "best".
         judges_every_report: Whether it judges each run on its own at every report, as `EveryReportSchedule` does.
+        multi_objective: Whether it can judge by several objectives.
     """
 
     default_search: str = DEFAULT_WITH_OBJECTIVE
     clones: bool = False
     judges_as_logged: bool = False
     judges_every_report: bool = False
+    multi_objective: bool = False
 
 
 SCHEDULES: dict[str, SchedulePlugin] = {
@@ -33,11 +35,13 @@ SCHEDULES: dict[str, SchedulePlugin] = {
         summary="A model of the learning curves picks the paused or new trial that is worth most for its cost.",
         implementation="besom.schedule.auto:Auto",
         options="besom.schedule.builtin_options:AutoOptions",
+        multi_objective=True,
     ),
     "asha": SchedulePlugin(
         summary="Asynchronous successive halving: at each rung, only the best 1 in eta go on.",
         implementation="besom.schedule.asha:Asha",
         options="besom.schedule.builtin_options:AshaOptions",
+        multi_objective=True,
     ),
     "hyperband": SchedulePlugin(
         summary="Brackets of successive halving, from many short trials to a few full ones.",

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from besom.search.acquisition_optimizer import offspring, optimize_acquisition
 from besom.search.bayes_acquisitions import (
@@ -22,11 +21,13 @@ from besom.search.features import Encoder
 from besom.search.gp import GaussianProcess, count_hyperparameters
 from besom.search.protocol import History, Proposal
 from besom.search.ranking import best_of_each
+from besom.search.threads import one_blas_thread
 from besom.search.training_data import MOST_ROWS, TrainingData
 from besom.space.cube import Cube, Floats
 
 _STARTUP_RESULTS = 4  # results needed before a model is worth asking
 _STARTUP_DRAWS = 32
+_CENTRE_AFTER = 3  # configurations, in a search that begins from earlier results
 _PARENTS = 5  # the best points, from which candidates are bred
 _LOCAL_PARENTS = 3  # the same, for refining and for noisy objectives
 _PHASES_FROM = 30  # results; until then every proposal explores
@@ -66,17 +67,18 @@ class Bayes:
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
         """Propose candidates for the next phase, the most promising first."""
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
+            history = _with_earlier_results(history)
             result_count = _count_results(history)
             if result_count < _STARTUP_RESULTS:
-                return Proposal(self._initial_design(history, rng))
-            data = TrainingData(history, self._encode)
+                return Proposal(self._after_centre(self._initial_design(history, rng), history))
+            data = TrainingData(history, self._encode, history.guidance.excess if history.guidance else None)
             models, memo = _fit(data, result_count, history.memo)
             running = history.points[history.pending][-MOST_ROWS:]
             phase = _Phase.EXPLORE
             if data.complete.sum() >= _PHASES_FROM:
                 phase = list(_Phase)[len(history.points) % len(_Phase)]
-            return Proposal(self._candidates(phase, models, data, running, rng), memo)
+            return Proposal(self._after_centre(self._candidates(phase, models, data, running, rng), history), memo)
 
     def propose_batch(self, history: History, rng: np.random.Generator, count: int) -> Proposal:
         """Propose the acquisition function's maximum, and points that are each the most promising of a few draws.
@@ -84,11 +86,12 @@ class Bayes:
         The draws are of four kinds, from near that maximum to halfway between the best points and random ones.
         """
         cube = self._cube
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
+            history = _with_earlier_results(history)
             result_count = _count_results(history)
             if result_count < _STARTUP_RESULTS:
                 return Proposal(cube.draw(count, rng))
-            data = TrainingData(history, self._encode)
+            data = TrainingData(history, self._encode, history.guidance.excess if history.guidance else None)
             models, memo = _fit(data, result_count, history.memo)
             running = history.points[history.pending][-_BATCH_RUNNING:]
             if len(models) > 1:
@@ -151,6 +154,22 @@ class Bayes:
         points = differential_mutation(data.ranked[:_LOCAL_PARENTS], half.ranked, _REFINING_DRAWS, self._cube, rng)
         return _sorted_by(local_expected_improvement(model, data, half, running), points)
 
+    def _after_centre(self, candidates: Floats, history: History) -> Floats:
+        """Put the centre first if a search that began from earlier results is to try it now.
+
+        Results near their leaders cannot show that they mislead. One at the centre can, and is a cold start's first.
+        """
+        guidance = history.guidance
+        count = len(history.points)
+        if guidance is None or not guidance.has_earlier_results or count > _CENTRE_AFTER:
+            return candidates
+        if count < _CENTRE_AFTER and guidance.trusted_histories():
+            return candidates
+        cube = self._cube
+        centre = cube.snap(np.where(cube.categorical, candidates[:1], cube.centre))
+        is_elsewhere = (np.abs(history.points - centre) > 1e-6) & ~cube.categorical
+        return np.vstack([centre, candidates]) if is_elsewhere.any(axis=1).all() else candidates
+
     def _initial_design(self, history: History, rng: np.random.Generator) -> Floats:
         """Return the centre, then a few points far from all before them, and then plain draws until results differ."""
         points = self._cube.snap(self._cube.draw(_STARTUP_DRAWS, rng))
@@ -160,7 +179,17 @@ class Bayes:
             return points
         offsets = self._encode(points).values[:, None] - self._encode(history.points).values
         squared_distance_to_nearest = (offsets**2).sum(axis=2).min(axis=1)
+        if history.guidance and history.guidance.weighs_points:
+            log_distance = np.log(squared_distance_to_nearest + 1e-12) / 2
+            return points[np.argsort(-log_distance - history.guidance.log_weight(points))]
         return points[np.argsort(-squared_distance_to_nearest)]
+
+
+def _with_earlier_results(history: History) -> History:
+    """Trusted earlier results are modelled as neighbouring cells are."""
+    if history.guidance is None:
+        return history
+    return replace(history, neighbours=[*history.guidance.trusted_histories(), *history.neighbours])
 
 
 def _count_results(history: History) -> int:
@@ -189,8 +218,3 @@ def _fit(data: TrainingData, result_count: int, memo: Any) -> tuple[list[Gaussia
 
 def _sorted_by(score: Acquisition, points: Floats) -> Floats:
     return points[np.argsort(-score(points))]
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()  # finding the libraries takes milliseconds; limiting them does not

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
 from besom.search.acquisition import log_expected_improvement, log_noise_discount
@@ -38,7 +39,7 @@ def expected_improvement(
     def score(points: Floats) -> Floats:
         mean, deviation = model.predict(data.features_at(points))
         improvement = log_expected_improvement(mean, exploration * deviation, best)
-        return improvement + log_noise_discount(deviation, model.common_noise)
+        return improvement + log_noise_discount(deviation, model.common_noise) + _log_weight(data, points)
 
     return score
 
@@ -55,7 +56,7 @@ def local_expected_improvement(
     )
     improvement = expected_improvement(local_model, better_half, running)
     targets, _ = data.objectives[0]
-    median = np.median(targets[data.complete])
+    median = np.median(targets[data.feasible if data.feasible.any() else data.complete])
 
     def score(points: Floats) -> Floats:
         return improvement(points) + 2 * _log_probability_below(median, model, data.features_at(points))
@@ -78,7 +79,7 @@ def expected_hypervolume_improvement(
     def score(points: Floats) -> Floats:
         features = data.features_at(points)
         means, deviations = np.stack([model.predict(features) for model in believers], axis=2)
-        scores = improvement(means, exploration * deviations)
+        scores = improvement(means, exploration * deviations) + _log_weight(data, points)
         if plateau_model is None:
             return scores
         return scores + _log_probability_below(0.0, plateau_model, features)
@@ -91,10 +92,13 @@ def _believe_predictions(model: GaussianProcess, data: TrainingData, running: Fl
 
     This is the kriging believer of Ginsbourger et al. (2010).
     """
-    if data.complete.any():
-        incumbents = model.fitted[data.complete]
+    if data.feasible.any():
+        incumbents = model.fitted[data.feasible]
     else:
         incumbents, _ = model.predict(data.features_at(data.ranked))
+        is_likely = _is_likely_feasible(data, data.ranked) & ~data.complete
+        # With nothing feasible in hand, any loss is a gain, and the chance of keeping the bounds decides.
+        incumbents = incumbents[is_likely] if is_likely.any() else incumbents.max(keepdims=True) + 1
     unobserved = np.vstack([running, data.stopped[:_MOST_STOPPED]])
     if not len(unobserved):
         return model, incumbents
@@ -102,7 +106,16 @@ def _believe_predictions(model: GaussianProcess, data: TrainingData, running: Fl
     predicted, _ = model.predict(features)
     # A point that was stopped would be stopped again, so it cannot beat the best, however its end might have been.
     predicted[len(running) :] = predicted[len(running) :].clip(min=incumbents.min())
-    return model.conditioned_on(features, predicted), np.append(incumbents, predicted[: len(running)])
+    believed = predicted[: len(running)][_is_likely_feasible(data, running)]
+    return model.conditioned_on(features, predicted), np.append(incumbents, believed)
+
+
+def _log_weight(data: TrainingData, points: Floats) -> Floats | float:
+    return data.guidance.log_weight(points) if data.guidance else 0.0
+
+
+def _is_likely_feasible(data: TrainingData, points: Floats) -> NDArray[np.bool_]:
+    return data.guidance.is_likely_feasible(points) if data.guidance else np.full(len(points), True)
 
 
 def _plateau_model(data: TrainingData, hyperparameters: Floats) -> GaussianProcess | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +36,12 @@ class Features:
         return Features(np.vstack([self.values, below.values]), self.groups, np.vstack([self.trends, below.trends]))
 
     def with_number(self, numbers: Floats) -> Features:
-        """Return these rows with one more input, such as how far a training got. It should span about -0.5 to 0.5."""
+        """Return these rows with one more input, which should span about -0.5 to 0.5."""
         return self._with_group(numbers[:, None], _legendre_basis(numbers[:, None]))
+
+    def with_progress(self, progress: Floats) -> Features:
+        """Return these rows with one more input: the share of a full training at which each was measured."""
+        return self.with_number(0.5 - np.maximum(progress, 0.0) ** 0.25)  # curves are steepest early
 
     def with_label(self, labels: NDArray[np.intp], count: int) -> Features:
         """Return these rows with one more input, whose values are below `count` and have no order."""
@@ -46,6 +51,10 @@ class Features:
     def _with_group(self, values: Floats, trends: Floats) -> Features:
         groups = np.append(self.groups, np.full(values.shape[1], self.groups.max() + 1))
         return Features(np.hstack([self.values, values]), groups, np.hstack([self.trends, trends]))
+
+
+#: Turns rows of points into features.
+Encode = Callable[[Floats], Features]
 
 
 class Encoder:

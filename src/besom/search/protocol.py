@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from besom.space.cube import Floats
+
+if TYPE_CHECKING:
+    from besom.search.guidance import Guidance
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,15 @@ class History:
     Attributes:
         points: The configurations in the unit cube, of shape (n, parameters). NaN where a parameter is absent.
         losses: The results, of shape (n, objectives), aggregated over reps and signed so that lower is better. NaN
-            until there is a result, and +inf for a configuration that failed or diverged.
+            until there is a result, and +inf for a configuration that failed or diverged. One that breaks a bound
+            of `require` is given a loss above that of every feasible one, and the higher the further it is out.
         variances: The variance of each loss, as its reps show it. NaN with fewer than two reps.
         progress: The share of a full training at which each loss was measured, of shape (n,). It is below 1 if a
             schedule cut the training short.
         memo: The memo of the searcher's latest proposal in this cell. None at first, and after an edit.
         neighbours: The histories of up to 8 other cells that search the same distributions. None of them is given
             under a schedule.
+        guidance: What besom's own searchers know of costs, bounds and earlier results. It may change in any release.
 
     Example:
         ```python
@@ -41,6 +46,7 @@ class History:
     progress: Floats
     memo: Any = None
     neighbours: Sequence[History] = ()
+    guidance: Guidance | None = None
 
     @property
     def pending(self) -> NDArray[np.bool_]:

@@ -10,11 +10,30 @@ from besom.space.cube import Floats
 _SCALARISATIONS = 128
 
 
-def best_first(losses: Floats, progress: Floats) -> NDArray[np.intp]:
-    """Return the rows' indices in order of merit: by how far they trained, then by loss, and failures last."""
+def best_first(losses: Floats, progress: Floats, excess: Floats | None = None) -> NDArray[np.intp]:
+    """Return the rows' indices in order of merit, with failures last.
+
+    They go by how far they trained, then by their `excess` over any bounds, and then by loss.
+    """
     failed = np.isinf(losses).any(axis=1)
     merit = losses[:, 0] if losses.shape[1] == 1 else _distance_from_front(losses)
-    return np.lexsort((merit, -progress, failed))
+    if excess is None:
+        return np.lexsort((merit, -progress, failed))
+    return np.lexsort((merit, np.where(np.isnan(excess), 0.0, excess), -progress, failed))
+
+
+def with_penalties(losses: Floats, excess: Floats) -> Floats:
+    """Return losses in which each row that breaks a bound is worse than all others, in the order of its excess."""
+    has_result = np.isfinite(losses).all(axis=1)
+    is_broken = has_result & (excess > 0)
+    if not is_broken.any():
+        return losses
+    known = losses[has_result]
+    span = np.where(np.ptp(known, axis=0) > 0, np.ptp(known, axis=0), 1.0)
+    places = 1 + np.searchsorted(np.sort(excess[is_broken]), excess[is_broken])
+    penalised = losses.copy()
+    penalised[is_broken] = known.max(axis=0) + span * places[:, None] / is_broken.sum()
+    return penalised
 
 
 def best_of_each(points: Floats, scores: Floats, count: int) -> Floats:

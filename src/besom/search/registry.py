@@ -21,6 +21,8 @@ class SearcherPlugin(Plugin):
         ends_by_itself: Whether it may finish a cell before `samples` configurations have run.
         needs_final_losses: Whether every trial must run to its end, which rules out a schedule.
         yields_to_schedule: Whether a schedule with a model of its own may choose the points in its place.
+        guided: Whether it models bounds, costs and earlier results, from `History.guidance`. Any other is given worse
+            losses for the configurations that break a bound.
         tie_break_option: The option that names a parameter whose smaller value wins a tie in the ranking.
     """
 
@@ -31,6 +33,7 @@ class SearcherPlugin(Plugin):
     ends_by_itself: bool = False
     needs_final_losses: bool = False
     yields_to_schedule: bool = False
+    guided: bool = False
     tie_break_option: str | None = None
 
 
@@ -51,6 +54,7 @@ SEARCHERS: dict[str, SearcherPlugin] = {
         implementation="besom.search.bayes:Bayes",
         multi_objective=True,
         yields_to_schedule=True,
+        guided=True,
     ),
     "tpe": SearcherPlugin(
         summary="Tries next where good configurations are dense and the others are not.",

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from besom.search.features import Encoder, Features
+from besom.search.features import Encode, Features
 from besom.search.protocol import History
 from besom.search.ranking import best_first
 from besom.search.targets import standardise
@@ -25,18 +25,27 @@ class TrainingData:
     How far a training got and which cell it ran in are inputs like the parameters, when they vary. So the surrogate
     learns how much an early loss, or another cell's, says about a full training in this one.
 
+    Args:
+        history: The cell's results.
+        encode: Turns points into features.
+        excess: How far each of the history's rows is beyond the bounds, if there are any; NaN where that is unknown.
+
     Attributes:
         features: The inputs of each row.
         ranked: The point of each row.
         complete: Which rows are full trainings in this cell.
+        feasible: Which of those are known to keep the bounds.
+        guidance: The history's.
+        rows: Where this cell's rows stand in its history.
         stopped: The points of this cell's trainings that a schedule cut short.
         objectives: For each objective, the rows' targets and their noise.
     """
 
-    def __init__(self, history: History, encode: Encoder) -> None:
+    def __init__(self, history: History, encode: Encode, excess: Floats | None = None) -> None:
         self._encode = encode
         self._with_trends = True
-        sources = _select_sources(history)
+        self.guidance = history.guidance
+        sources = _select_sources(history, excess)
         points = np.vstack([source.points[rows] for source, rows in sources])
         progress = np.concatenate([source.progress[rows] for source, rows in sources])
         cells = np.repeat(np.arange(len(sources)), [len(rows) for _, rows in sources])
@@ -45,6 +54,10 @@ class TrainingData:
         self.features = self._features(points, progress, cells)
         self.ranked = points
         self.complete = (cells == 0) & (progress >= 1)
+        self.rows = sources[0][1]
+        self.feasible = self.complete.copy()
+        if excess is not None:
+            self.feasible[: len(self.rows)] &= excess[self.rows] == 0
         self.stopped = points[(cells == 0) & (progress < 1)]
         self.objectives: list[tuple[Floats, Floats]] = []
         for k in range(history.losses.shape[1]):
@@ -64,6 +77,7 @@ class TrainingData:
         half._with_trends = False
         half.ranked = self.ranked[rows]
         half.complete = self.complete[rows]
+        half.feasible = self.feasible[rows]
         half.features = half.features_at(half.ranked)
         half.objectives = []
         for targets, noise in self.objectives:
@@ -75,15 +89,15 @@ class TrainingData:
     def _features(self, points: Floats, progress: Floats, cells: NDArray[np.intp]) -> Features:
         features = self._encode(points)
         if self._has_partial_trainings:
-            features = features.with_number(0.5 - np.maximum(progress, 0.0) ** 0.25)  # curves are steepest early
+            features = features.with_progress(progress)
         if self._cell_count > 1:
             features = features.with_label(cells, self._cell_count)
         return features
 
 
-def _select_sources(history: History) -> list[tuple[History, NDArray[np.intp]]]:
+def _select_sources(history: History, excess: Floats | None) -> list[tuple[History, NDArray[np.intp]]]:
     """Return the histories to learn from, this cell's first, each with the rows to take from it."""
-    own_rows = _select_rows(history, MOST_ROWS)
+    own_rows = _select_rows(history, MOST_ROWS, excess)
     sources = [(history, own_rows)]
     neighbours = [other for other in history.neighbours if other.is_informative]
     rows_each = min(_MOST_NEIGHBOUR_ROWS, MOST_ROWS - len(own_rows)) // max(len(neighbours), 1)
@@ -92,10 +106,11 @@ def _select_sources(history: History) -> list[tuple[History, NDArray[np.intp]]]:
     return sources
 
 
-def _select_rows(history: History, most: int) -> NDArray[np.intp]:
+def _select_rows(history: History, most: int, excess: Floats | None = None) -> NDArray[np.intp]:
     """Return finished rows, best first. Of too many, keep the best, the latest, and an even spread of the rest."""
     finished = np.flatnonzero(~history.pending)
-    ranked = finished[best_first(history.losses[finished], history.progress[finished])]
+    finished_excess = None if excess is None else excess[finished]
+    ranked = finished[best_first(history.losses[finished], history.progress[finished], finished_excess)]
     if len(ranked) <= most:
         return ranked
     kept = np.zeros(len(history.points), bool)

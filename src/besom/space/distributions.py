@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
@@ -155,6 +156,12 @@ class Numeric:
         if self._quantum is not None and self._multiple(round(value / self._quantum)) != value:
             return None
         return self._cdf(value)
+
+    def position(self, value: float) -> float:
+        """Return where any number lies on the unit interval's scale: below 0 or above 1 if it is out of range."""
+        if self.size == 1 or not abs(value) <= sys.float_info.max:
+            return math.inf if self.unit(value) is None else 0.5
+        return (self._law.forward(value) - self._start) / self._span
 
     def values(self) -> Iterator[float]:
         """Yield every value, in rising order. `size` must not be None."""

@@ -6,11 +6,13 @@ from besom.binding.coercion import kinds_at
 from besom.binding.formatting import EXPANSIONS
 from besom.common.errors import InputError, Problems, brief, suggest
 from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
+from besom.schedule.registry import SCHEDULES
 from besom.search.registry import DEFAULT_WITH_OBJECTIVE
 from besom.space.cell import paths_read
 from besom.space.expansion import Layout, known_paths
 from besom.spec.foreign_keys import COUNT_KEYS
 from besom.spec.sweep import Spec
+from besom.state.measures import SECONDS
 
 NAME_FIELDS = ("trial.id", "trial.rep", "trial.seed")
 COMMAND_FIELDS = (*NAME_FIELDS, "trial.dir", "trial.name", "trial.checkpoint", "config")
@@ -24,21 +26,42 @@ def check_objectives(spec: Spec, problems: Problems) -> None:
         problems.add("minimize", "a metric is named twice among the objectives; name it once")
     if not all(name.strip() for name in names):
         problems.add("minimize" if settings.minimize else "maximize", "it is empty; name a metric")
+    for key in ("require", "learn_from"):
+        if getattr(settings, key) and not names:
+            problems.add(key, "it needs an objective; set minimize or maximize")
     keys_in_use = {
         "search": spec.learns,
         "schedule": settings.schedule is not None,
         "confirm": settings.confirm is not None,
         "stop_at": settings.stop_at is not None,
     }
-    search_takes_several = spec.search.plugin.multi_objective or not spec.search.learns
+    takes_several = {
+        "search": spec.search.plugin.multi_objective or not spec.search.learns,
+        "schedule": settings.schedule is not None and settings.schedule.multi_objective,
+    }
+    remedies = {
+        "search": f'use search = "{DEFAULT_WITH_OBJECTIVE}"',
+        "schedule": "use the method " + " or ".join(name for name, each in SCHEDULES.items() if each.multi_objective),
+    }
     for key, in_use in keys_in_use.items():
         if not in_use:
             continue
         if not names:
             problems.add(*spec.source.format.missing_objective(key))
-        elif len(names) > 1 and not (key == "search" and search_takes_several):
-            remedy = f'use search = "{DEFAULT_WITH_OBJECTIVE}"' if key == "search" else f"remove {key}"
+        elif len(names) > 1 and not takes_several.get(key):
+            remedy = remedies.get(key, f"remove {key}")
             problems.add(key, f"it works on one objective, and there are {len(names)}; keep one, or {remedy}")
+
+
+def check_costs_and_bounds(spec: Spec, problems: Problems) -> None:
+    """Check that `cost`, its budget and `require` go with the rest of the sweep."""
+    settings = spec.settings
+    if settings.cost_budget and not settings.cost:
+        problems.add("budget.cost", 'it totals the metric that `cost` names, and none is named; set cost = "seconds"')
+    if settings.schedule and settings.schedule.clones and any(bound.metric == SECONDS for bound in spec.bounds):
+        problems.add("require", "a clone's seconds are those of its last stage only; bound another metric")
+    if settings.learn_from and spec.search.plugin.builds_own_space:
+        problems.add("learn_from", f"the {spec.search.method} climbs from its own start; remove learn_from")
 
 
 def check_counts(spec: Spec, layout: Layout, problems: Problems) -> None:

@@ -13,6 +13,8 @@ _REMEDIES = {
     **dict.fromkeys(("sampler", "search_alg", "algorithm", "method"), "besom calls it `search`"),
     **dict.fromkeys(("pruner", "scheduler", "early_terminate"), "besom calls it `schedule`"),
     **dict.fromkeys(("param_space", "search_space", "param_grid", "param_distributions"), "besom calls it `params`"),
+    **dict.fromkeys(("constraints", "constraints_func", "metric_constraints"), 'write require = "latency_ms <= 20"'),
+    **dict.fromkeys(("warm_start", "prior_runs", "evaluated_rewards"), "besom calls earlier results `learn_from`"),
     "time_budget_s": 'write budget = { time = "8h" }',
 }
 

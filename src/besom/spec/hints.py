@@ -30,6 +30,7 @@ def likely_mistakes(spec: Spec, layout: Layout) -> list[str]:
     warnings = [
         *_keys_without_effect(spec),
         *_keys_among_parameters(spec, layout),
+        *_bounds_on_parameters(spec),
         *_uniform_learning_rates(spec, layout),
         *_lognormal_means(spec),
         *_identical_reps(spec, layout),
@@ -66,12 +67,22 @@ def _keys_without_effect(spec: Spec) -> Iterator[str]:
         yield "samples has no effect, since no parameter is searched; to repeat configurations, set reps"
     if not searches and settings.budget and settings.budget.steps:
         yield "budget.steps has no effect, since it limits each cell's search, and no parameter is searched"
+    if not searches and settings.cost:
+        yield "cost has no effect, since it guides and limits each cell's search, and no parameter is searched"
+    if not searches and settings.learn_from:
+        yield "learn_from has no effect, since it guides the searcher, and no parameter is searched"
     if settings.metrics and not is_command:
         yield "[metrics] has no effect on a function, which returns or reports its metrics"
     if settings.reuse_workers and is_command:
         yield "reuse_workers starts a command anew for each trial; it has an effect only on Slurm, where it reuses jobs"
     elif settings.reuse_workers and settings.metrics_from:
         yield "reuse_workers has no effect with metrics_from, whose files are whole only when a process has exited"
+
+
+def _bounds_on_parameters(spec: Spec) -> Iterator[str]:
+    for bound in spec.bounds:
+        if bound.metric in spec.keys:
+            yield f'require reads metrics, and {bound.metric} is a parameter; to limit that, set where = "{bound}"'
 
 
 def _order_of_returned_values(spec: Spec) -> Iterator[str]:

@@ -18,7 +18,7 @@ from besom.space.parameters import Parameter, Setting
 from besom.spec.settings import Settings
 
 #: The keys that decide which trials there are, and so have no part in a rerun.
-SEARCH_KEYS = ("samples", "schedule", "budget", "stop_at", "confirm", "where")
+SEARCH_KEYS = ("samples", "schedule", "budget", "stop_at", "confirm", "where", "cost")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Pinned:
 
     def settings(self, settings: Settings) -> Settings:
         """Return the sweep's settings without its search and its schedule."""
-        changes = {"search": SearchOptions(), "reps": 1, "seed_param": self.seed_param or ""}
+        changes = {"search": SearchOptions(), "learn_from": [], "reps": 1, "seed_param": self.seed_param or ""}
         return settings.model_copy(update=dict.fromkeys(SEARCH_KEYS) | changes)
 
     def narrow(

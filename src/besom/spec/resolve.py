@@ -82,6 +82,7 @@ def resolve(
         _finish_pinning(spec, pinned, problems)
     if not dropped:  # one of them may be the missing key, misspelt
         checks.check_objectives(spec, problems)
+        checks.check_costs_and_bounds(spec, problems)
         checks.check_counts(spec, layout, problems)
     if "params" not in dropped and "axes" not in dropped:
         checks.check_names(spec, layout, background, problems)

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, create_model
 
 from besom.binding.templates import Template
-from besom.common.errors import InputError, Problems, brief
+from besom.common.errors import InputError, Problems, brief, nearest
 from besom.common.options import Count, Names, Natural, Switch, Table, Variables, keys_of, read_keys
 from besom.common.trees import Tree, flatten, is_number
 from besom.executors.registry import BACKENDS
 from besom.schedule.options import ScheduleOptions
 from besom.search.options import SearchOptions
+from besom.spec.bounds import read_bounds
 from besom.spec.foreign_keys import remedy_for_key
 from besom.spec.tables import MOST_REPS, Budget, Checkpoints, Confirm, Resources
 
@@ -21,12 +22,13 @@ BACKEND_TABLES = tuple(name for name, backend in BACKENDS.items() if backend.has
 #: The keys that an Optimizer takes beside `params`.
 OPTIMIZER_KEYS = (
     *("minimize", "maximize", "search", "schedule", "seed", "samples", "budget", "stop_at", "axes", "where", "base"),
-    *("reps", "aggregate", "score", "seed_param", "paired_seeds", "confirm"),
+    *("reps", "aggregate", "score", "seed_param", "paired_seeds", "confirm", "require", "cost", "learn_from"),
 )
 #: The keys that say what runs. A sweep has one of them.
 TARGET_KEYS = ("function", "command", "optuna")
 #: The keys that `plan` and `run` also take as flags.
 FLAG_KEYS = ("function", "command", "samples", "reps", "minimize", "maximize", "confirm")
+_LONGEST_WINDOW = 1_000_000
 
 
 def _number_as_text(value: Any) -> Any:
@@ -61,6 +63,24 @@ def _check_file_patterns(patterns: list[str]) -> list[str]:
     return patterns
 
 
+def _check_score(score: Any) -> Any:
+    if score in ("last", "best"):
+        return score
+    if not (isinstance(score, dict) and len(score) == 1 and score.keys() <= {"last", "best"}):
+        if isinstance(score, str) and (meant := nearest(score, ("last", "best"))):
+            raise InputError(f"{brief(score)} is no rule; did you mean {meant!r}?")
+        raise InputError(f'{brief(score)} is no rule; write "last", "best", {{ last = 5 }} or {{ best = 3 }}')
+    ((rule, window),) = score.items()
+    if not (is_number(window) and 1 <= window <= _LONGEST_WINDOW and window == int(window)):
+        raise InputError(f"{rule} = {brief(window)} is no number of reports; give a whole number, from 1 to a million")
+    return {rule: int(window)}
+
+
+def _check_bounds(texts: list[str]) -> list[str]:
+    read_bounds(texts)
+    return texts
+
+
 def _flattened(table: Any) -> Any:
     return flatten(table) if isinstance(table, dict) else table
 
@@ -74,6 +94,22 @@ def _columns_as_table(columns: Any) -> Any:
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 _NESTED_TEXT = {"additionalProperties": {"type": ["string", "object"]}}
 
+_WINDOW_SCHEMA = {
+    "type": "object",
+    "propertyNames": {"enum": ["last", "best"]},
+    "additionalProperties": {"type": "integer", "minimum": 1, "maximum": _LONGEST_WINDOW},
+    "minProperties": 1,
+    "maxProperties": 1,
+}
+_Score = Annotated[
+    Any, AfterValidator(_check_score), WithJsonSchema({"anyOf": [{"enum": ["last", "best"]}, _WINDOW_SCHEMA]})
+]
+_A_COMPARISON = {"pattern": "[<>]"}
+_Bounds = Annotated[
+    Names,
+    AfterValidator(_check_bounds),
+    WithJsonSchema({"type": ["string", "array"], **_A_COMPARISON, "items": {"type": "string", **_A_COMPARISON}}),
+]
 _Reference = Annotated[str, WithJsonSchema({"type": "string", "pattern": ".:."})]
 _Command = Annotated[Any, WithJsonSchema({"type": ["string", "array"]})]
 _Base = Annotated[Any, WithJsonSchema({"type": ["string", "object"]})]
@@ -139,7 +175,26 @@ class Settings(_BackendTables):
 
     minimize: Names = Field(default=[], description="The metric to minimize. Several objectives make a Pareto search.")
     maximize: Names = Field(default=[], description="The metric to maximize. Several objectives make a Pareto search.")
-    score: Literal["last", "best"] = Field(default="last", description="Which of a trial's reports is its score.")
+    score: _Score = Field(
+        default="last",
+        description='Which of a trial\'s reports is its score: the "last" or the "best". '
+        "With { last = 5 } it is the mean of the last 5, and with { best = 3 } the best mean of 3 in a row.",
+    )
+    require: _Bounds = Field(
+        default=[],
+        description='A bound such as "latency_ms <= 20", on a metric or on seconds, or a list of them. '
+        "A configuration that breaks one never wins.",
+    )
+    cost: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None,
+        description='The metric that says what a trial cost, such as "seconds". '
+        "The searcher then seeks the best result for the budget, and not for the number of trials.",
+    )
+    learn_from: Names = Field(
+        default=[],
+        description="Earlier results for the searcher to learn from: sweeps, Optuna storages or CSV files. "
+        "They are never ranked or counted.",
+    )
     samples: Count | None = Field(
         default=None,
         description="The number of configurations to search in each cell. Ranges and choices need it, or a budget.",
@@ -163,7 +218,7 @@ class Settings(_BackendTables):
     )
     paired_seeds: bool = Field(default=True, description="Whether rep k has the same seed in every configuration.")
 
-    budget: Budget | None = Field(default=None, description="Ends a search after so much time or training.")
+    budget: Budget | None = Field(default=None, description="Ends a search after so much time, training or cost.")
     stop_at: Annotated[float, Field(allow_inf_nan=False)] | None = Field(
         default=None, description="Nothing new starts once a complete configuration's objective reaches this value."
     )
@@ -219,6 +274,21 @@ class Settings(_BackendTables):
     def has_setup_lines(self) -> bool:
         """Whether jobs on a cluster first run lines that may put a program on the PATH."""
         return any("setup" in self.backend_table(name) for name in BACKEND_TABLES)
+
+    @property
+    def score_rule(self) -> Literal["last", "best"]:
+        """Whether a trial's last reports count, or its best."""
+        return next(iter(self.score)) if isinstance(self.score, dict) else self.score  # type: ignore[no-any-return]
+
+    @property
+    def score_window(self) -> int:
+        """How many reports in a row are averaged for a trial's score."""
+        return self.score[self.score_rule] if isinstance(self.score, dict) else 1
+
+    @property
+    def cost_budget(self) -> float | None:
+        """What the search of each cell may cost, if that is limited."""
+        return self.budget.cost if self.budget else None
 
     @property
     def time_budget(self) -> float | None:

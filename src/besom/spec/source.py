@@ -13,7 +13,7 @@ from besom.binding.encoder import ValueEncoder
 from besom.binding.interpolation import Interpolations, without_omegaconf
 from besom.binding.shapes import Signature, signature_of
 from besom.binding.tags import recorded
-from besom.common.errors import InputError, Problems, nearest, reading
+from besom.common.errors import InputError, Problems, brief, nearest, reading
 from besom.common.paths import typed_path
 from besom.common.trees import Tree
 from besom.spec.file_format import NATIVE, FileFormat, is_wandb, read_wandb
@@ -49,6 +49,7 @@ class Source:
         base_object: The base, if it was given as a config object.
         base_file: The tagged contents of the base file, once `resolve` has read it. It is then not read again.
         pinned: The one recorded configuration that a rerun narrows it to.
+        earlier_objects: The Results, Optuna studies and DataFrames of `learn_from`, by the names that stand for them.
     """
 
     table: Tree
@@ -69,6 +70,7 @@ class Source:
     base_file: Any = None
     base_object: Any = None
     pinned: Pinned | None = None
+    earlier_objects: Mapping[str, Any] | None = None
 
     @property
     def format(self) -> FileFormat:
@@ -138,6 +140,9 @@ class Source:
             is_object = not isinstance(given["base"], str | os.PathLike) and not hasattr(given["base"], "items")
             base_object = given["base"] if is_object else None
             source = replace(source, interpolations=tuple(interpolations), base_object=base_object)
+        if "learn_from" in given:
+            given["learn_from"], earlier_objects = _named_sources(given["learn_from"])
+            source = replace(source, earlier_objects=earlier_objects)
         objects = dict(self.objects)
         tagged = dict(self.tagged or {})
         for key, value in given.items():
@@ -198,6 +203,26 @@ class Source:
             signature = signature_of(function, namespace)
         problems.raise_any()
         return replace(self, function=function, signature=signature, function_name=function_name(function))
+
+
+def _named_sources(sources: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Return `learn_from` with a name in place of each Results, Optuna study and DataFrame, and those by name."""
+    names = []
+    objects = {}
+    for place, source in enumerate(sources if isinstance(sources, list | tuple) else [sources], 1):
+        if isinstance(source, os.PathLike):
+            names.append(os.fspath(source))
+        elif any(hasattr(type(source), mark) for mark in ("winners", "get_trials", "itertuples")):
+            names.append(f"<{type(source).__name__} {place}>")
+            objects[names[-1]] = source
+        elif isinstance(source, str):
+            names.append(source)
+        else:
+            raise InputError(
+                f"{brief(source)} is no source; give a path, or in Python a Results, an Optuna study or a DataFrame",
+                "learn_from",
+            )
+    return names, objects
 
 
 def function_name(function: Callable[..., Any]) -> str:

@@ -25,11 +25,12 @@ from besom.search.options import SearchOptions
 from besom.space.cell import Cell, present
 from besom.space.distributions import Numeric
 from besom.space.expressions import Expression
+from besom.spec.bounds import read_bounds
 from besom.spec.program import Program
 from besom.spec.settings import Settings
 from besom.spec.source import Source
 from besom.state.attempts import Objective
-from besom.state.events import Definition, Range
+from besom.state.events import Bound, Definition, Imported, Range
 
 _LONGEST_DEFAULT_NAME = 80
 _LONGEST_VALUE_IN_A_NAME = 24
@@ -54,6 +55,7 @@ class Spec:
         custom_searcher: The class of a searcher that is the user's own.
         warnings: What is probably a mistake in it.
         given: Its values with the types that the user gave.
+        earlier: The results that `learn_from` names, once the driver has read them.
     """
 
     source: Source
@@ -70,6 +72,7 @@ class Spec:
     custom_searcher: Callable[..., Any] | None = None
     warnings: list[str] = field(default_factory=list)
     given: OriginalValues | None = None
+    earlier: Sequence[Imported] = ()
 
     @property
     def name(self) -> str:
@@ -99,7 +102,20 @@ class Spec:
     @cached_property
     def objectives(self) -> list[Objective]:
         """The metrics to optimize: first those to minimize, then those to maximize."""
-        return [*map(Objective, self.settings.minimize), *(Objective(name, True) for name in self.settings.maximize)]
+        window = self.settings.score_window
+        minimized = [Objective(name, maximize=False, window=window) for name in self.settings.minimize]
+        return minimized + [Objective(name, maximize=True, window=window) for name in self.settings.maximize]
+
+    @cached_property
+    def bounds(self) -> list[Bound]:
+        """The limits that a configuration has to keep in order to win."""
+        return read_bounds(self.settings.require)
+
+    @cached_property
+    def measured_metrics(self) -> list[str]:
+        """The metrics that the bounds and the cost read."""
+        names = [*(bound.metric for bound in self.bounds), self.settings.cost]
+        return list(dict.fromkeys(filter(None, names)))
 
     @cached_property
     def objectives_as_written(self) -> list[str]:
@@ -335,7 +351,7 @@ class Spec:
             seed=settings.seed,
             tags=list(dict.fromkeys([self.name, *settings.tags])),
             objectives=self.objectives,
-            score=settings.score,
+            score=settings.score_rule,
             aggregate=settings.aggregate,
             cells=len(self.cells),
             planned=self.planned_trials(),
@@ -346,6 +362,9 @@ class Spec:
             schedule=settings.schedule.model_dump(exclude_none=True) if settings.schedule else {},
             space={key: value for key, value in (written | {"overrides": self.source.overrides}).items() if value},
             ranges=self._ranges(),
+            require=self.bounds,
+            cost=settings.cost or "",
+            cost_budget=settings.cost_budget,
         )
 
     def _ranges(self) -> dict[str, Range]:

@@ -87,11 +87,14 @@ class Budget(Table):
 
     time: Seconds | None = Field(default=None, description="The time that one run may take. Nothing starts after it.")
     steps: Positive | None = Field(default=None, description="The steps of training in each cell, over all runs.")
+    cost: Positive | None = Field(
+        default=None, description="The total of the metric that `cost` names, in each cell, over all runs."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.time is None and self.steps is None:
-            raise InputError('it sets no limit; write { time = "8h" } or { steps = 540 }')
+        if self.time is None and self.steps is None and self.cost is None:
+            raise InputError('it sets no limit; write { time = "8h" }, { steps = 540 } or { cost = 3600 }')
         return self
 
 

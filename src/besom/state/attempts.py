@@ -48,11 +48,12 @@ def mark_after(step: float) -> float:
     return mark
 
 
-class Objective(Struct, frozen=True):
-    """A metric to optimize, and its direction."""
+class Objective(Struct, frozen=True, omit_defaults=True):
+    """A metric to optimize, its direction, and how many reports in a row are averaged for its score."""
 
     name: str
     maximize: bool = False
+    window: Annotated[int, Meta(ge=1)] = 1
 
     def loss(self, value: float) -> float:
         """Return the value, signed so that lower is better. Applied to a loss, it gives the value back."""
@@ -121,6 +122,7 @@ class Job(Struct, omit_defaults=True):
     save_before_asking: bool = False
     save_best: bool = False
     best_loss: float | None = None  # the best that earlier attempts scored
+    recent_losses: list[float] = []  # their latest, with which the first windows of this one begin
     save_steps: float | None = None
     save_seconds: float | None = None
     process_group: ProcessGroup | None = field(default=None, name="gang")

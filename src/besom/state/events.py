@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -20,6 +22,32 @@ class Range(Struct, omit_defaults=True):
     high: float | int
     log: bool = False
     stepped: bool = False
+
+
+class Bound(Struct, frozen=True):
+    """A limit that a metric has to keep for its configuration to be feasible."""
+
+    metric: str
+    operator: Literal["<", "<=", ">", ">="]
+    limit: float
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.operator} {self.limit:.10g}"
+
+    @property
+    def sign(self) -> int:
+        """What to multiply the metric and the limit by, for lower to be better."""
+        return 1 if self.operator.startswith("<") else -1
+
+    def holds(self, value: float) -> bool:
+        """Return whether a value keeps the limit. NaN does not."""
+        margin = self.sign * (self.limit - value)
+        return margin >= 0 if self.operator.endswith("=") else margin > 0
+
+    def excess(self, value: float) -> float:
+        """Return how far a value is beyond the limit, as a share of it: 0 if it is not, and infinity for NaN."""
+        beyond = self.sign * (value - self.limit) / (abs(self.limit) or 1.0)
+        return math.inf if math.isnan(beyond) else max(beyond, 0.0)
 
 
 class Definition(Struct, omit_defaults=True):
@@ -42,6 +70,9 @@ class Definition(Struct, omit_defaults=True):
     schedule: dict[str, Any] = {}
     space: dict[str, Any] = {}  # params, axes and where, as written
     ranges: dict[str, Range] = {}  # of the searched numbers that have both ends
+    require: list[Bound] = []
+    cost: str = ""  # the metric that says what a trial cost
+    cost_budget: float | None = None  # for each cell
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
@@ -82,6 +113,24 @@ class Defined(Struct, tag="defined", omit_defaults=True):
     placements: list[Placement] = []
     trial_placements: list[TrialPlacement] = []
     request: str = ""  # the id of the request that updated a running sweep
+
+
+class EarlierResult(Struct, omit_defaults=True):
+    """A configuration's result in another sweep, study or table."""
+
+    params: dict[str, Any]  # by this sweep's paths
+    losses: list[float | None]  # one for each objective, signed so that lower is better; None if it diverged
+    group: int = 0  # losses are comparable only within a group, such as a cell
+    progress: float = 1.0  # the share of a full training at which they were measured
+    metrics: dict[str, float] = {}  # those that this sweep's bounds name
+
+
+class Imported(Struct, tag="imported", omit_defaults=True):
+    """Results that the searcher learns from. They replace any that were imported from the same source."""
+
+    source: str  # as `learn_from` names it
+    objectives: list[Objective]  # this sweep's, for which the losses stand
+    results: list[EarlierResult]
 
 
 class CodeSeen(Struct, tag="code", omit_defaults=True):
@@ -276,15 +325,27 @@ Event = (
     | Restored
     | Cancelled
     | Extended
+    | Imported
 )
 
 
-def needs_format_2(event: Event) -> bool:
-    """Return whether a release that knows only the first format of the folder would refuse an event, or misread it."""
-    if isinstance(event, Reported):  # nearly all, in a long sweep
-        return False
-    if isinstance(event, Configured):
-        return event.added is not None
-    if isinstance(event, Launched):
-        return event.max_step is not None
-    return isinstance(event, (Restored, Cancelled, Extended))
+def format_needed(event: Event) -> int:
+    """Return the oldest format of the folder whose releases would neither refuse an event nor misread it."""
+    return _FORMAT_RULES[type(event)](event) if type(event) in _FORMAT_RULES else 1
+
+
+def _format_of_definition(event: Defined) -> int:
+    definition = event.definition
+    has_window = any(objective.window > 1 for objective in definition.objectives)
+    return 3 if has_window or definition.require else 1
+
+
+_FORMAT_RULES: dict[type, Callable[[Any], int]] = {
+    Configured: lambda event: 1 if event.added is None else 2,
+    Launched: lambda event: 1 if event.max_step is None else 2,
+    Restored: lambda event: 2,
+    Cancelled: lambda event: 2,
+    Extended: lambda event: 2,
+    Defined: _format_of_definition,
+    Imported: lambda event: 3,
+}

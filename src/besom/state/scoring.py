@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from besom.common.errors import brief, nearest
 from besom.state.attempts import Objective
 from besom.state.events import Checkpoint, Definition
+from besom.state.measures import bounded_value, check_bounds
 from besom.state.retention import checkpoint_at
 from besom.state.trials import UNFINISHED, Configuration, State, Trial
 
@@ -21,12 +22,12 @@ def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None =
 
     Args:
         trial: The trial.
-        objective: The metric to read.
+        objective: The metric to read, and the number of reports that are averaged.
         rule: Which report counts: "last" or "best".
         mark: The step as of which to score it. Defaults to now.
     """
     curve = trial.curves.get(objective.name)
-    return curve.values[curve.scored(objective, rule, mark)] if curve else None
+    return curve.score(objective, rule, mark) if curve else None
 
 
 def scored_metrics(trial: Trial, definition: Definition) -> dict[str, Any]:
@@ -123,6 +124,9 @@ class Standing(IntEnum):
     DIVERGED = 5
 
 
+_NOT_FEASIBLE = Standing.STOPPED + 0.5  # the tier below every result that can win
+
+
 class Score(NamedTuple):
     """A configuration's result over its reps, of which `n` count."""
 
@@ -132,11 +136,15 @@ class Score(NamedTuple):
     n: int
     settled: bool  # no rep will report again
     survivor: bool = False  # it is unfinished, in a sweep whose schedule has stopped others
+    feasible: bool | None = True  # whether it keeps every bound; None if that is not known
+    excess: float = 0.0  # how far it is beyond the bounds, in shares of them; infinite if that is not known
+    bounded: tuple[float | None, ...] = ()  # the value that each bound is held against
 
     @property
-    def tier(self) -> Standing:
+    def tier(self) -> float:
         """The standing that it ranks by. A trial that was stopped for being worse must not win over a survivor."""
-        return Standing.STOPPED if self.survivor else self.standing
+        standing = Standing.STOPPED if self.survivor else self.standing
+        return standing if self.feasible else max(standing, _NOT_FEASIBLE)
 
 
 def aggregate(values: Sequence[float], how: str) -> float:
@@ -160,9 +168,9 @@ def spread(values: Sequence[float]) -> float:
 def score_of(configuration: Configuration, definition: Definition) -> Score:
     """Return a configuration's standing, and its objectives aggregated over the reps that count."""
     reps = configuration.reps
-    if len(reps) == 1 and reps[0].state == "done" and len(definition.objectives) == 1:  # nearly all, in a big sweep
-        curve = reps[0].curves[definition.objectives[0].name]
-        only = curve.values[curve.scored(definition.objectives[0], definition.score)]
+    is_simple = len(reps) == 1 and len(definition.objectives) == 1 and not definition.require
+    if is_simple and reps[0].state == "done":  # nearly all, in a big sweep
+        only = reps[0].curves[definition.objectives[0].name].score(definition.objectives[0], definition.score)
         return Score(standing=Standing.COMPLETE, values=(only,), spreads=(math.nan,), n=1, settled=True)
     states = {trial.state for trial in reps}
     settled = states.isdisjoint(UNFINISHED)
@@ -176,7 +184,27 @@ def score_of(configuration: Configuration, definition: Definition) -> Score:
     values = tuple(aggregate(column, definition.aggregate) for column in columns)
     spreads = tuple(map(spread, columns))
     count = min(map(len, columns), default=len(counted))
-    return Score(standing, values, spreads, count, settled)
+    score = Score(standing, values, spreads, count, settled)
+    if not definition.require:
+        return score
+    bounded = tuple(_bounded_over(counted, bound.metric, definition) for bound in definition.require)
+    feasible, excess = check_bounds(definition.require, bounded, is_fully_trained=standing <= Standing.PARTIAL)
+    return score._replace(feasible=feasible, excess=excess, bounded=bounded)
+
+
+def _bounded_over(reps: list[Trial], metric: str, definition: Definition) -> float | None:
+    values = [value for trial in reps if (value := bounded_value(trial, metric, definition)) is not None]
+    if not values:
+        return None
+    if not all(map(math.isfinite, values)):
+        return sum(values)
+    # Equal values must not move across a limit by the rounding of their mean.
+    return min(max(aggregate(values, definition.aggregate), min(values)), max(values))
+
+
+def is_feasible(configuration: Configuration, definition: Definition) -> bool | None:
+    """Return whether a configuration keeps every bound, or None if that is not known. It does if there are none."""
+    return score_of(configuration, definition).feasible if definition.require else True
 
 
 def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Standing, list[Trial]]:
@@ -199,7 +227,7 @@ def _standing(reps: list[Trial], states: set[State], settled: bool) -> tuple[Sta
 def rank_key(score: Score, definition: Definition) -> tuple[float, ...]:
     """Return a sort key that puts the best score first."""
     losses = (objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True))
-    return (score.tier, *(math.inf if math.isnan(loss) else loss for loss in losses))
+    return (score.tier, score.excess, *(math.inf if math.isnan(loss) else loss for loss in losses))
 
 
 def objective_rule(definition: Definition) -> str:
@@ -207,4 +235,11 @@ def objective_rule(definition: Definition) -> str:
     if not definition.objectives:
         return "none"
     goals = " and ".join(f"{'highest' if each.maximize else 'lowest'} {each.name}" for each in definition.objectives)
-    return f"{goals} ({definition.score} report, {definition.aggregate} of reps)"
+    window = definition.objectives[0].window
+    reports = f"{definition.score} report"
+    if window > 1:
+        reports = (
+            f"mean of the last {window} reports" if definition.score == "last" else f"best mean of {window} reports"
+        )
+    bounds = f" with {' and '.join(map(str, definition.require))}" if definition.require else ""
+    return f"{goals}{bounds} ({reports}, {definition.aggregate} of reps)"

@@ -30,6 +30,7 @@ class SweepState:
         began: When the latest run began.
         additions: The configurations that the user has added.
         requests: The event that applied each request of the inbox, by the request's id, oldest first.
+        imported: The latest results of each source that `learn_from` has named.
     """
 
     def __init__(self) -> None:
@@ -44,6 +45,7 @@ class SweepState:
         self.began = 0.0
         self.additions: list[Configuration] = []
         self.requests: dict[str, events.Event] = {}
+        self.imported: dict[str, events.Imported] = {}
         self._latest_memo: dict[str, int] = {}
         self._current_code_only: tuple[events.CodeSeen, ...] = ()  # shared by the trials that rest on no other
 
@@ -101,6 +103,8 @@ class SweepState:
                 self._note_request(event.request, event)
             case events.CodeSeen():
                 self._apply_code(event)
+            case events.Imported():
+                self.imported[event.source] = event
             case events.Halted():
                 self.halted = event.trials
             case _:

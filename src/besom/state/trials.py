@@ -13,6 +13,7 @@ from besom.common.hashing import digest
 from besom.common.trees import MISSING, lookup
 from besom.state.attempts import PRUNED, Objective, reached
 from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
+from besom.state.windows import window_mean
 
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
 UNFINISHED = ("queued", "running", "paused")
@@ -53,14 +54,30 @@ class Curve:
         return next((step for step in self.steps if reached(step, mark)), None)
 
     def scored(self, objective: Objective, rule: str, mark: float | None = None) -> int:
-        """Return the index of the report that counts under `rule`, among those up to the first that reaches `mark`."""
+        """Return the index of the report that counts under `rule`, among those up to the first that reaches `mark`.
+
+        Of a window of reports, it is the last.
+        """
         last = len(self.steps) - 1
         if mark is not None:
             last = next((index for index, step in enumerate(self.steps) if reached(step, mark)), last)
+        window = objective.window
+        if window > 1 and self.ends_in_repeat():
+            last = min(last, len(self.steps) - 2)
         if rule == "last":
             return last
-        finite = (index for index in range(last + 1) if math.isfinite(self.values[index]))
-        return min(finite, key=lambda index: objective.loss(self.values[index]), default=last)
+        means = self.values if window == 1 else [window_mean(self.values, end, window) for end in range(last + 1)]
+        finite = (index for index in range(window - 1, last + 1) if math.isfinite(means[index]))
+        return min(finite, key=lambda index: objective.loss(means[index]), default=last)
+
+    def score(self, objective: Objective, rule: str, mark: float | None = None) -> float:
+        """Return the value that counts under `rule`. The arguments are those of `scored`."""
+        return window_mean(self.values, self.scored(objective, rule, mark), objective.window)
+
+    def ends_in_repeat(self) -> bool:
+        """Whether the last report only repeats the one before, as when a function returns what it has just reported."""
+        steps = self.steps
+        return len(steps) > 1 and steps[-1] == steps[-2] != 0 and self.values[-1] == self.values[-2]
 
 
 class Configuration(Struct, eq=False):

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from besom.state.trials import Trial
 
 #: The newest format that this release reads. A folder begins in format 1, which earlier releases open too, and gets
-#: format 2 when it is steered or its `max_step` is raised.
-FORMAT = 2
+#: a later one only when it comes to hold something that they would misread.
+FORMAT = 3
 _FIRST_FORMAT = 1
 MARKER = "besom.json"
 
@@ -43,21 +43,25 @@ class SweepFolder:
 
     def exists(self) -> bool:
         """Return whether a sweep is here. Raises InputError for one that this release cannot read."""
+        return self._read_format() is not None
+
+    def _read_format(self) -> int | None:
         marker = self.root / MARKER
         try:
             found = msgspec.json.decode(read_from(marker).removeprefix(b"\xef\xbb\xbf"))["format"]
             newer = found > FORMAT
+            found = int(found)
         except (FileNotFoundError, NotADirectoryError):
-            return False
+            return None
         except OSError as error:
             raise InputError(f"cannot be read ({error.strerror}); check its permissions", source=str(marker)) from None
-        except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError):
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError, OverflowError):
             message = f'is damaged; if this release wrote the folder, its whole content is {{"format": {FORMAT}}}'
             raise InputError(message, source=str(marker)) from None
         if newer:
             message = f"written by a newer besom (folder format {found}; this one reads up to {FORMAT}); upgrade besom"
             raise InputError(message, source=str(self.root))
-        return True
+        return found
 
     def require(self) -> None:
         """Raise InputError unless a sweep is here."""
@@ -82,9 +86,10 @@ class SweepFolder:
             message = f"cannot be made a sweep folder ({error.strerror}); choose another with --dir"
             raise InputError(message, source=str(self.root)) from None
 
-    def raise_format(self) -> None:
-        """Give the folder the newest format, before something is stored that an earlier release would misread."""
-        self._write_marker(FORMAT)
+    def raise_format(self, format: int) -> None:
+        """Give the folder at least this format, before something is stored that an earlier release would misread."""
+        if (self._read_format() or _FIRST_FORMAT) < format:
+            self._write_marker(format)
         sync(self.root)
 
     def _write_marker(self, format: int) -> None:

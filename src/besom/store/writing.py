@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Self
 
 from besom.common.errors import InputError
-from besom.state.events import Event, needs_format_2
+from besom.state.events import Event, format_needed
 from besom.state.sweep_state import SweepState
 from besom.store.files import sync
 from besom.store.folder import SweepFolder
@@ -61,14 +61,14 @@ class FolderWriter:
             self._lease.release()
             raise
         self.epoch = self._lease.epoch
-        self._is_format_raised = False
+        self._format = 1  # that the folder is known to have reached
         self.cancel_requested = self._lease.cancel_requested
 
     def append(self, event: Event) -> None:
         """Add an event to those that `flush` writes."""
-        if not self._is_format_raised and needs_format_2(event):
-            self.folder.raise_format()
-            self._is_format_raised = True
+        if (needed := format_needed(event)) > self._format:
+            self.folder.raise_format(needed)
+            self._format = needed
         self._journal.append(event)
 
     def flush(self, durable: bool = False) -> None:

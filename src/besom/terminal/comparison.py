@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from besom.analysis.axes import values_at
-from besom.analysis.ranking import STANDING_NOTES, Ranked
+from besom.analysis.ranking import Ranked, standing_note
 from besom.common.trees import MISSING, flatten
 from besom.common.units import tidy
 from besom.state.scoring import Standing, objective_rule, rank_key
@@ -96,7 +96,7 @@ def print_comparison(
         if all(value is MISSING for value in cells) and name not in objectives:
             cells = [metrics[label].value(row, name) for row, label in enumerate(labels)]
         columns.append(column_of(header, cells))
-    notes = [STANDING_NOTES[each.score.standing] for each in rows]
+    notes = [standing_note(each.score) for each in rows]
     columns.append(Column("state", notes, essential=True, numeric=False))
     console.print(Text(printable(f"\n{title}"), "bold"))
     console.print(fitted(columns, console.width, [STATE_STYLES.get(note, "") for note in notes]), crop=False)

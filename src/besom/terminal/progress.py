@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from besom.common.units import show_seconds
 from besom.spec.sweep import Spec
 from besom.state.events import Ended, Event
-from besom.state.scoring import error_of
+from besom.state.scoring import error_of, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED
 from besom.terminal.text import assignments, counts_text, say
@@ -128,8 +128,11 @@ class PlainProgress:
             if event.error:
                 say(f"{position} {trial.id} will run again after: {event.error}")
             return
-        names = [objective.name for objective in state.definition.objectives] or list(trial.metrics)[:2]
+        objectives = state.definition.objectives
+        names = [objective.name for objective in objectives] or list(trial.metrics)[:2]
         scores = {name: trial.metrics[name] for name in names if name in trial.metrics}
+        if trial.state == "done" and (state.definition.score == "best" or any(each.window > 1 for each in objectives)):
+            scores |= {each.name: value_of(trial, each, state.definition.score) for each in objectives}
         line = " ".join(filter(None, (position, trial.state, trial.id, assignments(scores, 4), trial.name)))
         say(line if len(line) <= _LINE_WIDTH else line[: _LINE_WIDTH - 3] + "...")
         if error := error_of(trial, state.definition):

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from besom.analysis.axes import value_at
 from besom.analysis.failures import failures_by_cause
+from besom.analysis.feasibility import describe_miss, nearest_misses
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep
 from besom.common.trees import MISSING
@@ -182,6 +183,8 @@ class Printer:
             self.line()
             self._print_trials(running)
         self.winners(limit=10)
+        for nearest in nearest_misses(self.analysis.ranked, self._definition)[:10]:
+            self._print_paragraph(describe_miss(nearest, self._definition))
         self.failures()
 
     def _print_trials(self, trials: list[Trial]) -> None:

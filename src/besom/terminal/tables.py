@@ -13,11 +13,12 @@ from rich.text import Text
 
 from besom.analysis.axes import values_at
 from besom.analysis.noise import NoiseModel
-from besom.analysis.ranking import STANDING_NOTES, Ranked
+from besom.analysis.ranking import Ranked, standing_note
 from besom.analysis.uncertainty import show_interval
 from besom.binding.tags import TYPE_KEY
 from besom.common.trees import MISSING, is_number
 from besom.state.events import Definition
+from besom.state.measures import SECONDS
 from besom.state.scoring import aggregate, scored_metrics
 from besom.state.trials import Configuration, Trial
 from besom.terminal.columns import Column, fitted
@@ -30,6 +31,7 @@ STATE_STYLES = {
     "failed": "red",
     "running": "cyan",
     "paused": "yellow",
+    "infeasible": "dim",
 }
 _TIED_MARK = "≈"
 _MAX_OTHER_METRICS = 4
@@ -151,12 +153,17 @@ def ranking_table(
         columns.append(Column("± sd", ["" if math.isnan(each) else f"{each:.2g}" for each in spreads], essential=True))
     if any(len(each.reps) > 1 for each in configurations):
         columns.append(column_of("n", [score.n for score in scores], essential=True))
+    shown = {*chosen, *(objective.name for objective in definition.objectives)}
+    for name, index in {bound.metric: index for index, bound in enumerate(definition.require)}.items():
+        if name not in shown or name == SECONDS:
+            values = [MISSING if score.bounded[index] is None else score.bounded[index] for score in scores]
+            columns.append(column_of(name, values, essential=True))
     headers = {name: f"{header} (last)" if metrics.shows_last(name) else header for name, header in chosen.items()}
     columns += _value_columns(configurations, definition, headers, metrics.value, others)
     if best and noise and len(definition.objectives) == 1:
         bounds = map(noise.interval, ranked)
         columns.append(Column("95% interval", list(map(show_interval, bounds)), spare=True))
-    notes = [STANDING_NOTES[score.standing] for score in scores]
+    notes = [standing_note(score) for score in scores]
     columns.append(Column("state", notes, essential=True, numeric=False))
     table = fitted(columns, width, [STATE_STYLES.get(note, "") for note in notes])
     return Group(table, Text(f"{_TIED_MARK} cannot be told from the best", "dim")) if any(marks) else table

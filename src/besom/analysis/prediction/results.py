@@ -59,7 +59,8 @@ class CellResults:
 
 
 def _may_count(score: Score) -> bool:
-    return True
+    """A partial training counts until it breaks a bound, and a full one only if it is known to keep them."""
+    return bool(score.feasible) or (score.feasible is None and score.standing > Standing.PARTIAL)
 
 
 def _stages(cell: Cell, definition: Definition) -> list[Stage]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
+from besom.analysis.feasibility import nearest_misses
 from besom.analysis.ranking import best_rep, has_result, ranking, winners
 from besom.common.errors import InputError
 from besom.common.paths import typed_path
@@ -122,7 +123,12 @@ def _winner(state: SweepState) -> Trial:
         reason = "several objectives" if definition.objectives else "no objective"
         raise InputError(f"the sweep has {reason}, and so no one winner; name a trial with --trial")
     if not leaders:
-        raise InputError("no configuration has a result yet, so there is no winner; name a trial with --trial")
+        reason = (
+            "no configuration is feasible"
+            if nearest_misses(ranked, definition)
+            else "no configuration has a result yet"
+        )
+        raise InputError(f"{reason}, so there is no winner; name a trial with --trial")
     return best_rep(leaders[0].configuration, definition)
 
 

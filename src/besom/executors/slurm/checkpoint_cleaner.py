@@ -2,35 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from besom.state.attempts import Job, Report, Saved
 from besom.state.retention import checkpoint_at, surplus_checkpoints
+from besom.state.windows import BestWindow
 from besom.store.attempt_files import AttemptReader
 from besom.store.checkpoints import FOLDER
-
-
-def best_report(job: Job, records: Sequence[Report | Saved]) -> tuple[float | None, float | None]:
-    """Return the trial's best loss so far, if that is what counts, and its step if it is among these records."""
-    best_loss = job.best_loss
-    best_step = None
-    if not job.save_best:
-        return best_loss, best_step
-    objective = job.objectives[0]
-    for record in records:
-        value = record.metrics.get(objective.name) if isinstance(record, Report) else None
-        if isinstance(value, int | float) and math.isfinite(value):
-            loss = objective.loss(value)
-            if best_loss is None or loss < best_loss:
-                best_loss = loss
-                best_step = record.step
-    return best_loss, best_step
 
 
 class CheckpointCleaner:
@@ -42,7 +22,8 @@ class CheckpointCleaner:
     """
 
     def __init__(self, job: Job, keep: int) -> None:
-        self._job = replace(job)
+        self._job = job
+        self._best = BestWindow(job)
         self._keep = keep
         self._reader = AttemptReader(job.file)
         self._best_step: float | None = None
@@ -53,9 +34,9 @@ class CheckpointCleaner:
     def clean(self) -> None:
         """Read the attempt's new records, and delete the checkpoints that it no longer needs."""
         records = self._reader.read()
-        self._job.best_loss, step = best_report(self._job, records)
-        if step is not None:
-            self._best_step = step
+        for record in records:
+            if isinstance(record, Report) and self._best.is_improved_by(record.metrics):
+                self._best_step = record.step
         self._saved += [record for record in records if isinstance(record, Saved)]
         scored = checkpoint_at(self._saved, self._best_step)
         for saved in surplus_checkpoints(self._saved, keep=self._keep, scored=scored, may_resume=True):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from besom.executors.slurm.checkpoint_cleaner import best_report
 from besom.executors.slurm.job_files import RunSettings
 from besom.state.attempts import (
     SOME_CHECKPOINT,
@@ -24,6 +23,7 @@ from besom.state.attempts import (
     any_reached,
 )
 from besom.state.endings import evicted_outcome, goes_on
+from besom.state.windows import BestWindow
 from besom.store.attempt_files import AttemptReader, ControlReader, RecordWriter, next_file, read_notice
 from besom.store.checkpoints import FOLDER, damage
 from besom.store.files import exists_now
@@ -112,7 +112,12 @@ def _next_attempt(job: Job, outcome: Outcome, records: Records) -> Job:
     saved = [record for record in records if isinstance(record, Saved)]
     if saved:
         _resume_from(job, saved[-1])
-        job.best_loss, _ = best_report(job, records[: records.index(saved[-1])])
+        best = BestWindow(job)
+        for record in records[: records.index(saved[-1])]:
+            if isinstance(record, Report):
+                best.is_improved_by(record.metrics)
+        job.best_loss = best.loss
+        job.recent_losses = list(best.recent)
     return job
 
 
@@ -134,7 +139,7 @@ def _from_whole_checkpoint(job: Job) -> Job:
     if record is None or not fault:
         return job
     print(f"besom warning: the broken checkpoint {chosen} is passed over ({fault})", file=sys.stderr)
-    job = replace(job, best_loss=None)
+    job = replace(job, best_loss=None, recent_losses=[])
     for saved in history:
         if saved.step <= record.step and not damage(Path(job.dir, FOLDER, saved.name), saved):
             _resume_from(job, saved)

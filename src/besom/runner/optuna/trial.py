@@ -93,7 +93,8 @@ class SweepTrial(optuna.Trial):  # type: ignore[misc]
         super().set_constraint(key, value)
         name = f"constraints.{key}"
         context.attached().annotate({name: self.constraints[key]})
-        self._warn(name, f"the constraint {key!r} is recorded as the metric {name}, and does not bind the search")
+        remedy = f'it binds the search only with require = "{name} <= 0"'
+        self._warn(name, f"the constraint {key!r} is recorded as the metric {name}; {remedy}")
 
     def rank_by_attributes(self, names: list[str]) -> None:
         """Make user attributes the last word on the objectives of their names, though `report` came after them."""

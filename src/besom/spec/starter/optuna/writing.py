@@ -61,7 +61,10 @@ def objective_starter(objective: Any, study: StudySettings) -> Starter:
     if not space.params and not space.unreadable:
         warnings.append("the source shows no suggestion; a run draws each at random, and gives the line to add")
     if study.has_constraints:
-        warnings.append("the study's constraints_func is not carried over, so a trial that breaks it can win")
+        warnings.append(
+            "the study's constraints_func is not carried over, so a trial that breaks it can win; "
+            "bound the user attributes that it reads with `require`"
+        )
     return Starter("\n".join(lines) + "\n", warnings)
 
 

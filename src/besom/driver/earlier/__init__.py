@@ -1,0 +1,1 @@
+"""Reading the results that `learn_from` names."""

@@ -1,0 +1,198 @@
+import math
+import shutil
+from functools import cache
+
+import numpy as np
+import optuna
+import pandas
+import pytest
+
+import besom
+from besom.state import events
+from support import snapshot
+
+NAMES = ("a", "b", "c", "d")
+SPACE = {name: besom.uniform(0, 1) for name in NAMES}
+
+
+def bowl(params, centre=0.8):
+    return sum((params[name] - centre) ** 2 for name in NAMES)
+
+
+def run(loss=bowl, params=SPACE, **keys):
+    optimizer = besom.Optimizer(params, **{"minimize": "loss"} | keys)
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=loss(job.params) + 1 / (job.until or math.inf))
+    return optimizer.results
+
+
+@cache
+def earlier(sign=1):
+    """On another scale, and with its best a little elsewhere."""
+    return run(lambda params: sign * (500 + 90 * bowl(params, 0.77)), samples=25, seed=9)
+
+
+def imported(source, params=SPACE, **keys):
+    """The results that an Optimizer keeps of a source."""
+    optimizer = besom.Optimizer(
+        params, **({} if "maximize" in keys else {"minimize": "loss"}), learn_from=source, **keys
+    )
+    (event,) = (event for event in optimizer._events if isinstance(event, events.Imported))
+    return [(result.params, *result.losses) for result in event.results]
+
+
+def test_a_related_sweep_saves_trials_and_is_neither_ranked_nor_counted():
+    warm = run(samples=6, learn_from=[earlier()])
+    assert len(warm.trials) == len(warm.ranking) == 6
+    assert warm.best.score < 0.1 * run(samples=6).best.score
+
+
+def test_a_misleading_sweep_is_dropped_after_a_few_trials():
+    results = run(samples=22, learn_from=earlier(-1))
+    assert sum(trial.score > 1.5 for trial in results.trials) <= 3
+    assert results.best.score < 0.02
+
+
+def test_of_two_sources_the_one_that_agrees_is_followed():
+    assert run(samples=10, learn_from=[earlier(-1), earlier()]).best.score < 0.02
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"search": "tpe"},
+        {"search": "random"},
+        {"reps": 2},
+        *({"schedule": {"method": method, "max_step": 9}} for method in ("auto", "asha", "bohb", "pbt")),
+    ],
+    ids=str,
+)
+def test_it_goes_with_other_searchers_schedules_and_reps(keys):
+    results = run(samples=5, learn_from=earlier(), **keys)
+    assert bowl(results.trials[0].params) < 0.02
+    assert results.best.score < 0.02 + (1 / 9 if "schedule" in keys else 0)
+
+
+def test_spaces_may_differ_in_ranges_and_parameters():
+    params = {
+        "a": besom.uniform(0.5, 2),
+        "b": besom.loguniform(0.1, 1),
+        "model.c": besom.uniform(0, 1),
+        "new": besom.choice(["u", "v"]),
+    }
+    first = run(lambda params: 0.0, params, samples=1, learn_from=earlier()).trials[0].params
+    assert [first["a"], first["b"], first["model.c"]] == pytest.approx([0.77] * 3, abs=0.1)
+
+
+def test_each_cell_learns_from_its_own_earlier_cell_or_the_nearest():
+    def loss(params):
+        return (params["x"] - (0.2 if params["width"] < 100 else 0.9)) ** 2
+
+    old = run(loss, {"x": besom.uniform(0, 1), "width": [8, 512]}, samples=10)
+    for source in (old, old.to_pandas()):
+        new = run(loss, {"x": besom.uniform(0, 1), "width": [512, 8]}, samples=1, learn_from=source)
+        assert [trial.params["x"] for trial in new.trials] == pytest.approx([0.9, 0.2], abs=0.03)
+
+
+def test_earlier_leaders_that_break_a_bound_are_passed_over():
+    table = pandas.DataFrame({"x": np.linspace(0, 1, 11)}).assign(loss=lambda t: -t.x, memory=lambda t: 10 * t.x)
+    optimizer = besom.Optimizer({"x": besom.uniform(0, 1)}, minimize="loss", require="memory <= 3.5", learn_from=table)
+    assert optimizer.ask().params["x"] == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("name", ["a b#?%.db", "study.log"])
+def test_an_optuna_storage_is_read_in_its_own_direction_and_left_as_it_is(project, name):
+    if name.endswith(".db"):
+        storage = "sqlite:///study.db"
+    else:
+        storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(name))
+    study = optuna.create_study(storage=storage, study_name="old: one", direction="maximize")
+    ranges = {"a": optuna.distributions.FloatDistribution(0, 1)}
+    for keys in ({"value": 3.0}, {"state": optuna.trial.TrialState.FAIL}):
+        study.add_trial(optuna.trial.create_trial(params={"a": 0.25}, distributions=ranges, **keys))
+    assert imported(study) == [({"a": 0.25}, -3.0)]
+    if name.endswith(".db"):
+        shutil.copy("study.db", name)
+    before = snapshot(project.root)
+    assert imported(name) == imported(f"{name}:old: one") == [({"a": 0.25}, -3.0)]
+    assert snapshot(project.root) == before
+    with pytest.raises(besom.InputError, match="no study 'old: on'; did you mean 'old: one'"):
+        imported(f"{name}:old: on")
+    assert imported(study.trials_dataframe(), maximize="accuracy") == [({"a": 0.25}, -3.0)]
+
+
+def test_a_table_is_read_as_people_save_it(project):
+    params = {
+        "lr": besom.loguniform(1e-4, 1),
+        "norm": besom.choice(["1", "batch", None]),
+        "bias": besom.choice([True, False]),
+    }
+    text = '\ufeff lr ,norm,bias,loss,notes\r\n1E-3,1,TRUE,0.5,\r\n,,,,\r\n0.01,,False,nan,"a, b"\r\n'
+    text += ".001,1,true,1.5\r\n0.1,batch,True,,x\r\n"
+    (project.root / "runs.csv").write_bytes(text.encode())
+    assert imported("runs.csv", params) == [
+        ({"lr": 1e-3, "norm": "1", "bias": True}, 1.0),
+        ({"lr": 0.01, "norm": None, "bias": False}, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("runs.csv", b"a;loss\n0,5;1\n", "only one column"),
+        ("runs.csv", b"a,loss\n0,5,1\n", "row 1 has more values than the header"),
+        ("runs.csv", b"a,los\n0.5,1\n", "it has no 'loss', which is this sweep's objective; did you mean 'los'"),
+        ("runs.csv", b"z,loss\n0.5,1\n", "it has none of the searched parameters"),
+        ("runs.csv", b"a,loss,loss\n0.5,1,2\n", "two columns called 'loss'"),
+        ("runs.csv", "a,loss\n0.5,1\n".encode("utf-16"), "it is not UTF-8"),
+        ("runs.csv", b"", "it is empty"),
+        ("runs.xlsx", b"PK", "its name does not say how to read it"),
+        ("study.db", b"not a database, though long enough", "Optuna cannot read it"),
+        ("rusn.csv", None, "there is no such file or folder"),
+        ("mysql://host/db", None, "only files are read"),
+    ],
+)
+def test_a_bad_source_is_refused_with_its_cause(project, name, content, message):
+    if content is not None:
+        (project.root / name).write_bytes(content)
+    with pytest.raises(besom.InputError, match=f"learn_from: {name}: .*{message}"):
+        imported(name)
+
+
+TRAIN = "def train(config):\n    assert config['x'] > 0.1\n    return (config['x'] - 0.8) ** 2"
+
+
+def test_plan_counts_what_it_can_use_and_the_sweep_resumes_without_its_source(project):
+    project.code(TRAIN)
+    project.write(
+        "old.toml",
+        "function = 'train.py:train'\nminimize = 'error'\nsamples = 5\nparams.x = { choice = [0, 0.2, 0.7, 0.8, 0.9] }",
+    )
+    project.besom("run", "old.toml", "--workers", 1, expect=1)
+    project.sweep("minimize = 'loss'\nsamples = 2\nlearn_from = 'old.toml'\nparams.x = { min = 0.6, max = 1.0 }")
+    assert project.plan()["learn_from"] == [
+        {
+            "source": "old.toml",
+            "used": 3,
+            "left_out": {"it failed": 1, "x is outside its range": 1},
+            "remarks": ["its lowest error stands for loss"],
+        }
+    ]
+    assert "old.toml: 3 of 5 results can be used" in project.run(workers=1).text
+    assert project.results().trials[0].params == {"x": pytest.approx(0.8)}
+    shutil.rmtree(project.root / "sweeps/old")
+    assert "the copy in this sweep's journal is used" in project.run("--samples", 3).text
+    assert len(project.states()) == 3
+    assert "imported for another objective" in project.run("--maximize", "loss", expect=2).err
+
+
+def test_a_sweep_that_names_itself_learns_from_its_earlier_versions(project):
+    project.code(TRAIN)
+    project.sweep("minimize = 'loss'\nsamples = 6\nlearn_from = ['sweeps/sweep']\nparams.x = { min = 0.2, max = 1.0 }")
+    assert "no `version` has set results aside yet" in project.run(workers=1).text
+    best = project.results().best.params
+    assert project.plan()["learn_from"][0]["used"] == 0
+    assert "6 of 6 results can be used" in project.run("--set", "version=2", "--samples", 1).text
+    results = project.results()
+    assert (len(results.trials), len(results.set_aside)) == (1, 6)
+    assert results.best.params == pytest.approx(best, abs=0.02)
