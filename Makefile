@@ -9,7 +9,7 @@ FUZZ_SCALE ?= 50
 # Packages are installed uncompiled, so each module is to be compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz lint bench
+.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz frontend lint lint-frontend bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
@@ -52,6 +52,17 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/import_cycles.py
+
+# These two need Node 20 or newer. The bundle that the first builds is committed, so that installing besom needs none.
+frontend: frontend/node_modules
+	npm --prefix frontend run build
+
+lint-frontend: frontend/node_modules
+	npm --prefix frontend run lint
+
+frontend/node_modules: frontend/package-lock.json
+	npm --prefix frontend ci --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build --strict --quiet

@@ -97,6 +97,7 @@ nav:
       - reference/learn-from.md
       - reference/checkpoints.md
       - reference/findings.md
+      - reference/dashboard.md
       - reference/prediction.md
       - reference/slurm.md
       - reference/ray.md

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from besom.analysis.findings import SweepAnalysis
 from besom.dashboard.markup import tag
-from besom.dashboard.page import content
+from besom.dashboard.page import ShownSweep, offline_page
 from besom.state import events
 from besom.state.attempts import Objective
 from besom.state.scoring import rank_key
@@ -35,28 +35,26 @@ def studied(values, train, objectives=LOSS):
     return SweepAnalysis(state)
 
 
-def page_data(body):
-    return json.loads(re.search(rb'id="data">(.*?)</script>', body)[1])
+def embedded(study):
+    return json.loads(re.search(rb'id="data">(.*?)</script>', offline_page([ShownSweep("", study)]))[1])["sweeps"][0]
 
 
-def test_the_table_holds_the_best_a_sample_and_the_rare_failures():
-    study = studied(range(20_000), lambda x: None if x % 1000 == 999 else {"loss": x})
-    body = content(study, None, running=False)
-    rows = page_data(body)["trials"]["rows"]
-    losses = [row[2] for row in rows if row[1] == "done"]
-    assert losses[:999] == list(range(999)) and losses == sorted(losses) and losses[-1] > 19_900
-    assert [row[-1]["why"] for row in rows if row[1] == "failed"] == ["too high"] * 20
-    assert f"{len(rows):,} of 20,000 trials: the best, and a sample".encode() in body
+def test_a_file_holds_every_trial_up_to_a_limit_and_then_the_best_and_the_failures(monkeypatch):
+    study = studied(range(3000), lambda x: None if x % 1000 == 999 else {"loss": x})
+    assert len(embedded(study)["trials"]) == 3000
+    monkeypatch.setattr("besom.dashboard.page._MOST_TRIALS", 500)
+    sweep = embedded(study)
+    assert [trial["scores"] for trial in sweep["trials"][:500]] == [[x] for x in range(500)]
+    assert [trial["why"] for trial in sweep["trials"][500:]] == ["too high"] * 3
+    assert sweep["summary"]["omitted"] == 3000 - 503
 
 
-def test_the_page_does_not_grow_with_labels_or_with_the_pareto_front():
-    def size(count):
-        labels = [f"{number:06d}" for number in range(count)]
-        study = studied(labels, lambda x: {"loss": int(x), "gain": int(x)}, [*LOSS, Objective("gain", maximize=True)])
-        assert len(study.winners) == count
-        return len(content(study, None, running=False))
-
-    assert size(20_000) < 1.05 * size(5000)
+def test_the_whole_pareto_front_is_in_the_page():
+    study = studied(range(1000), lambda x: {"loss": x, "gain": x - x % 2}, [*LOSS, Objective("gain", maximize=True)])
+    sweep = embedded(study)
+    assert [each["number"] for each in sweep["configurations"] if each.get("wins")] == list(range(0, 1000, 2))
+    table = sweep["summary"]["leaders"]["table"]
+    assert len(table["rows"]) + table["more"] == 500
 
 
 def test_among_many_failures_the_advice_names_the_sharpest_cut():

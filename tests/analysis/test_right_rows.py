@@ -64,7 +64,9 @@ def test_metrics_stand_beside_the_score_of_their_own_step(project):
         assert "loss acc test (last) 1 0.125 0.875 0.444" in text
     assert "0.125" in project.besom("results", "sweep.toml", "--where", "acc > 0.8").text
     assert project.trials()[0]["metrics"]["acc"] == 0.555
-    assert "test (last)" in (project.folder / "report.html").read_text()
+    project.edit("params.x", 'columns = ["acc", "test"]\nparams.x')
+    project.run()
+    assert "<th>acc</th><th>test (last)</th>" in (project.folder / "report.html").read_text()
 
 
 def test_own_names_come_first_and_csv_keeps_its_rows(project):

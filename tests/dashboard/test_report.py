@@ -1,15 +1,15 @@
-"""The report without a browser: what it holds, its server, notebooks, and selecting results."""
+"""The report without a browser: what it holds, notebooks, and selecting results."""
 
 import json
 import re
-from http.client import HTTPConnection
+from base64 import b64decode
 
-import psutil
 import pytest
 
 import besom
 from besom.analysis.findings import SweepAnalysis
-from besom.dashboard.page import content, page
+from besom.dashboard.page import ShownSweep, offline_page
+from support import REPOSITORY
 
 GRID = "minimize = 'loss'\nreps = 2\nparams = { a = [1, 2, 3], kind = ['x', 'y'] }"
 CODE = """
@@ -20,8 +20,8 @@ def train(config):
 """
 
 
-def figure_names(project):
-    return re.findall(r'data-name="([^"]+)"', (project.folder / "report.html").read_text())
+def details(page):
+    return json.loads(re.search(rb'id="details">(.*?)</script>', page)[1])[0]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_run_writes_a_page_with_only_what_applies(project, code, keys, exit, sai
     project.sweep(keys)
     assert "The report is sweeps/sweep/report.html" in project.run(expect=exit).out
     assert said in (project.folder / "report.html").read_text()
-    assert figure_names(project) == figures
+    assert list(project.results().figures) == figures
 
 
 def test_a_sweep_with_no_trials(project):
@@ -63,16 +63,24 @@ def test_a_log_that_links_outside_the_folder_stays_out_of_the_page(project):
     assert "my own secret" not in (project.folder / "report.html").read_text()
 
 
-def test_the_page_of_a_large_sweep_is_thinned_and_says_so():
-    params = {"x": besom.uniform(0, 1), "y": besom.loguniform(1e-3, 1)}
+def test_a_file_thins_long_curves_but_keeps_their_ends_and_all_of_the_best(monkeypatch):
+    monkeypatch.setattr("besom.dashboard.curves._POINTS_IN_A_FILE", 10_000)
     schedule = {"method": "median", "max_step": 100, "min_step": 100}
-    optimizer = besom.Optimizer(params, minimize="loss", search="random", samples=2000, schedule=schedule)
+    params = {"x": besom.uniform(0, 1)}
+    optimizer = besom.Optimizer(params, minimize="loss", search="random", samples=200, schedule=schedule)
     while job := optimizer.ask():
-        for step in range(1 if job.params["x"] < 0.05 else 97, 101):
+        for step in range(1, 101):
             optimizer.tell(job, step=step, loss=job.params["x"] + 1 / step)
-    body = content(SweepAnalysis(optimizer.results._state), None, running=False)
-    assert b"Thinned to 300 of 2,000 curves" in body and b"Each is thinned to 60 points" in body
-    assert len(page("large", body)) + 4 * len(body) < 15e6
+    packed = details(offline_page([ShownSweep("", SweepAnalysis(optimizer.results._state))]))["curves"]
+    steps = [list(memoryview(b64decode(packed["steps"][curve[2]])).cast("d")) for curve in packed["curves"]]
+    assert steps == [list(range(1, 101))] * 20 + [[*range(1, 100, 2), 100]] * 180
+    assert packed["curves"][0][0] == optimizer.results.best.trials[0]
+
+
+def test_advice_has_no_placeholder_for_the_user_to_fill_in():
+    sources = (REPOSITORY / "src/besom/analysis").rglob("*.py")
+    edits = [edit for source in sources for edit in re.findall(r"edit=.*", source.read_text())]
+    assert edits and not [edit for edit in edits if re.search(r"\b(DIR|FILE)\b", edit)]
 
 
 def test_notebooks_get_a_table_and_each_figure(project):
@@ -81,7 +89,8 @@ def test_notebooks_get_a_table_and_each_figure(project):
     project.run(expect=1)
     results = project.results()
     assert "<td>&lt;b&gt;</td>" in results._repr_html_() and "95% interval" in results._repr_html_()
-    assert list(results.figures) == figure_names(project)
+    named = [trace.name for trace in results.figures["curves:loss"].data if trace.legendrank]
+    assert named[-1] == f"#1 {results.trials[0].name}"
     lines = [trace for trace in results.figures["parameter:a"].data if trace.mode == "lines+markers"]
     assert [(trace.name, trace.x, trace.y) for trace in lines] == [
         ("kind=&lt;b&gt;", (1, 2, 3), (1, 1.5, 2)),
@@ -101,25 +110,3 @@ def test_results_can_be_filtered_and_sorted(project):
     assert re.findall(r"(\d) .* (\d) +x ", table) == [("5", "3"), ("3", "2"), ("1", "1")]
     assert "did you mean 'loss'" in project.besom("results", "sweep.toml", "--sort", "los", expect=2).err
     assert "--where" in project.besom("results", "sweep.toml", "--where", "kind > 1", expect=2).err
-
-
-def test_the_server_answers_only_its_own_name_with_only_the_page(project):
-    project.sweep("", "command = 'true'")
-    project.run()
-    server = project.start("report", "sweep.toml", "--serve")
-    port = int(re.search(r"localhost:(\d+)", server.stdout.readline())[1])
-
-    def ask(method, path, **headers):
-        connection = HTTPConnection("127.0.0.1", port)
-        connection.request(method, path, headers=headers)
-        with connection.getresponse() as answer:
-            return answer.status, answer.read().decode()
-
-    status, text = ask("GET", "/")
-    assert status == 200 and json.loads(re.search(r'id="data">(.*?)</script>', text)[1])["trials"]["total"] == 1
-    assert ask("GET", "/", Host="example.invalid")[0] == ask("GET", "/", Host="localhost.example.invalid")[0] == 403
-    assert [ask("GET", path)[0] for path in ("/results.db", "/../sweep.toml", "/report.html")] == [404] * 3
-    assert ask("POST", "/")[0] == 501
-    assert [each.laddr.ip for each in psutil.Process(server.pid).net_connections() if each.status == "LISTEN"] == [
-        "127.0.0.1"
-    ]

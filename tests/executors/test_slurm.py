@@ -118,7 +118,7 @@ def test_a_detached_fixed_sweep_needs_no_controller_even_to_retry_and_prune(proj
     assert len(list(project.folder.glob("trials/*/*/checkpoints/*"))) == 3
     with closing(sqlite3.connect(project.folder / "results.db")) as database:
         assert database.execute("SELECT state, attempts FROM results").fetchall() == [("done", 2)] * 3
-    assert "x=1" in (project.folder / "report.html").read_text()
+    assert (project.folder / "report.html").read_text().count('"state":"done"') == 3
     project.run()
     assert len(project.calls()) == 33
     assert [row["step"] for row in project.trials("--curves")] == list(range(1, 11)) * 3

@@ -16,7 +16,8 @@ _TEMPORARY = re.compile(r"/tmp\w{6,}")
 _OUT_OF_MEMORY = re.compile(r"(?<=out of memory)\. .*")  # torch goes on to describe the device's state
 
 
-def _cause_of(trial: Trial, definition: Definition) -> str:
+def cause_of(trial: Trial, definition: Definition) -> str:
+    """Return a failed trial's error, less what differs between two failures of one cause."""
     error = (error_of(trial, definition) or "").replace(trial.path, "").replace(trial.id, "")
     error = _TEMPORARY.sub("", _OUT_OF_MEMORY.sub("", _RANK.sub("", error)))
     return _LIST_OF_NUMBERS.sub("0", _NUMBER.sub("0", error))
@@ -27,5 +28,5 @@ def failures_by_cause(trials: list[Trial], definition: Definition) -> list[list[
     groups: dict[str, list[Trial]] = {}
     for trial in trials:
         if trial.state == "failed":
-            groups.setdefault(_cause_of(trial, definition), []).append(trial)
+            groups.setdefault(cause_of(trial, definition), []).append(trial)
     return sorted(groups.values(), key=len, reverse=True)

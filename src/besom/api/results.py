@@ -92,17 +92,16 @@ class Results:
 
     @cached_property
     def figures(self) -> dict[str, Any]:
-        """The report's figures by name, as plotly figures."""
+        """The sweep's figures by name, as plotly figures."""
         from plotly.graph_objects import Figure
 
-        from besom.dashboard.page import figures
-        from besom.dashboard.style import plain
+        from besom.dashboard.figures.catalogue import figures
+        from besom.dashboard.figures.style import plain
 
         by_name = {}
-        for section in figures(self._analysis).values():
-            for figure in section:
-                layout = {"title": {"text": plain(figure.title)}, "template": "simple_white", **figure.layout}
-                by_name[figure.name] = Figure(figure.data, layout)
+        for figure in figures(self._analysis):
+            title = {"text": plain(figure.title), "subtitle": {"text": plain(figure.note.strip(), width=200)}}
+            by_name[figure.name] = Figure(figure.data, {"title": title, "template": "simple_white", **figure.layout})
         return by_name
 
     def predict(self, cell: Mapping[str, Any]) -> Prediction:

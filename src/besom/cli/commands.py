@@ -304,19 +304,22 @@ def best_command(dir: str, predict: bool, json: bool, export: str | None, column
 
 
 @app.command("report")
-@_folder_argument
+@click.argument("dir", type=_PATH, nargs=-1, required=True)
 @_flag("--serve", help="Show it live, to this machine only.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="For --serve. By default any free one."
 )
-def report_command(dir: str, serve: bool, port: int) -> None:
-    """Write report.html, which opens with no network.
+def report_command(dir: tuple[str, ...], serve: bool, port: int) -> None:
+    """Write the dashboard as one file, or serve it live.
 
-    DIR is the sweep's folder, or its file.
+    DIR is the sweep's folder, or its file. Several sweeps are shown side by side.
     """
-    from besom.cli import output
+    from besom.cli import report
 
-    output.show_report(dir, serve=serve, port=port)
+    if serve:
+        report.serve_page(dir, port)
+    else:
+        report.write_page(dir)
 
 
 app.add_command(ls_command)

@@ -225,24 +225,3 @@ def show_best(location: str, as_json: bool, export: str | None, columns: Mapping
     printer.findings()
     if not (printer.analysis.best or printer.analysis.scored):
         printer.line("No configuration has a result yet")
-
-
-def show_report(location: str, serve: bool, port: int) -> None:
-    """Write report.html, or with `serve` keep the page live on `port`."""
-    if serve:
-        from besom.dashboard.server import open_server
-
-        with open_server(find_folder(location), port) as server:
-            print(f"The report is live at http://localhost:{server.server_port}/ until Ctrl-C", flush=True)
-            server.serve_forever()
-        return
-    from besom.analysis.findings import SweepAnalysis
-    from besom.dashboard.page import write_report
-    from besom.store.lease import live_holder
-
-    state, folder = read_sweep(location)
-    try:
-        written = write_report(SweepAnalysis(state), folder.root, running=live_holder(folder.journal) is not None)
-    except OSError as error:
-        raise InputError(f"the report cannot be written ({error.strerror}); use --serve", source=location) from None
-    print(printable(f"Wrote {shown_path(written)}"))

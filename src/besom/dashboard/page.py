@@ -1,105 +1,150 @@
-"""Putting the page together."""
+"""Putting the page together: the built front end, and the data that it starts from."""
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import re
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from besom.analysis.findings import SweepAnalysis
 from besom.common.garbage import uncollected
-from besom.dashboard import history, parameters, sections, tables
+from besom.dashboard import summary
+from besom.dashboard.curves import embedded_curves
+from besom.dashboard.logs import embedded_tails
 from besom.dashboard.markup import Html, joined, tag
-from besom.dashboard.style import Figure
+from besom.dashboard.records import configuration_records, constant_params, trial_record, wire_values
+from besom.dashboard.tables import html_table, ranking_table
+from besom.state.trials import Trial
 from besom.store.files import publish
 
 _FILE_NAME = "report.html"
+_COMPARISON_NAME = "comparison.html"
 _ASSETS = Path(__file__).parent / "assets"
-_SECTIONS = {
-    "Trade-offs": (parameters.pareto,),
-    "Progress": (history.best_so_far, history.curves),
-    "Parameters": (parameters.parallel_coordinates, parameters.slices),
-    "What mattered": (parameters.importance,),
-    "Population": (history.lineage,),
-    "Compute": (history.timeline,),
-}
-_REMARKS = {
-    "Parameters": "Lines run through each cell's best result in each part of the range. "
-    "Hollow points were stopped early."
-}
+_ROWS_AS_TEXT = 15
+_MOST_TRIALS = 20_000  # of a sweep, in a file. The live page has them all
+_MOST_FAILURES = 2000  # among those
 
 
-def figures(analysis: SweepAnalysis) -> dict[str, list[Figure]]:
-    """Return the figures that apply to a sweep, by the title of their section."""
-    drawn = {
-        title: [figure for draw in draw_functions for figure in draw(analysis)]
-        for title, draw_functions in _SECTIONS.items()
-    }
-    return {title: members for title, members in drawn.items() if members}
+class ShownSweep(NamedTuple):
+    """A sweep to put in a file.
 
-
-def _script_data(value: Any) -> Html:
-    text = json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
-    return tag("script", Html(text.replace("<", "\\u003c")), type="application/json", id="data")
-
-
-@uncollected()
-def content(analysis: SweepAnalysis, root: Path | None, running: bool) -> bytes:
-    """Return all of the page that changes as the sweep goes on.
-
-    Args:
+    Attributes:
+        label: What tells it from the others in the file.
         analysis: The sweep.
         root: Its folder, from which the ends of the logs are read, if it has one.
         running: Whether a controller is at work on it.
     """
-    drawn = figures(analysis)
-    trials = tables.trial_data(analysis, root)
-    drawings = [{"data": figure.data, "layout": figure.layout} for members in drawn.values() for figure in members]
-    return joined(
-        sections.header(analysis, running),
-        sections.winners(analysis),
-        sections.advice(analysis.findings.advice),
-        *(sections.figures(heading, members, _REMARKS.get(heading, "")) for heading, members in drawn.items()),
-        sections.trials(len(trials["rows"]), trials["total"]),
-        _script_data({"figures": drawings, "trials": trials}),
-    ).encode(errors="replace")
+
+    label: str
+    analysis: SweepAnalysis
+    root: Path | None = None
+    running: bool = False
 
 
-def page(name: str, content: bytes, version: str = "") -> bytes:
+def to_json(value: Any) -> bytes:
+    """Return JSON that is safe inside a script element too. NaN and infinity become null."""
+    try:
+        text = msgspec.json.encode(value, enc_hook=float)  # the hook is for numpy's numbers
+    except UnicodeEncodeError:  # a lone surrogate, from an undecodable file name
+        lenient = json.dumps(msgspec.to_builtins(value, enc_hook=float), ensure_ascii=False).encode(errors="replace")
+        text = msgspec.json.encode(json.loads(lenient))
+    return text.replace(b"<", b"\\u003c")
+
+
+def page(title: str, data: dict[str, Any], details: Any = None, plain: str = "") -> bytes:
     """Return the whole page, with its styles and scripts inside it.
 
     Args:
-        name: The sweep's name.
-        content: What `content` returned.
-        version: A hash of the content. With one, the page keeps asking its server for newer content.
+        title: The sweep's name.
+        data: What the page starts from.
+        details: Each sweep's curves and logs. With None, the page asks its server for those, and for news.
+        plain: What a reader that runs no scripts is shown.
     """
     fields = {
-        b"name": escape(name).encode(errors="replace"),
-        b"version": version.encode(),
-        b"connections": b"'self'" if version else b"'none'",
-        b"content": content,
-        b"css": (_ASSETS / "page.css").read_bytes(),
-        b"js": (_ASSETS / "page.js").read_bytes(),
-        b"plotly": _plotly_script() if version or b'class="plot"' in content else b"",
+        b"title": escape(title).encode(errors="replace"),
+        b"connections": b"'self'" if details is None else b"'none'",
+        b"plain": joined(plain).encode(errors="replace"),
+        b"data": to_json(data),
+        b"details": to_json(details),
+        b"css": (_ASSETS / "dashboard.css").read_bytes(),
+        b"js": (_ASSETS / "dashboard.js").read_bytes(),
     }
     return re.sub(rb"\{\{(\w+)\}\}", lambda field: fields[field[1]], (_ASSETS / "page.html").read_bytes())
 
 
-def _plotly_script() -> bytes:
-    package = importlib.util.find_spec("plotly")
-    assert package and package.origin
-    return (Path(package.origin).with_name("package_data") / "plotly.min.js").read_bytes()
+@uncollected()
+def offline_page(sweeps: Sequence[ShownSweep]) -> bytes:
+    """Return a page that needs no server."""
+    updates = []
+    details = []
+    for label, analysis, root, running in sweeps:
+        definition = analysis.definition
+        trials = _embedded_trials(analysis)
+        constants = constant_params(trials[0], definition) if trials else {}
+        numbers = {trial.configuration.number for trial in trials}
+        parts = {
+            "constants": wire_values(constants),
+            "running": running,
+            "omitted": len(analysis.state.trials) - len(trials),
+        }
+        updates.append(
+            {
+                "label": label,
+                "summary": summary.summary_of(analysis) | parts,
+                "trials": [trial_record(trial, definition, constants) for trial in trials],
+                "configurations": configuration_records(analysis, numbers),
+            }
+        )
+        details.append(
+            {
+                "curves": embedded_curves(trials, analysis.curve_metrics),
+                "logs": embedded_tails(root, trials) if root else {},
+            }
+        )
+    title = ", ".join(each.label for each in sweeps)
+    plain = joined(*(plain_summary(each.analysis) for each in sweeps))
+    return page(title, {"live": False, "sweeps": updates}, details, plain)
+
+
+def _embedded_trials(analysis: SweepAnalysis) -> list[Trial]:
+    """Return the trials, best first. Of a huge sweep, only the best and some that failed or still run."""
+    ranked = (trial for each in (*analysis.winners, *analysis.ranked) for trial in each.configuration.reps)
+    trials = list(dict.fromkeys([*ranked, *analysis.state.trials.values()]))
+    urgent = [trial for trial in trials[_MOST_TRIALS:] if trial.state in ("failed", "running")][:_MOST_FAILURES]
+    return trials[:_MOST_TRIALS] + urgent
+
+
+def plain_summary(analysis: SweepAnalysis) -> Html:
+    """Return the winners and the findings as HTML that needs no script, as in a preview of a mail."""
+    findings = analysis.findings
+    advice = [f"{each.text}: {each.evidence}. → {each.edit}" for each in findings.advice]
+    ranked = analysis.winners if len(analysis.winners) > 1 else analysis.ranked
+    return joined(
+        tag("h1", analysis.definition.name),
+        tag("p", " · ".join(summary.facts(analysis))),
+        html_table(ranking_table(analysis, ranked, _ROWS_AS_TEXT)) if analysis.best else "",
+        *(tag("p", sentence) for sentence in (*findings.summary, *advice)),
+    )
 
 
 def write_report(analysis: SweepAnalysis, root: Path, running: bool = False) -> Path:
     """Write report.html into the sweep's folder `root`, and return its path."""
-    publish(root / _FILE_NAME, page(analysis.definition.name, content(analysis, root, running)), durable=False)
+    sweep = ShownSweep(analysis.definition.name, analysis, root, running)
+    publish(root / _FILE_NAME, offline_page([sweep]), durable=False)
     return root / _FILE_NAME
+
+
+def write_comparison(sweeps: Sequence[ShownSweep], root: Path) -> Path:
+    """Write one page of several sweeps into the folder `root`, and return its path."""
+    publish(root / _COMPARISON_NAME, offline_page(sweeps), durable=False)
+    return root / _COMPARISON_NAME
 
 
 def notebook_table(analysis: SweepAnalysis) -> str:
     """Return the top of the ranking as an HTML table."""
-    return sections.table(tables.ranking_table(analysis, analysis.ranked, sections.WINNERS_SHOWN))
+    return html_table(ranking_table(analysis, analysis.ranked, _ROWS_AS_TEXT))

@@ -99,12 +99,12 @@ def read_events(directory: Path) -> Iterator[Event]:
 
 
 class JournalFollower:
-    """Reads the whole journal, and then what its present writer adds."""
+    """Reads the whole journal, unless its `known` events have been read, and then what its present writer adds."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, known: int | None = None) -> None:
         self._directory = directory
         self._segment = segments_in(directory)[-1]
-        self._count: int | None = None
+        self._count = known
         self._offset = 0
 
     def read(self) -> Iterator[Event]:

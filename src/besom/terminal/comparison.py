@@ -9,6 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from besom.analysis.aggregated_metrics import AggregatedMetrics
 from besom.analysis.axes import values_at
 from besom.analysis.ranking import Ranked, standing_note
 from besom.common.trees import MISSING, flatten
@@ -17,7 +18,7 @@ from besom.state.scoring import Standing, objective_rule, rank_key
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.terminal.columns import Column, fitted
-from besom.terminal.tables import STATE_STYLES, AggregatedMetrics, column_of, short_headers
+from besom.terminal.tables import STATE_STYLES, column_of, short_headers
 from besom.terminal.text import counts_text, printable, short_text
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from besom.analysis.axes import format_value
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, by_cell
-from besom.dashboard.style import COLOURS
+from besom.dashboard.figures.style import COLOURS
 
 
 def series_by_cell(analysis: SweepAnalysis, ranked: list[Ranked], without: str = "") -> dict[str, list[Ranked]]:

@@ -24,7 +24,7 @@ STATE_COLOURS = {"done": COLOURS[0], "stopped": GREY, "failed": COLOURS[4], "div
 
 @dataclass
 class Figure:
-    """One figure of the page.
+    """One figure.
 
     Attributes:
         name: Its key in `Results.figures`.
@@ -32,7 +32,6 @@ class Figure:
         data: Plotly's traces.
         layout: Plotly's layout.
         note: Its caption.
-        wide: Whether it takes the page's whole width.
     """
 
     name: str
@@ -40,12 +39,6 @@ class Figure:
     data: list[Trace]
     layout: dict[str, Any] = field(default_factory=dict)
     note: str = ""
-    wide: bool = False
-
-    @property
-    def height(self) -> int:
-        """Its height in pixels."""
-        return int(self.layout.get("height", 350))
 
 
 def plain(text: str, width: int = 60) -> str:

@@ -13,16 +13,16 @@ from besom.analysis.axes import value_at
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import Ranked, best_rep, has_result
 from besom.common.trees import MISSING
-from besom.dashboard import style
-from besom.dashboard.series import series_by_cell
-from besom.dashboard.style import Figure, Trace, plain, rounded, thinned
+from besom.dashboard.figures import style
+from besom.dashboard.figures.series import series_by_cell
+from besom.dashboard.figures.style import Figure, Trace, plain, rounded, thinned
 from besom.state.attempts import Objective
 from besom.state.scoring import Standing
 from besom.state.trials import Configuration, Trial
 
 _MAX_CURVES = 300
 _MAX_POINTS = 60
-_HIGHLIGHTS = [("best", "solid"), ("second", "dash"), ("third", "dot")]  # the name and the dash of each
+_HIGHLIGHTS = ["solid", "dash", "dot"]  # the dashes of the best curves
 _MAX_MEMBERS = 4000
 _MAX_SPANS = 2000
 _MAX_RECORDS = 500
@@ -146,8 +146,8 @@ def _curves_figure(analysis: SweepAnalysis, name: str, trials: list[Trial], lead
     data = [style.segments(rest, line=faint, opacity=0.35 if len(lines) > 20 else 0.7, showlegend=False)]
     data += _end_markers(lines)
     for index, trial in reversed(list(enumerate(leaders))):
-        title, dash = _HIGHLIGHTS[index]
-        line = {"color": style.COLOURS[index], "width": 2.5, "dash": dash}
+        title = plain(f"#{index + 1} {trial.name}")
+        line = {"color": style.COLOURS[index], "width": 2.5, "dash": _HIGHLIGHTS[index]}
         xs, ys = lines[trial]
         data.append({"x": xs, "y": ys, "mode": "lines", "name": title, "line": line, "legendrank": index + 1})
     y_axis = style.metric_layout(name, (y for _, ys in lines.values() for y in ys if y is not None))
@@ -318,4 +318,4 @@ def timeline(analysis: SweepAnalysis) -> Iterator[Figure]:
         "height": min(170 + 16 * len(busy), 420),
     }
     note = _truncation_note(len(drawn), len(spans), "attempts")
-    yield Figure(name="timeline", title="Workers", data=data, layout=layout, note=note, wide=True)
+    yield Figure(name="timeline", title="Workers", data=data, layout=layout, note=note)

@@ -10,9 +10,9 @@ from besom.analysis.axes import FEW_LEVELS, MAX_MAGNITUDE, Axis, format_value, l
 from besom.analysis.findings import Importance, SweepAnalysis
 from besom.analysis.ranking import Ranked, has_result
 from besom.common.trees import MISSING
-from besom.dashboard import style
-from besom.dashboard.series import series_by_cell
-from besom.dashboard.style import Figure, Trace, plain, rounded, thinned
+from besom.dashboard.figures import style
+from besom.dashboard.figures.series import series_by_cell
+from besom.dashboard.figures.style import Figure, Trace, plain, rounded, thinned
 from besom.state.scoring import Standing
 
 _MAX_AXES = 12
@@ -97,7 +97,7 @@ def parallel_coordinates(analysis: SweepAnalysis) -> Iterator[Figure]:
     }
     layout = {"xaxis": x_axis, "yaxis": {"visible": False, "range": [-0.05, 1.05]}, "annotations": ticks, "height": 400}
     note = style.thinning_note(len(drawn), len(results), "configurations")
-    yield Figure(name="parallel", title="Parallel coordinates", data=data, layout=layout, note=note, wide=True)
+    yield Figure(name="parallel", title="Parallel coordinates", data=data, layout=layout, note=note)
 
 
 def _ticks(axis: Axis) -> list[tuple[float, str]]:
@@ -266,9 +266,7 @@ def pareto(analysis: SweepAnalysis) -> Iterator[Figure]:
             title = plain(name or "front")
             data.append(_scatter(ordered, column, mode="lines+markers", name=title, marker=marker, line=line))
         layout = {"xaxis": objective_layout(0), "yaxis": objective_layout(column), "height": 420}
-        yield Figure(
-            name=f"pareto:{other.name}", title="Pareto front", data=data, layout=layout, note=note, wide=has_two
-        )
+        yield Figure(name=f"pareto:{other.name}", title="Pareto front", data=data, layout=layout, note=note)
 
 
 def _scatter(results: list[Ranked], column: int, **more: Any) -> Trace:

@@ -1,0 +1,125 @@
+// What the selected trials, or else the best ones, have in common: where they lie in each parameter's range.
+
+import { computed } from "@preact/signals";
+import { bin, extent, greatest, max, quantile, range, rollup } from "d3-array";
+import { byConfiguration, isFullResult, type Trial } from "../data/store";
+import { type Dimension, leadingParams, toUnit } from "../view/dimensions";
+import { counted, formatNumber } from "../view/format";
+import { selected, unselected } from "../view/selection";
+import { trials } from "../view/trials";
+
+const MOST_ROWS = 12;
+const BINS = 16;
+const BEST_SHARE = 0.1;
+const FEWEST_BEST = 3;
+
+export const describedGroup = computed(() => {
+  if (unselected.value.length)
+    return { members: selected.value, name: `the ${counted(selected.value.length, "selected trial")}` };
+
+  const full = byConfiguration(trials.value.filter(isFullResult));
+  const best =
+    full.length > FEWEST_BEST
+      ? full.slice(0, Math.max(Math.ceil(BEST_SHARE * full.length), full.length >= 20 ? 5 : FEWEST_BEST))
+      : [];
+  return { members: best.flat(), name: `the best ${counted(best.length, "configuration")}` };
+});
+
+function placesOf(dimension: Dimension, members: readonly Trial[]): number[] {
+  return members.map(dimension.at).filter((place) => !Number.isNaN(place));
+}
+
+/** Returns how many places fall on each value of a list, or in each part of a range. */
+function histogram(dimension: Dimension, places: number[]): number[] {
+  const few =
+    dimension.values ??
+    (dimension.levels && dimension.levels.length <= BINS ? range(dimension.levels.length) : undefined);
+  if (few) {
+    const counts = rollup(
+      places,
+      (same) => same.length,
+      (place) => place,
+    );
+    return few.map((value) => counts.get(value) ?? 0);
+  }
+  const units = places.map((place) => Math.min(Math.max(toUnit(dimension, place), 0), 1));
+  return bin()
+    .domain([0, 1])
+    .thresholds(range(1, BINS).map((edge) => edge / BINS))(units)
+    .map((each) => each.length);
+}
+
+function describe(dimension: Dimension, places: number[], total: number): { text: string; isShared: boolean } {
+  if (!places.length) return { text: "absent", isShared: false };
+  const counts = rollup(
+    places,
+    (same) => same.length,
+    (place) => place,
+  );
+  const [commonest, count] = greatest(counts, ([, count]) => count) as [number, number];
+  const name = dimension.levels?.[commonest] ?? formatNumber(commonest);
+  if (count === total) return { text: `always ${name}`, isShared: true };
+  if (dimension.levels || (dimension.values && count > total / 2)) {
+    return { text: `${name} in ${Math.floor((100 * count) / total)}%`, isShared: count >= 0.8 * total };
+  }
+  const isMany = places.length >= 20;
+  const [low = 0, high = 0] = isMany ? [quantile(places, 0.1), quantile(places, 0.9)] : extent(places);
+  const text = `${isMany ? "80% in " : ""}${formatNumber(low, 3)} to ${formatNumber(high, 3)}`;
+  return { text, isShared: toUnit(dimension, high) - toUnit(dimension, low) < 1 / 3 };
+}
+
+const backgrounds = computed(() =>
+  leadingParams.value
+    .slice(0, MOST_ROWS)
+    .map((dimension) => ({ dimension, counts: histogram(dimension, placesOf(dimension, trials.value)) })),
+);
+
+export function InCommon() {
+  const { members, name } = describedGroup.value;
+  if (!members.length || !backgrounds.value.length) return null;
+  return (
+    <div class="card wide in-common">
+      <header>
+        <h3>
+          What {name} {members.length === 1 ? "has" : "have in common"}
+        </h3>
+      </header>
+      <dl>
+        {backgrounds.value.map(({ dimension, counts }) => {
+          const places = placesOf(dimension, members);
+          const own = histogram(dimension, places);
+          const { text, isShared } = describe(dimension, places, members.length);
+          const { field, levels, low, high } = dimension;
+          const bars = (heights: number[]) => {
+            const tallest = max(heights) || 1;
+            return heights.map((height) => (30 * height) / tallest);
+          };
+          return (
+            <div key={field.key}>
+              <dt>{field.label}</dt>
+              <dd>
+                <span class={isShared ? "shared" : ""}>{text}</span>
+                <svg viewBox={`0 0 ${counts.length} 30`} preserveAspectRatio="none" aria-hidden="true">
+                  {bars(counts).map((height, at) => (
+                    <rect key={at} x={at + 0.05} y={30 - height} width="0.9" height={height} fill="var(--rule)" />
+                  ))}
+                  {bars(own).map((height, at) => (
+                    <rect key={at} x={at + 0.25} y={30 - height} width="0.5" height={height} fill="var(--accent)" />
+                  ))}
+                </svg>
+                <span class="ends">
+                  <span>{levels?.[0] ?? formatNumber(low, 3)}</span>
+                  <span>{levels?.at(-1) ?? formatNumber(high, 3)}</span>
+                </span>
+              </dd>
+            </div>
+          );
+        })}
+      </dl>
+      <p class="note">
+        Their values are in colour, over those of all trials in grey. Bold marks a parameter on which they agree
+        closely.
+      </p>
+    </div>
+  );
+}

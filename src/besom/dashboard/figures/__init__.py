@@ -1,0 +1,1 @@
+"""The plotly figures of `Results.figures`, for notebooks. The page draws its own."""

@@ -1,0 +1,244 @@
+"""report.html in real Chromium, by what a user does."""
+
+import math
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import besom
+from besom.analysis.findings import SweepAnalysis
+from besom.dashboard.page import write_report
+from dashboard_user import choose, column, drag, expect, figure, figure_names, middle, tick, ticks
+from support import STEPPER, Project
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.newest]
+MARKUP = "</script><img src=x onerror=alert(1)><b>{{js}}"
+GRID = """
+def train(config):
+    print(*range(30), f"log of {config['kind']}", sep="\\n")
+    if config["lr"] == 100 and config["kind"] != "plain":
+        raise MemoryError(f"{besom.trial().rep + 1} GiB are missing")
+    for step in (1, 2, 3):
+        floor = abs(config["lr"] - 1) + (config["kind"] != "plain") + besom.trial().rep / 10
+        besom.report(step=step, loss=floor + 3 / step, size=config["lr"] * step)
+"""
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("grid"))
+    project.code(GRID)
+    project.sweep(f"minimize = 'loss'\nreps = 2\n[params]\nlr = [0.1, 1, 10, 100]\nkind = ['plain', '{MARKUP}']\nn = 7")
+    project.run(expect=1)
+    return project
+
+
+@pytest.fixture
+def page(grid, tab):
+    tab.goto((grid.folder / "report.html").as_uri())
+    return tab
+
+
+def selection(tab):
+    return expect(tab.get_by_label("Selection", exact=True))
+
+
+def show(tab, optimizer, folder):
+    tab.goto(write_report(SweepAnalysis(optimizer.results._state), folder).as_uri())
+
+
+def test_the_filter_a_brush_and_a_pick_each_narrow_everything(page):
+    expect(page.locator(".in-common")).to_contain_text("the best 3 configurations")
+    page.get_by_label("Filter").fill("lr >= 10 and kind == 'plain'")
+    expect(column(page, "lr")).to_have_text(["10", "10", "100", "100"])
+    expect(page.locator(".in-common")).to_contain_text("always plain")
+    expect(figure(page, "heat").locator("canvas + svg text")).to_have_text(["100", "10.1"])
+    expect(figure(page, "curves").locator(".legend")).to_contain_text("#5 lr10_kind-plain")
+    expect(page.locator(".failures")).to_contain_text("None of the selected trials failed")
+    page.get_by_label("Filter").fill("lr = 10")
+    expect(page.get_by_role("alert")).to_have_text("The filter is not applied: cannot read = here; compare with ==")
+    page.get_by_role("button", name="Clear selection").click()
+
+    parallel = figure(page, "parallel")
+    x, top = middle(parallel.locator("text", has_text=re.compile("^lr$")))
+    drag(page, (x, top + 10), (x, top + 140))
+    selection(page).to_have_text("8 of 16 trials")
+    page.get_by_role("button", name="2 failed").click()
+    expect(column(page, "state")).to_have_text(["failed"] * 2)
+    page.get_by_role("button", name="Clear selection").click()
+
+    plot = figure(page, "parameter:lr")
+    y = tick(plot, "y", "10")
+    drag(page, (tick(plot, "x", "10") - 20, y - 30), (tick(plot, "x", "10") + 20, y + 30))
+    expect(column(page, "lr")).to_have_text(["10"] * 4)
+    page.get_by_role("button", name="Clear selection").click()
+
+    curves = figure(page, "curves")
+    y = tick(curves, "y", "100")
+    drag(page, (tick(curves, "x", "2") + 20, y + 20), (tick(curves, "x", "2") + 60, y - 20))
+    expect(column(page, "lr")).to_have_text(["100"] * 2)
+    page.get_by_role("button", name="2 picked trials").click()
+
+    expect(page.locator(".failures li")).to_have_text([re.compile("2 failed.*MemoryError: . GiB are missing")])
+    page.locator(".failures").get_by_role("button", name="Select").click()
+    selection(page).to_have_text("2 of 16 trials")
+
+
+def test_a_point_names_its_trial_and_opens_it_and_text_stays_text(page, grid):
+    trial = next(each for each in grid.results().trials if each.score == 11 and each.params["kind"] == MARKUP)
+    plot = figure(page, "scatter")
+    choose(plot, "y", "kind")
+    choose(plot, "x", "loss")
+    page.get_by_label("Filter").fill(f"id == '{trial.id}'")
+    plot.get_by_role("application").press("ArrowRight")
+    expect(page.get_by_role("tooltip")).to_contain_text(trial.name)
+    page.mouse.click(*middle(plot.locator("canvas + svg path")))
+
+    sheet = page.get_by_role("dialog")
+    expect(sheet.get_by_role("heading", level=2)).to_have_text(trial.name)
+    expect(sheet.get_by_label("Parameters").locator("dd")).to_have_text(["10", MARKUP, "7"])
+    expect(sheet.locator("figure:has(canvas) h3")).to_have_text(["loss", "size"])
+    expect(sheet.get_by_label("Attempts")).to_contain_text("finished after")
+    expect(sheet.locator("pre")).to_contain_text(f"29\nlog of {MARKUP}")
+    expect(sheet.locator(".cut")).to_contain_text("the first 23 bytes are left out")
+    expect(sheet.get_by_role("button", name="Queue a variant")).to_have_count(0)
+    assert page.locator("#app img, #app b").count() == 0
+    page.keyboard.press("Enter")
+    expect(sheet).to_have_count(0)
+
+
+def test_the_table_sorts_and_compares_by_keyboard_and_the_address_keeps_the_view(page):
+    page.get_by_label("Filter").fill("rep == 0 and kind == 'plain'")
+    for _ in range(2):
+        page.locator(".trials").get_by_role("button", name="lr", exact=True).press("Enter")
+    expect(column(page, "lr")).to_have_text(["100", "10", "1", "0.1"])
+    page.locator(".trials tbody tr").first.focus()
+    for key in ("Space", "End", "Space", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("dialog", name="Trial")).to_contain_text("lr0.1_")
+    page.keyboard.press("Escape")
+    expect(page.locator(".trials tbody tr").last).to_be_focused()
+    page.get_by_role("button", name="Compare 2").click()
+
+    page.wait_for_url(re.compile("compare=1"))
+    page.reload()
+    sheet = page.get_by_role("dialog", name="Comparison")
+    expect(sheet.get_by_label("Parameters that differ").locator("tr")).to_have_text([re.compile("differ"), "lr1000.1"])
+    expect(sheet.locator("figure").first.locator(".legend li")).to_have_count(2)
+    expect(column(page, "lr")).to_have_text(["100", "10", "1", "0.1"])
+
+
+def saved(page, plot):
+    with page.expect_download() as download:
+        plot.get_by_label("Save as SVG").click()
+    return download.value.path().read_text()
+
+
+def test_curves_zoom_smooth_and_save_for_a_white_page(page):
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 23)")
+    curves = figure(page, "curves")
+    drawing = saved(page, curves)
+    elements = list(ElementTree.fromstring(drawing).iter())
+    assert next(each for each in elements if each.tag.endswith("rect")).get("fill") == "#ffffff"
+    assert "#181c23" not in drawing and "#e8ebf0" not in drawing and "<image" not in drawing
+    assert any((each.text or "").startswith("#1 lr1_kind-plain") for each in elements)
+    bands = [each for each in elements if each.get("d", "").endswith("Z")]
+    assert len(bands) == 7 + 3  # the leaders are drawn again on top
+
+    expect(curves.get_by_role("button", name="log y")).to_have_attribute("aria-pressed", "true")
+    curves.get_by_label("Drag to zoom").click()
+    x = tick(curves, "x", "2")
+    y = tick(curves, "y", "10")
+    drag(page, (x, y - 14), (x, y - 4))
+    expect(curves.get_by_role("button", name="Reset zoom")).to_be_visible()
+    assert len(ticks(curves, "y")) >= 3 and 10 < min(ticks(curves, "y")) < max(ticks(curves, "y")) < 15
+    curves.get_by_role("button", name="Reset zoom").click()
+
+    page.get_by_label("Filter").fill("lr == 10 and kind == 'plain' and rep == 0")
+    choose(curves, "metric", "size")
+    curves.get_by_label("smoothing").fill("0.5")
+    curves.get_by_role("application").press("ArrowRight")
+    page.keyboard.press("Tab")
+    page.mouse.move(tick(curves, "x", "3"), tick(curves, "y", "25") + 8)
+    expect(page.get_by_role("tooltip")).to_contain_text("size24.29")  # (30 + 20/2 + 10/4) / (1 + 1/2 + 1/4)
+    choose(curves, "against", "time")
+    expect(curves).to_contain_text("seconds of training")
+
+
+def test_it_fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for name in figure_names(page):
+        figure(page, name)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator(".leaders tbody tr").first.click()
+    assert page.get_by_role("dialog").evaluate("sheet => sheet.scrollWidth") == 360
+
+
+def test_a_population_beside_another_sweep_with_its_own_columns(project, grid, tab):
+    project.code(STEPPER)
+    project.sweep("""
+        minimize = 'loss'
+        samples = 4
+        schedule = { method = 'pbt', max_step = 10, interval = 5 }
+        columns = { x = 'offset' }
+        params = { x = { min = 0.0, max = 1.0 }, n = 8 }
+    """)
+    project.run()
+    clone = next(each for each in project.results().trials if each.parent)
+    tab.goto((project.folder / "report.html").as_uri() + f"#trial={clone.id}")
+    expect(tab.get_by_label("Lineage and reps")).to_contain_text("until step 5")
+    expect(tab.get_by_role("dialog")).to_contain_text(re.compile(r"checkpoint(none is kept|.*step-10)"))
+    tab.keyboard.press("Escape")
+    tab.get_by_role("button", name="1 stopped").click()
+    tab.locator(".trials tbody tr").click()
+    expect(tab.locator(".why")).to_contain_text("Why it stopped: ")
+    tab.keyboard.press("Escape")
+    figure(tab, "lineage")
+    figure(tab, "schedule:x")
+    assert "offset" in tab.locator(".trials th").all_text_contents()
+    assert "offset" in tab.locator(".leaders th").all_text_contents()
+
+    assert "sweeps/sweep/comparison.html" in project.besom("report", "sweep.toml", grid.folder).out
+    tab.goto((project.folder / "comparison.html").as_uri())
+    expect(tab.locator(".winners h3")).to_contain_text(["Best configurations", "Winner of each cell"])
+    tab.get_by_role("button", name="All columns").click()
+    tab.locator(".chips").get_by_role("button", name="grid").click()
+    expect(column(tab, "n")).to_have_text(["7"] * 16)
+
+
+def test_no_trial_of_a_large_sweep_is_out_of_reach_and_the_front_is_whole(tab, tmp_path):
+    optimizer = besom.Optimizer({"x": list(range(2500))}, minimize="loss", maximize="gain")
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=job.params["x"], gain=job.params["x"])
+    show(tab, optimizer, tmp_path)
+    expect(figure(tab, "pareto")).to_contain_text("The front has 2,500")
+    tab.locator(".trials tbody tr").first.press("End")
+    expect(column(tab, "x").last).to_have_text("2499")
+    expect(column(tab, "x").last).to_be_in_viewport()
+    tab.locator(".trials .scroll").evaluate("box => box.scrollTop = box.scrollHeight / 2")
+    expect(column(tab, "x").get_by_text("1255", exact=True)).to_be_in_viewport()
+
+
+def test_an_empty_sweep_and_a_failed_one_say_so(project, tab):
+    project.write("sweeps/empty/besom.json", '{"format": 1}')
+    project.besom("report", "sweeps/empty")
+    tab.goto((project.root / "sweeps/empty/report.html").as_uri())
+    expect(tab.locator("main")).to_have_text("No winner yet No trial has run yet.")
+    project.sweep("minimize = 'loss'", "command = 'false'")
+    project.run(expect=1)
+    tab.goto((project.folder / "report.html").as_uri())
+    expect(tab.locator("main h2")).to_have_text(["Failures", "Trials", "Compute"])
+
+
+def test_a_prediction_is_drawn_with_the_winner_of_each_cell(tab, tmp_path):
+    params = {"width": [16, 64, 256, 1024], "lr": besom.loguniform(1e-4, 1)}
+    optimizer = besom.Optimizer(params, minimize="loss", search="quasirandom", samples=12)
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=1 + math.log(job.params["lr"] * job.params["width"]) ** 2)
+    show(tab, optimizer, tmp_path)
+    plot = figure(tab, "prediction:lr:width")
+    expect(plot.locator(".legend")).to_contain_text("80% range")
+    plot.get_by_role("application").press("ArrowRight")
+    expect(tab.get_by_role("tooltip")).to_contain_text("width1024")
