@@ -61,7 +61,7 @@ lint-frontend: frontend/node_modules
 	npm --prefix frontend run lint
 
 frontend/node_modules: frontend/package-lock.json
-	npm --prefix frontend ci --ignore-scripts --no-audit --no-fund
+	npm --prefix frontend ci --prefer-offline --ignore-scripts --no-audit --no-fund
 	@touch $@
 
 docs: $(VENV)/.docs

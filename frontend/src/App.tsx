@@ -1,8 +1,9 @@
 // The page: which sections a sweep gets, and in what order.
 
 import type { ComponentChild } from "preact";
-import { scoreFields } from "./data/fields";
+import { costField, scoreFields } from "./data/fields";
 import { everyTrial, isRanked, objectives, sweeps } from "./data/store";
+import { BoundsAndCost } from "./figures/Bounds";
 import { Curves, curveMetrics } from "./figures/Curves";
 import { HeatMap } from "./figures/HeatMap";
 import { Importance } from "./figures/Importance";
@@ -36,6 +37,7 @@ function parts(): Part[] {
   const all = trials.value;
   const hasScores = scoreFields.value.length > 0 && all.some(isRanked);
   const hasMetrics = all.some((trial) => Object.keys(trial.metrics).length);
+  const hasLimits = costField.value !== undefined || sweeps.value.some(({ summary }) => summary.about.bounds.length);
   const params = leadingParams.value.length;
   const failures = {
     id: "failures",
@@ -58,7 +60,10 @@ function parts(): Part[] {
     {
       id: "trade-offs",
       title: "Trade-offs",
-      contents: [hasScores && objectives.value.length > 1 && <Pareto key="pareto" />],
+      contents: [
+        hasScores && objectives.value.length > 1 && <Pareto key="pareto" />,
+        hasScores && hasLimits && <BoundsAndCost key="bounds" />,
+      ],
     },
     {
       id: "parameters",

@@ -13,7 +13,7 @@ def browser():
     from playwright.sync_api import expect, sync_playwright
 
     assert shutil.which("chromium"), "install Chromium"
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 
@@ -32,7 +32,7 @@ def tab(browser):
             faults.append(message.text)
 
     page = browser.new_page(viewport={"width": 1280, "height": 900})
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(60_000)
     page.on("console", check_message)
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

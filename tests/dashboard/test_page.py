@@ -242,3 +242,20 @@ def test_a_prediction_is_drawn_with_the_winner_of_each_cell(tab, tmp_path):
     expect(plot.locator(".legend")).to_contain_text("80% range")
     plot.get_by_role("application").press("ArrowRight")
     expect(tab.get_by_role("tooltip")).to_contain_text("width1024")
+
+
+@pytest.mark.filterwarnings("ignore:cost has no effect")
+def test_bounds_and_cost_are_drawn_and_an_infeasible_trial_says_why(tab, tmp_path):
+    optimizer = besom.Optimizer({"x": [1, 2, 3, 4]}, maximize="gain", require="size <= 25", cost="dollars")
+    while job := optimizer.ask():
+        optimizer.tell(job, gain=job.params["x"], size=10 * job.params["x"], dollars=1.5 * job.params["x"])
+    show(tab, optimizer, tmp_path)
+    expect(tab.locator(".facts")).to_contain_text("15 dollars spent")
+    expect(figure(tab, "bound:0")).to_contain_text("2 of 4 selected configurations keep every bound")
+    expect(figure(tab, "progress")).to_contain_text("total cost (dollars)")
+    figure(tab, "cost")
+    expect(column(tab, "x").first).to_have_text("2")
+    tab.get_by_label("Filter").fill("not feasible and x > 3")
+    expect(column(tab, "cost (dollars)")).to_have_text(["6"])
+    tab.locator(".trials tbody tr").click()
+    expect(tab.locator(".why")).to_have_text("Infeasible: it breaks size <= 25, so it cannot win")

@@ -77,10 +77,18 @@ export const metricFields = computed(() => {
   return names.flatMap((name) => [...(isScore(name) ? [] : [scored(name)]), metricField(name, `${name} (last)`)]);
 });
 
+/** What each trial cost, if the sweeps that have a `cost` agree on what that is. */
+export const costField = computed((): Field | undefined => {
+  const [metric, ...others] = acrossSweeps(({ about }) => (about.cost ? [about.cost] : []));
+  if (metric === undefined || others.length) return undefined;
+  return { key: "cost", label: `cost (${metric})`, kind: "own", name: "cost", of: (trial) => trial.cost ?? null };
+});
+
 export const allFields = computed(() => [
   ...scoreFields.value,
   ...paramFields.value,
   ...metricFields.value,
+  ...(costField.value ? [costField.value] : []),
   ...(sweeps.value.length > 1 ? [SWEEP_FIELD] : []),
   ...["state", "step", "seconds", "rep", "attempts"].map(ownField),
 ]);

@@ -31,6 +31,7 @@ export interface TrialRecord {
   fork?: number;
   checkpoint?: [step: number, path: string];
   revision?: string;
+  cost?: number;
 }
 
 export interface ConfigurationRecord {
@@ -41,11 +42,19 @@ export interface ConfigurationRecord {
   standing?: string;
   counts?: boolean;
   wins?: boolean;
+  bounded?: (number | null)[];
 }
 
 export interface Objective {
   name: string;
   maximize: boolean;
+}
+
+export interface Bound {
+  metric: string;
+  operator: string;
+  limit: number;
+  text: string;
 }
 
 export interface Importance {
@@ -79,6 +88,8 @@ export interface Summary {
     compared: string[];
     logarithmic: string[];
     curves: string[];
+    bounds: Bound[];
+    cost: string;
   };
   names: Record<Group, string[]>;
   facts: string[];

@@ -66,14 +66,16 @@ function draw(x: Field, y: Field): Scene {
       remark: `The best of ${counted(reps.length, "trial")} here: ${text}${standing ? ` (${standing})` : ""}.`,
     };
     const ink = shade === undefined ? "muted" : shade < 3 ? "paper" : "ink";
-    return hasRoom ? [box, { type: "label", x: column, y: row, text, colour: ink, bold: value === ordered[0] }] : [box];
+    return hasRoom
+      ? [box, { type: "label", x: column, y: row, text, colour: ink, bold: trial === cells[0]?.trial && !isPartial }]
+      : [box];
   });
   const legend = SHADES.flatMap((colour, shade) => {
     const worst = ordered.findLast((value) => shadeOf(value) === shade);
     return worst === undefined ? [] : [{ label: `to ${formatNumber(worst, 3)}`, colour }];
   });
   const starred = marks.some((mark) => mark.type === "label" && mark.text.endsWith("*"))
-    ? " A star marks one that is no full result."
+    ? " A star marks one that is not fully trained, or is infeasible."
     : "";
   return {
     x: { title: x.label, levels: columns.labels, fixed: true },

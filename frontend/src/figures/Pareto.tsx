@@ -12,7 +12,7 @@ import { lineGroups } from "../view/colouring";
 import { dimensionOf } from "../view/dimensions";
 import { counted } from "../view/format";
 import { selected, unselected } from "../view/selection";
-import { pointRadius, staircase } from "./points";
+import { pointLegend, pointRadius, shapeOf, staircase } from "./points";
 
 function axisFor({ name, maximize }: Objective): Axis {
   const field = scoreFields.value.find((each) => each.name === name);
@@ -25,7 +25,16 @@ function draw(x: Objective, y: Objective): Scene {
       .map((reps): Point & { trial: Trial } => {
         const [trial] = reps;
         const place = { x: aggregateOf(trial, x.name), y: aggregateOf(trial, y.name) };
-        return { type: "point", ...place, radius: pointRadius(members.length), colour, opacity: 0.55, trial, reps };
+        return {
+          type: "point",
+          ...place,
+          radius: pointRadius(members.length),
+          colour,
+          shape: shapeOf(trial),
+          opacity: 0.55,
+          trial,
+          reps,
+        };
       })
       .filter((point) => !Number.isNaN(point.x + point.y));
   const points = pointsOf(selected.value, "muted");
@@ -61,6 +70,7 @@ function draw(x: Objective, y: Objective): Scene {
     legend: [
       ...(groups.hasGroups ? groups.legend : [{ label: "front", colour: "shade1" }]),
       { label: "dominated", colour: "muted" },
+      ...pointLegend().filter((entry) => entry.shape),
     ],
     caption: `The front has ${counted(front.length, "selected configuration")}. No other of its cell beats one of them in every objective.`,
   };

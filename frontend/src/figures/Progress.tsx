@@ -2,7 +2,7 @@
 
 import { computed } from "@preact/signals";
 import { bisectRight, cumsum, group, max } from "d3-array";
-import { scoreFields } from "../data/fields";
+import { costField, scoreFields } from "../data/fields";
 import { aggregateOf, byConfiguration, isFullResult, objectives, sweeps, type Trial } from "../data/store";
 import type { Objective } from "../data/wire";
 import { Choice } from "../panels/controls";
@@ -46,7 +46,15 @@ const compute = computed((): Measure => {
   return { title: `compute (trial-${name})`, of: (trial) => spent.of(trial) / seconds };
 });
 
+const cost = computed(
+  (): Measure => ({
+    title: `total ${costField.value?.label}`,
+    of: spending((trial) => [[endOf(trial), trial.cost ?? 0]]).of,
+  }),
+);
+
 function measureOf(key: string): Measure {
+  if (key === "cost") return cost.value;
   return key === "trial" ? { title: "trial", of: (trial) => trial.number + 1 } : compute.value;
 }
 
@@ -82,7 +90,7 @@ function draw(measure: Measure): Scene {
     y: axisOf(score),
     marks: points.length ? [...points, ...lines] : [],
     legend: [...names.map((entry): LegendEntry => ({ ...entry, shape: "line" })), ...others],
-    caption: "A point is a trial. A line follows the best fully trained configuration so far, over its reps.",
+    caption: "A point is a trial. A line follows the best fully trained, feasible configuration so far, over its reps.",
   };
 }
 
@@ -91,7 +99,8 @@ export function Progress() {
     ["compute", "compute"],
     ["trial", "trial"],
   ];
-  const key = options.find(([key]) => key === setting("progress.x"))?.[0] ?? "compute";
+  if (costField.value) options.unshift(["cost", "cost"]);
+  const [key] = options.find(([key]) => key === setting("progress.x")) ?? (options[0] as [string, string]);
   return (
     <Figure name="progress" title="Best so far" draw={() => draw(measureOf(key))} height={300}>
       <Choice

@@ -56,8 +56,8 @@ export function Slices() {
         ))}
       </div>
       <p class="note">
-        A line runs through the best configuration in each part of the range. Hollow points were stopped early. Drag
-        over points to select them, and hold Shift to zoom.
+        A line runs through the best configuration in each part of the range. Hollow points were stopped early, and
+        crosses break a bound. Drag over points to select them, and hold Shift to zoom.
       </p>
     </div>
   );

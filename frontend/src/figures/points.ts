@@ -18,6 +18,11 @@ export function pointRadius(count: number): number {
   return count > 400 ? 2.4 : 3.6;
 }
 
+export function shapeOf(trial: Trial): Point["shape"] {
+  if (trial.fields.feasible === false) return "cross";
+  return trial.state === "stopped" ? "ring" : undefined;
+}
+
 function isPlaced(point: Point): boolean {
   return !Number.isNaN(point.x + point.y);
 }
@@ -39,7 +44,7 @@ export function trialPoints(x: Place, y: Place, colours = colouring.value): Poin
     const point = at(trial, colourOf(trial));
     point.radius = pointRadius(selected.value.length);
     point.opacity = 0.85;
-    point.shape = trial.state === "stopped" ? "ring" : undefined;
+    point.shape = shapeOf(trial);
     return point;
   });
   const rings = chosen.value.map((trial): Point => ({ ...at(trial, "ink"), radius: 7, shape: "ring" }));
@@ -50,6 +55,9 @@ export function pointLegend(colours = colouring.value): LegendEntry[] {
   const entries = [...colours.legend];
   if (selected.value.some((trial) => trial.state === "stopped")) {
     entries.push({ label: "stopped early", colour: "muted", shape: "ring" });
+  }
+  if (selected.value.some((trial) => trial.fields.feasible === false)) {
+    entries.push({ label: "infeasible", colour: "muted", shape: "cross" });
   }
   return entries;
 }

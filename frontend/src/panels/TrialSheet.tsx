@@ -1,7 +1,7 @@
 // All that is known of one trial.
 
 import type { ComponentChildren } from "preact";
-import { metricFields, scoreFields } from "../data/fields";
+import { costField, metricFields, scoreFields } from "../data/fields";
 import {
   aggregateOf,
   ancestorsOf,
@@ -53,11 +53,13 @@ function Pairs({ title, pairs }: { title: string; pairs: [name: string, value: C
 }
 
 function Why({ trial }: { trial: Trial }) {
+  const texts = trial.sweep.summary.about.bounds.map((bound) => bound.text);
+  const bounds = `${texts.length > 1 ? "one of " : ""}${texts.join(", ")}`;
   const reasons: [string, string | undefined][] = [
     ["Set aside", trial.aside],
     ["Why it diverged", trial.state === "diverged" ? "its objective became NaN or infinite" : undefined],
     [{ failed: "Why it failed", done: "Why it ended" }[trial.state as string] ?? "Why it stopped", trial.why],
-    ["Infeasible", trial.fields.feasible === false ? "it breaks a bound of `require`, so it cannot win" : undefined],
+    ["Infeasible", trial.fields.feasible === false ? `it breaks ${bounds}, so it cannot win` : undefined],
   ];
   return (
     <>
@@ -89,6 +91,7 @@ function Figures({ trial }: { trial: Trial }) {
   if (isRanked(trial))
     tiles.push(["rank", `${configuration?.place} of ${formatCount(trial.sweep.configurations.size)}`]);
   if (trial.fields.step !== null) tiles.push(["step", formatValue(lookup(trial.fields, "step"))]);
+  if (costField.value && trial.cost !== undefined) tiles.push([costField.value.label, formatNumber(trial.cost)]);
   if (trial.fields.seconds) tiles.push(["compute", formatSeconds(Number(trial.fields.seconds))]);
   return (
     <dl class="tiles">

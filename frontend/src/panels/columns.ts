@@ -2,7 +2,16 @@
 
 import { computed } from "@preact/signals";
 import { max } from "d3-array";
-import { type Field, metricFields, ownField, paramField, paramFields, SWEEP_FIELD, scoreFields } from "../data/fields";
+import {
+  costField,
+  type Field,
+  metricFields,
+  ownField,
+  paramField,
+  paramFields,
+  SWEEP_FIELD,
+  scoreFields,
+} from "../data/fields";
 import { acrossSweeps, configurationOf, isRanked, sweeps } from "../data/store";
 import type { Value } from "../data/values";
 import { thinned } from "../plot/scene";
@@ -64,11 +73,12 @@ export const columns = computed(() => {
     ...(sweeps.value.length > 1 ? [SWEEP_FIELD] : []),
     ownField("state"),
     ...scoreFields.value,
-    ...has("feasible", (value) => value === false),
+    ...has("feasible", (value) => value === false || value === null),
     ...usualFields.value,
     ...(setting("columns") ? furtherFields.value : []),
     ...has("step", (value) => value !== null),
     ...has("rep", (value) => Number(value) > 0),
+    ...(costField.value ? [costField.value] : []),
     ownField("seconds"),
     ownField("id"),
   ];

@@ -11,11 +11,12 @@ from msgspec import Struct
 from besom.analysis.failures import cause_of
 from besom.analysis.fields import own_fields
 from besom.analysis.findings import SweepAnalysis
-from besom.analysis.ranking import STANDING_NOTES, Ranked, has_result
+from besom.analysis.ranking import Ranked, has_result, standing_note
 from besom.analysis.rows import flat_params
 from besom.common.hashing import canonical
 from besom.common.trees import MISSING
 from besom.state.events import Definition
+from besom.state.measures import cost_of
 from besom.state.scoring import Standing, error_of, rank_key, scored_checkpoint, scored_metrics, value_of
 from besom.state.trials import Trial
 
@@ -85,6 +86,7 @@ class TrialRecord(Struct, omit_defaults=True):
     fork: float | None = None
     checkpoint: tuple[float, str] | None = None
     revision: str | None = None
+    cost: float | None = None
 
 
 class ConfigurationRecord(Struct, omit_defaults=True):
@@ -96,6 +98,7 @@ class ConfigurationRecord(Struct, omit_defaults=True):
         standing: What a table says of its standing.
         counts: Whether it is a full result, which may be the best so far.
         wins: Whether it is the winner of its cell, or on its Pareto front.
+        bounded: The value that each of the sweep's bounds is held against.
     """
 
     number: int
@@ -105,6 +108,7 @@ class ConfigurationRecord(Struct, omit_defaults=True):
     standing: str = ""
     counts: bool = True
     wins: bool = False
+    bounded: tuple[float | None, ...] = ()
 
 
 def constant_params(trial: Trial, definition: Definition) -> dict[str, Any]:
@@ -143,6 +147,7 @@ def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any]
         fork=trial.origin.step if trial.origin else None,
         checkpoint=(checkpoint.step, checkpoint.path) if checkpoint else None,
         revision=trial.code.revision if trial.code else None,
+        cost=cost_of(trial, definition.cost) if definition.cost else None,
     )
 
 
@@ -173,9 +178,10 @@ def configuration_records(analysis: SweepAnalysis, numbers: Container[int] | Non
             order=rank_key(each.score, definition),
             values=each.score.values,
             n=each.score.n,
-            standing=STANDING_NOTES[each.score.standing],
+            standing=standing_note(each.score),
             counts=each.score.tier <= Standing.PARTIAL and has_result(each),
             wins=each.configuration in winners,
+            bounded=each.score.bounded,
         )
         for number, each in scored.items()
         if numbers is None or number in numbers

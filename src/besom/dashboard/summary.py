@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from besom.analysis.axes import value_at
+import msgspec
+
+from besom.analysis.axes import format_value, value_at
 from besom.analysis.fields import known_names
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import best_rep
@@ -13,6 +15,7 @@ from besom.common.trees import is_number
 from besom.common.units import counted, show_seconds
 from besom.dashboard.records import wire_value, wire_values
 from besom.dashboard.tables import ranking_table
+from besom.state.measures import cost_of
 from besom.state.scoring import objective_rule
 
 _WINNERS_SHOWN = 200
@@ -32,6 +35,8 @@ def summary_of(analysis: SweepAnalysis) -> dict[str, Any]:
             "columns": list(definition.columns.items()),
             "compared": [axis.path for axis in analysis.axes if not axis.searched],
             "logarithmic": [axis.path for axis in analysis.axes if axis.log],
+            "bounds": [msgspec.structs.asdict(bound) | {"text": str(bound)} for bound in definition.require],
+            "cost": definition.cost,
             "curves": sorted(analysis.curve_metrics),
         },
         "names": {group: list(names) for group, names in known_names([analysis.state]).items()},
@@ -54,6 +59,10 @@ def facts(analysis: SweepAnalysis) -> list[str]:
     ]
     if definition.objectives:
         found.append(objective_rule(definition))
+    if definition.cost:
+        spent = sum(cost_of(trial, definition.cost) or 0.0 for trial in analysis.trials)
+        budget = f" of {format_value(definition.cost_budget * definition.cells, 6)}" if definition.cost_budget else ""
+        found.append(f"{format_value(spent, 6)}{budget} {definition.cost} spent")
     return found
 
 
@@ -89,6 +98,8 @@ def _why_no_winner(analysis: SweepAnalysis) -> str:
         )
     if counts["failed"] == counts.total():
         return "Every trial failed. The causes are listed below."
+    if analysis.definition.require and analysis.scored:
+        return "No configuration keeps the bounds yet."
     return "No configuration has a result yet."
 
 

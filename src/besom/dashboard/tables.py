@@ -9,7 +9,7 @@ from typing import NamedTuple
 from besom.analysis.aggregated_metrics import AggregatedMetrics
 from besom.analysis.axes import format_value, values_at
 from besom.analysis.findings import SweepAnalysis
-from besom.analysis.ranking import STANDING_NOTES, Ranked
+from besom.analysis.ranking import Ranked, standing_note
 from besom.analysis.uncertainty import digits_for, show_interval
 from besom.common.trees import MISSING
 from besom.dashboard.markup import Html, joined, tag
@@ -44,6 +44,9 @@ def ranking_table(analysis: SweepAnalysis, ranked: list[Ranked], limit: int) -> 
             ("sd", ["" if math.isnan(deviation) else f"{deviation:.2g}" for _, deviation, _ in scores]),
         ]
     columns.append(("n", [str(each.score.n) for each in ranked]))
+    for index, bound in enumerate(definition.require):
+        values = (each.score.bounded[index] for each in ranked)
+        columns.append((str(bound), ["" if value is None else format_value(value) for value in values]))
     columns += _value_columns(ranked, definition)
     columns.append(("", [_remark(analysis, each) for each in ranked]))
     kept = [(header, cells) for header, cells in columns if any(cells)]
@@ -66,7 +69,7 @@ def _value_columns(ranked: list[Ranked], definition: Definition) -> Iterator[tup
 
 
 def _remark(analysis: SweepAnalysis, ranked: Ranked) -> str:
-    standing = STANDING_NOTES[ranked.score.standing]
+    standing = standing_note(ranked.score)
     tied = analysis.best and ranked is not analysis.best and analysis.noise.is_tied(ranked, analysis.best)
     return ", ".join(filter(None, (standing, "cannot be told from the best" if tied else "")))
 

@@ -50,7 +50,7 @@ def best_so_far(analysis: SweepAnalysis) -> Iterator[Figure]:
     objective = analysis.definition.objectives[0]
     ends, spent = _compute_spent(analysis.trials)
     unit, unit_seconds = _time_unit(spent[-1])
-    complete = [each for each in analysis.planned if each.score.standing <= Standing.PARTIAL]
+    complete = [each for each in analysis.planned if each.score.tier <= Standing.PARTIAL]
     groups = series_by_cell(analysis, complete) if any(axis.searched for axis in analysis.axes) else {"": complete}
     data: list[Trace] = []
     for index, (name, members) in enumerate(groups.items()):

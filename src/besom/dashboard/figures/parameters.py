@@ -140,7 +140,7 @@ def slices(analysis: SweepAnalysis) -> Iterator[Figure]:
 
 
 def _slice_traces(analysis: SweepAnalysis, axis: Axis, index: int, name: str, members: list[Ranked]) -> Iterator[Trace]:
-    """Yield one series' points, hollow if they were stopped early, and a line along the best of them."""
+    """Yield one series' points, hollow if they were stopped or are infeasible, and a line along the best others."""
     objective = analysis.definition.objectives[0]
     by_level = 0 < len(axis.levels) <= _MAX_WINDOWS
     stopped: list[Point] = []
@@ -149,7 +149,7 @@ def _slice_traces(analysis: SweepAnalysis, axis: Axis, index: int, name: str, me
     values = values_at([each.configuration for each in members], axis.path)
     for (_, score), value in zip(members, values, strict=True):
         point = (value if axis.numeric else plain(level_of(value)), score.values[0])
-        if score.standing is Standing.STOPPED:
+        if score.tier > Standing.PARTIAL:
             stopped.append(point)
         else:
             full.append(point)
