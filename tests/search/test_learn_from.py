@@ -128,7 +128,7 @@ def test_a_table_is_read_as_people_save_it(project):
         "bias": besom.choice([True, False]),
     }
     text = '\ufeff lr ,norm,bias,loss,notes\r\n1E-3,1,TRUE,0.5,\r\n,,,,\r\n0.01,,False,nan,"a, b"\r\n'
-    text += ".001,1,true,1.5\r\n0.1,batch,True,,x\r\n"
+    text += ".001,1,true,1.5\r\n0.1,batch,True,,x\r\n,batch,True,0.1\r\n"
     (project.root / "runs.csv").write_bytes(text.encode())
     assert imported("runs.csv", params) == [
         ({"lr": 1e-3, "norm": "1", "bias": True}, 1.0),

@@ -17,7 +17,7 @@ from besom.common.garbage import uncollected
 from besom.common.trees import is_number
 from besom.common.units import tidy
 from besom.driver.custom_searcher import load_custom_searcher
-from besom.engine.cell_search import run_coroutine
+from besom.engine.coroutines import run_coroutine
 from besom.engine.planner import Planner
 from besom.engine.preflight import check_configurations
 from besom.engine.steering import add_configuration

@@ -16,7 +16,7 @@ from besom.binding.shapes import Shape, Signature
 from besom.driver.prepare import PreparedSweep, prepare
 from besom.driver.run import RunOptions
 from besom.driver.script.statements import is_notebook
-from besom.engine.cell_search import run_coroutine
+from besom.engine.coroutines import run_coroutine
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.runner import context

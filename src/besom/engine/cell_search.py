@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import compress, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from besom.common.errors import BesomError, brief
 from besom.common.hashing import digest
-from besom.common.trees import MISSING, Tree, flatten, is_within, lookup
-from besom.engine.candidate_sampler import Candidate, CandidateSampler, region_of, searched_values
+from besom.common.trees import Tree
+from besom.engine.candidate_picker import CandidatePicker
+from besom.engine.candidate_sampler import Candidate, CandidateSampler, region_of
 from besom.engine.cell_guide import CellGuide
+from besom.engine.coroutines import Coroutine, on_one_thread
+from besom.engine.step_budget import StepAccount
 from besom.engine.time_budget import Clock
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
@@ -27,37 +27,9 @@ if TYPE_CHECKING:
     from besom.search.guidance import Guidance
     from besom.search.measurements import Measurements
     from besom.search.protocol import History, Proposal, Searcher
-    from besom.space.cube import Cube, Floats
+    from besom.space.cube import Cube
 
-T = TypeVar("T")
-#: A generator that yields slow work, such as fitting a model, and is sent its result. Its driver chooses the thread.
-Coroutine = Generator[Callable[[], Any], Any, T]
-
-_MAX_CANDIDATES = 1000
 _EARLIER_LEADERS = 4  # that a search begins with, unless its model chooses better after the first
-_MAX_PRICED = 100  # candidates whose cost is weighed at once
-
-
-def run_coroutine(coroutine: Coroutine[T]) -> T:
-    """Run a coroutine to its end, doing its slow work in this thread, and return its result."""
-    result = None
-    try:
-        while True:
-            work = coroutine.send(result)
-            result = work()
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-
-
-def on_one_thread(work: Callable[..., T], *arguments: Any) -> Callable[[], T]:
-    """Return slow work for a coroutine to yield, which leaves the other cores to the trials."""
-    from besom.search.threads import one_blas_thread
-
-    def limited() -> T:
-        with one_blas_thread():
-            return work(*arguments)
-
-    return limited
 
 
 def _as_replayed(memo: Any) -> Any:
@@ -81,6 +53,7 @@ class CellSearch:
     Attributes:
         exhausted: Whether no new configuration can be found.
         finished: Whether the searcher has said that it has no more to propose.
+        steps: What it has spent of a budget of steps.
         guide: Its costs, bounds and earlier results, if the sweep has any of them.
         is_priced_out: Whether no new configuration could finish within the budget, as things stand.
     """
@@ -93,20 +66,17 @@ class CellSearch:
         self.exhausted = False
         self.finished = False
         self.neighbours: Sequence[CellSearch] = ()  # other cells that search the same parameters
+        self.steps = StepAccount(spec.max_step_in(cell) if cell.dimensions else None)
         self._spec = spec
         self._state = state
         self._changed: dict[Configuration, None] = {}  # whose rows of the history are out of date
-        self._active: dict[Configuration, None] = {}  # whose steps may still grow
         self._batch: Iterator[Any] = iter(())  # what is left of the searcher's latest
-        self._spent: dict[Configuration, float] = {}
-        self._spent_total = 0.0
-        self._longest_trial = 0.0
+        self._picker = CandidatePicker(cell, sampler)
         self.guide: CellGuide | None = None
         models_bounds = spec.bounds and (spec.search.plugin.guided or spec.settings.schedule)
         if cell.dimensions and (spec.settings.cost or spec.earlier or models_bounds):
             self.guide = CellGuide(spec, cell, lambda: self.cube, clock)
         self.is_priced_out = False
-        self._drawn: list[Candidate] = []  # from the sampler, and so far too costly
         self._expected_cost: float | None = None  # of the latest proposal
 
     def add(self, configuration: Configuration, searched: Tree) -> None:
@@ -123,7 +93,7 @@ class CellSearch:
         if self.cell.dimensions:
             self._changed[configuration] = None
             if configuration.added is None:  # an added one comes on top of the budget
-                self._active[configuration] = None
+                self.steps.mark_changed(configuration)
                 if self.guide and self.guide.account:
                     self.guide.account.mark_changed(configuration)
                     self.is_priced_out = False
@@ -151,24 +121,7 @@ class CellSearch:
         budget = self._spec.settings.budget
         if not (budget and budget.steps and self.cell.dimensions):
             return None
-        return (budget.steps - sum(self.steps_spent_and_promised())) / self._spec.reps_in(self.cell)
-
-    def steps_spent_and_promised(self) -> tuple[float, float]:
-        """Return the steps that the cell has trained, and those that its trials under way may still train."""
-        unfinished = []
-        for configuration in list(self._active):
-            spent = [trial.steps_spent for trial in configuration.trials]
-            self._spent_total += sum(spent) - self._spent.get(configuration, 0.0)
-            self._spent[configuration] = sum(spent)
-            self._longest_trial = max([self._longest_trial, *spent])
-            under_way = [trial for trial in configuration.reps if trial.status in ("queued", "running")]
-            unfinished += under_way
-            if not under_way:
-                del self._active[configuration]
-        end = self._spec.max_step_in(self.cell) or max(self._longest_trial, 1.0)
-        limits = (end if trial.configuration.until is None else trial.configuration.until for trial in unfinished)
-        promised = sum(max(limit - (trial.step or 0), 0) for trial, limit in zip(unfinished, limits, strict=True))
-        return self._spent_total, promised
+        return (budget.steps - sum(self.steps.spent_and_promised())) / self._spec.reps_in(self.cell)
 
     def propose(
         self, candidates: Iterable[Any] = (), history: History | None = None, batch: int = 1
@@ -187,24 +140,24 @@ class CellSearch:
         guidance = self.guidance()
         chosen = self.sampler.next_start_point()
         if chosen is None and guidance and self._begins_from_earlier_results():
-            chosen = yield from self._choose((yield on_one_thread(guidance.starts)), guidance)
-        chosen = chosen or (yield from self._choose(candidates, guidance))
-        chosen = chosen or (yield from self._choose(self._batch, guidance))
+            chosen = yield from self._picker.first_of((yield on_one_thread(guidance.starts)), guidance)
+        chosen = chosen or (yield from self._picker.first_of(candidates, guidance))
+        chosen = chosen or (yield from self._picker.first_of(self._batch, guidance))
         if chosen is None and self._spec.search.learns and self.cell.dimensions:
             proposal = yield from self._ask_searcher(history, batch, guidance)
             if proposal is None:
                 return None
             memo = _as_replayed(proposal.memo)
-            chosen = yield from self._choose(proposal.candidates, guidance)
+            chosen = yield from self._picker.first_of(proposal.candidates, guidance)
             if chosen is None and proposal.exhaustive:
                 self.finished = True
                 return None
-        chosen = chosen or (yield from self._draw(guidance))
+        chosen = chosen or (yield from self._picker.draw(guidance))
         if chosen is None:
+            self.is_priced_out = self._picker.has_passed_over
+            self.exhausted = not self.is_priced_out
             return None
-        if guidance and self._spec.settings.cost_budget:
-            costs = yield on_one_thread(guidance.expected_cost, self._points_of([chosen]))
-            self._expected_cost = None if costs is None else float(costs[0])
+        self._expected_cost = yield from self._picker.expected_cost(chosen, guidance)
         return chosen, memo
 
     def guidance(self) -> Guidance | None:
@@ -215,44 +168,6 @@ class CellSearch:
         spec = self._spec
         leaders = 1 if spec.search.plugin.guided and not spec.settings.schedule else _EARLIER_LEADERS
         return bool(spec.earlier) and self.sampled < leaders + len(spec.search.start)
-
-    def _is_limited_by_cost(self) -> bool:
-        return self.guide is not None and self.guide.most_for_a_training() < math.inf
-
-    def _choose(self, candidates: Iterable[Any], guidance: Guidance | None) -> Coroutine[Candidate | None]:
-        """Return the first of the candidates that is new, allowed, and can finish within the budget."""
-        admitted = filter(None, map(self._admit, islice(candidates, _MAX_CANDIDATES)))
-        if guidance is None or not self._is_limited_by_cost():
-            return next(admitted, None)
-        for count in (1, _MAX_PRICED):  # the first nearly always will do
-            if chosen := (yield from self._first_affordable(list(islice(admitted, count)), guidance)):
-                return chosen
-        return None
-
-    def _first_affordable(self, candidates: list[Candidate], guidance: Guidance) -> Coroutine[Candidate | None]:
-        if not candidates:
-            return None
-        is_affordable = yield on_one_thread(guidance.is_affordable, self._points_of(candidates))
-        return next(compress(candidates, is_affordable), None)
-
-    def _draw(self, guidance: Guidance | None) -> Coroutine[Candidate | None]:
-        """Return the sampler's next configuration that can finish within the budget."""
-        if guidance is None or not self._is_limited_by_cost():
-            chosen = self.sampler.next()
-            self.exhausted = chosen is None
-            return chosen
-        # Those that were passed over stay first in line, as they would be in a resumed sweep.
-        self._drawn = [candidate for candidate in self._drawn if self.sampler.is_new(candidate)]
-        self._drawn += islice(iter(self.sampler.next, None), _MAX_PRICED - len(self._drawn))
-        chosen = yield from self._first_affordable(self._drawn, guidance)
-        self.exhausted = not self._drawn
-        self.is_priced_out = chosen is None
-        return chosen
-
-    def _points_of(self, candidates: list[Candidate]) -> Floats:
-        import numpy as np
-
-        return np.array([self.cell.encode(candidate.searched) for candidate in candidates])
 
     def _ask_searcher(
         self, history: History | None, count: int, guidance: Guidance | None
@@ -322,25 +237,3 @@ class CellSearch:
         configurations = self._state.configurations
         latest = next((number for number in reversed(memos) if configurations[number] in self.members), None)
         return self._table.measurements(None if latest is None else memos[latest])
-
-    def _admit(self, candidate: Any) -> Candidate | None:
-        return self.sampler.admit(self._searched_values_of(candidate))
-
-    def _searched_values_of(self, candidate: Any) -> Tree:
-        """Return the values of a searcher's candidate, which is a mapping of values or a point of the cube."""
-        dimensions = self.cell.dimensions
-        if isinstance(candidate, Mapping):
-            given = dict(candidate)
-            known = all(any(is_within(path, own) for own in dimensions) for path in flatten(given))
-            values = ((lookup(given, path), distribution) for path, distribution in dimensions.items())
-            if known and all(
-                value is MISSING or distribution.unit(value) is not None for value, distribution in values
-            ):
-                return searched_values(self.cell, given)
-        else:
-            with suppress(TypeError, ValueError):
-                return self.cell.decode([float(unit) for unit in candidate])
-        raise BesomError(
-            f"the searcher proposed {brief(candidate)}; a candidate is a mapping of values within their ranges, "
-            f"or a number from 0 to 1 for each of {', '.join(dimensions)}"
-        )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from besom.common.errors import InputError
 from besom.common.units import show_seconds
 from besom.engine.batch_sizer import BatchSizer
-from besom.engine.cell_search import Coroutine
+from besom.engine.coroutines import Coroutine
 from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
 from besom.engine.interruption import CANCELLATION, interruption
 from besom.engine.jobs import make_job

@@ -12,8 +12,9 @@ from besom.common.trees import Tree
 from besom.common.units import counted
 from besom.engine.candidate_sampler import CandidateSampler, make_candidate, searched_values
 from besom.engine.cell_guide import describe_spending
-from besom.engine.cell_search import CellSearch, Coroutine, run_coroutine
+from besom.engine.cell_search import CellSearch
 from besom.engine.confirmation import confirm_leaders
+from besom.engine.coroutines import Coroutine, run_coroutine
 from besom.engine.event_recorder import EventRecorder
 from besom.engine.extension import Extender, describe_extension
 from besom.engine.reconciliation import reconcile, target_changed

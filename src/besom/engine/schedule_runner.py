@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from besom.common.hashing import digest
 from besom.common.units import tidy
 from besom.engine.candidate_sampler import searched_values
-from besom.engine.cell_search import CellSearch, Coroutine
+from besom.engine.cell_search import CellSearch
+from besom.engine.coroutines import Coroutine
 from besom.engine.early_bounds import EarlyBounds, feasible_at_this_pace
 from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
 from besom.engine.runs import history_at, run_of
+from besom.engine.schedule_budget import ScheduleBudget
 from besom.schedule.options import ScheduleOptions
 from besom.schedule.protocol import (
     Clone,
@@ -32,9 +34,8 @@ from besom.schedule.protocol import (
 )
 from besom.state.attempts import reached
 from besom.state.events import Allowed, Held, Stopped
-from besom.state.trials import UNFINISHED, Configuration
+from besom.state.trials import Configuration
 
-_SLOWDOWN_MARGIN = 1.25  # the best run may well be slower than the average
 _MOST_BLIND_FINISHES = 5  # full trainings, in search of one that keeps a bound which is only measured at the end
 
 
@@ -80,11 +81,7 @@ class ScheduleRunner:
         self._stale: dict[Configuration, None] = {}
         self._changed: dict[int, Run] = {}
         self._statuses: Counter[str] = Counter()
-        self._steps: dict[Configuration, tuple[float, float]] = {}  # spent and promised, for one rep
-        self._spent = 0.0
-        self._promised = 0.0
-        self._spent_before: float | None = None
-        self._max_concurrent = 1  # the most runs that have trained at once
+        self._budget = ScheduleBudget(recorder, self._first_search, self._max_step)
 
     @property
     def slow(self) -> bool:
@@ -184,58 +181,16 @@ class ScheduleRunner:
         return viable == 1 and not self._may_start()
 
     def _why_unaffordable(self, run: Run, until: float | None) -> str | None:
-        """Return why a run may not train on to a step, if a budget forbids it."""
-        left = self._first_search.steps_left()
-        if left is not None and left <= 1e-9:
-            return "the budget of steps was spent"
-        guide = self._first_search.guide
-        if guide and guide.account:
-            configuration = self._recorder.state.configurations[run.number]
-            if guide.account.cost_to(configuration, until) > guide.cost_left():
-                return "going on would have cost more than was left of the budget"
-        return None
+        return self._budget.why_unaffordable(self._recorder.state.configurations[run.number], until)
 
-    def _steps_within_budgets(self) -> float | None:
-        """Return the steps for one rep that the budgets of steps and of cost leave, or None without either."""
-        search = self._first_search
-        left = search.steps_left()
-        if not (search.guide and search.guide.account and self._max_step < math.inf):
-            return left
-        cost_left = search.guide.cost_left()
-        if cost_left == math.inf:
-            return left
-        # At the leader's price if that is high, so that a schedule which keeps steps for finishing it keeps enough.
-        account = search.guide.account
-        leader = min(self._live.values(), key=_furthest_and_best, default=None)
-        configurations = self._recorder.state.configurations
-        price = max(account.mean_cost(), account.full_cost(configurations[leader.number]) if leader else 0.0)
-        if not price:
-            return left
-        steps = cost_left / self._recorder.spec.reps_in(search.cell) / price * self._max_step
-        return steps if left is None else min(left, steps)
+    def _leader(self) -> Configuration | None:
+        best = min(self._live.values(), key=_furthest_and_best, default=None)
+        return self._recorder.state.configurations[best.number] if best else None
 
     def _may_start(self) -> bool:
         while self._is_grid and self._searches and not self._searches[0].may_start():
             self._searches.popleft()
         return bool(self._searches) and self._searches[0].may_start() and not self._recorder.search_ended
-
-    def _steps_left(self) -> tuple[float | None, float]:
-        """Return the steps that the budgets leave in all, or None without a limit, and those that one run can reach."""
-        if self._recorder.search_ended:
-            return 0.0, 0.0
-        left = self._steps_within_budgets()
-        ratio = self._recorder.clock.left_ratio
-        if self._spent_before is None:
-            self._spent_before = self._spent
-        self._max_concurrent = max(self._max_concurrent, self._statuses["training"] + self._statuses["due"])
-        if ratio is None or self._spent <= self._spent_before + 1e-9:
-            return left, math.inf
-        # A time budget, in steps: what this run's pace so far would get through in the time that is left.
-        forecast = (self._spent - self._spent_before) * ratio
-        unpromised = forecast - self._promised
-        total = unpromised if left is None else min(left, unpromised)
-        per_run = forecast / self._max_concurrent / _SLOWDOWN_MARGIN
-        return total, per_run
 
     def _refresh(self) -> None:
         """Rebuild the runs of the configurations that have changed."""
@@ -258,20 +213,9 @@ class ScheduleRunner:
             self._live.pop(run.number, None)
             if run.status in ("training", "due", "held"):
                 self._live[run.number] = run
-            self._count_steps(configuration)
+            self._budget.count_steps(configuration)
             self._early_bounds.observe(configuration, definition)
         self._stale.clear()
-
-    def _count_steps(self, configuration: Configuration) -> None:
-        reps = configuration.reps
-        end = self._max_step if configuration.until is None else configuration.until
-        spent = sum(trial.steps_spent for trial in reps) / max(len(reps), 1)
-        ahead = (max(end - (trial.step or 0), 0) for trial in reps if trial.status in UNFINISHED)
-        promised = 0.0 if configuration.stop or end == math.inf else sum(ahead) / max(len(reps), 1)
-        old_spent, old_promised = self._steps.get(configuration, (0.0, 0.0))
-        self._steps[configuration] = spent, promised
-        self._spent += spent - old_spent
-        self._promised += promised - old_promised
 
     def _ask(self, question: Callable[[Population], Sequence[Decision]]) -> Coroutine[bool]:
         """Put a question to the schedule, apply its decisions, and return whether any had an effect."""
@@ -282,7 +226,8 @@ class ScheduleRunner:
         seed = digest("schedule", self._recorder.spec.settings.seed, self._first_search.cell.label, len(self._runs))
         changed = list(self._changed.values())
         self._changed = {}
-        steps_left, reach = self._steps_left()
+        training = self._statuses["training"] + self._statuses["due"]
+        steps_left, reach = self._budget.steps_left(training, self._leader)
         population = Population(
             runs=self._runs,
             changed=changed,

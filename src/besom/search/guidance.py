@@ -82,6 +82,11 @@ class Guidance:
         return bool(self._bound_models or self._cost_model)
 
     @property
+    def limits_cost(self) -> bool:
+        """Whether a budget limits what one more training may cost."""
+        return self._cost_left < math.inf
+
+    @property
     def has_earlier_results(self) -> bool:
         """Whether there are any, trusted or not."""
         return bool(self._guide.earlier)
@@ -107,7 +112,7 @@ class Guidance:
         log_cost, deviation = model.predict_cautiously(points)
         exponent = _FIRST_COST_EXPONENT + (_LAST_COST_EXPONENT - _FIRST_COST_EXPONENT) * self._share_spent
         weight -= exponent * (log_cost + deviation)  # one dear surprise undoes many cheap ones
-        if self._cost_left < math.inf:
+        if self.limits_cost:
             weight += model.log_chance_within(self._cost_left, (log_cost, deviation))
         return weight
 
@@ -130,7 +135,7 @@ class Guidance:
     def is_affordable(self, points: Floats) -> NDArray[np.bool_]:
         """Tell at which points a training can be expected to finish within the budget."""
         model = self._cost_model
-        if model is None or self._cost_left == math.inf:
+        if model is None or not self.limits_cost:
             return np.full(len(points), self._cost_left > 0)
         chance = _CHANCE_TO_FINISH if model.count >= _SURE_FROM else 0.5
         return model.log_chance_within(self._cost_left, model.predict_cautiously(points)) >= math.log(chance) - 1e-6

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError
-from besom.common.trees import MISSING, is_number
+from besom.common.trees import MISSING, is_number, is_within
 from besom.driver.earlier.rows import Reading, Row, bounded_metrics, match_names, match_objectives, wanted_paths
 from besom.space.distributions import Distribution
 from besom.spec.sweep import Spec
@@ -19,13 +19,14 @@ from besom.state.attempts import Objective
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 # As besom, Optuna, Ray Tune, W&B, MLflow and scikit-learn export them.
-_PARAMETER_PREFIXES = ("params.", "params_", "config/", "config.", "param_")
+_PARAMETER_PREFIXES = ("params.", "params_", "config.", "param_")
 _METRIC_PREFIXES = ("metrics.", "user_attrs_", "values_", "summary.")
 _UNFINISHED_STATES = {
     **dict.fromkeys(("failed", "fail", "crashed", "error", "killed"), "it failed"),
     **dict.fromkeys(("stopped", "pruned"), "it was stopped early"),
     **dict.fromkeys(("running", "waiting", "queued", "paused", "pending"), "it has no result"),
 }
+_CELLS_EXAMINED = 100
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -33,11 +34,8 @@ def read_csv(path: Path, spec: Spec) -> Reading:
     """Return the results in a CSV or TSV file."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = [
-                line
-                for line in csv.reader(file, delimiter=DELIMITERS[path.suffix.lower()])
-                if any(map(str.strip, line))
-            ]
+            reader = csv.reader(file, delimiter=DELIMITERS[path.suffix.lower()])
+            lines = [line for line in reader if any(map(str.strip, line))]
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
@@ -45,7 +43,7 @@ def read_csv(path: Path, spec: Spec) -> Reading:
     if not lines:
         raise InputError("it is empty; give it a header, and a row for each result")
     header, *rows = lines
-    if len(header) == 1:
+    if sum(bool(name.strip()) for name in header) == 1:
         raise InputError(
             "its first line has only one column; "
             "begin with the header, and separate columns with commas, or with tabs in a .tsv"
@@ -56,69 +54,108 @@ def read_csv(path: Path, spec: Spec) -> Reading:
                 f"row {number} has more values than the header has names; "
                 "write decimals with a point, and quote text that holds a comma"
             )
-    return _read_table(header, ([cell.strip() or MISSING for cell in row] for row in rows), spec)
+    cells = [[cell.strip() or MISSING for cell in row] + [MISSING] * (len(header) - len(row)) for row in rows]
+    return _TableReader(header, cells, spec).read()
 
 
 def read_frame(frame: Any, spec: Spec) -> Reading:
     """Return the results in a pandas DataFrame."""
-    cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    rows = (
-        [MISSING if cell is None else cell.item() if hasattr(cell, "item") else cell for cell in row] for row in cells
-    )
-    return _read_table(list(map(str, frame.columns)), rows, spec)
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    cells = [list(map(_plain, row)) for row in rows]
+    return _TableReader(list(map(str, frame.columns)), cells, spec).read()
 
 
-def _read_table(header: Sequence[str], rows: Iterable[Sequence[Any]], spec: Spec) -> Reading:
-    header = [name.strip() for name in header]
-    reading = Reading()
-    params = _columns(header, _PARAMETER_PREFIXES)
-    metrics = _columns(header, _METRIC_PREFIXES)
-    reading.names = match_names(wanted_paths(spec), params)
-    # Optuna's table does not say in which direction its value was optimized.
-    own = [Objective("value", spec.objectives[0].maximize)] if "value" in metrics and len(spec.objectives) == 1 else []
-    objectives = match_objectives(spec, metrics, own, reading)
-    for name in (*reading.names.values(), *(objective.name for objective in objectives)):
-        if header.count(name) > 1:
-            raise InputError(f"it has two columns called {name!r}; remove one")
-    distributions = {
-        reading.names.get(path): each for cell in spec.cells[:100] for path, each in cell.dimensions.items()
-    }
-    read = [name for name in params if any(name == own or name.startswith(f"{own}.") for own in reading.names.values())]
-    lowered = [name.lower() for name in header]
-    state_column = next((lowered.index(name) for name in ("state", "status") if name in lowered), None)
-    for row in rows:
-        cells = [*row, *[MISSING] * (len(header) - len(row))]
-        state = "" if state_column is None else str(cells[state_column]).lower()
-        values = [_typed(cells[metrics[objective.name]]) for objective in objectives]
+def _plain(cell: Any) -> Any:
+    """Return a DataFrame's cell as a value that the journal can hold."""
+    if cell is None:
+        return MISSING
+    if hasattr(cell, "tolist"):  # numpy's numbers and arrays
+        return cell.tolist()
+    return json.loads(json.dumps(cell, default=str))
+
+
+class _TableReader:
+    """Finds the sweep's parameters and metrics among a table's columns, and reads its rows.
+
+    Args:
+        header: The names of the columns.
+        rows: A cell for each column. An empty one is MISSING.
+        spec: The sweep that is to learn.
+    """
+
+    def __init__(self, header: Sequence[str], rows: Sequence[Sequence[Any]], spec: Spec) -> None:
+        header = [name.strip() for name in header]
+        self._rows = rows
+        self._spec = spec
+        self._reading = Reading()
+        self._metrics = _columns(header, _METRIC_PREFIXES)
+        self._state = next((index for index, name in enumerate(header) if name.lower() in ("state", "status")), None)
+        # Optuna's table does not say in which direction its value was optimized.
+        has_value = "value" in self._metrics and len(spec.objectives) == 1
+        own = [Objective("value", spec.objectives[0].maximize)] if has_value else []
+        self._objectives = match_objectives(spec, self._metrics, own, self._reading)
+
+        columns = _columns(header, _PARAMETER_PREFIXES)
+        names = match_names(wanted_paths(spec), columns)
+        self._reading.names = names
+        for name in (*names.values(), *(objective.name for objective in self._objectives)):
+            if header.count(name) > 1:
+                raise InputError(f"it has two columns called {name!r}; remove one")
+        self._params = {
+            name: index for name, index in columns.items() if any(is_within(name, own) for own in names.values())
+        }
+        cells = spec.cells[:_CELLS_EXAMINED]
+        self._distributions = {names.get(path): each for cell in cells for path, each in cell.dimensions.items()}
+        # An empty cell is no fault where a parameter may be absent, or where the table has no value of it at all.
+        self._needed = [
+            name
+            for path, name in names.items()
+            if all(path in cell.dimensions and not cell.varying[path].when for cell in cells)
+            and name in self._params
+            and any(row[self._params[name]] is not MISSING for row in rows)
+        ]
+
+    def read(self) -> Reading:
+        """Return the table's results."""
+        for cells in self._rows:
+            row = self._row_of(cells)
+            if isinstance(row, str):
+                self._reading.left_out[row] += 1
+            else:
+                self._reading.rows.append(row)
+        return self._reading
+
+    def _row_of(self, cells: Sequence[Any]) -> Row | str:
+        """Return a row's result, or the reason why it has none."""
+        state = "" if self._state is None else str(cells[self._state]).lower()
         if state in _UNFINISHED_STATES:
-            reading.left_out[_UNFINISHED_STATES[state]] += 1
-        elif state == "diverged" or all(map(is_number, values)):
-            losses = [
-                each.loss(value) if is_number(value) else math.nan
-                for each, value in zip(objectives, values, strict=True)
-            ]
-            given = {name: _parameter(cells[params[name]], distributions.get(name)) for name in read}
-            measured = {name: _typed(cells[metrics[name]]) for name in bounded_metrics(spec) if name in metrics}
-            group = str(cells[metrics["sweep"]]) if "sweep" in metrics else ""
-            present = {name: value for name, value in given.items() if value is not MISSING}
-            reading.rows.append(Row(present, losses, measured, group))
-        else:
-            name, value = next(
-                (each.name, value) for each, value in zip(objectives, values, strict=True) if not is_number(value)
-            )
-            reading.left_out[f"its {name} is {'empty' if value is MISSING else 'not a number'}"] += 1
-    return reading
+            return _UNFINISHED_STATES[state]
+        losses = []
+        for objective in self._objectives:
+            value = math.nan if state == "diverged" else self._metric(cells, objective.name)
+            if not is_number(value):
+                return f"its {objective.name} is {'empty' if value is MISSING else 'not a number'}"
+            losses.append(objective.loss(value))
+        params = {}
+        for name, index in self._params.items():
+            value = _parameter(cells[index], self._distributions.get(name))
+            if value is not MISSING:
+                params[name] = value
+            elif name in self._needed:
+                return f"its {name} is empty"
+        metrics = {name: self._metric(cells, name) for name in bounded_metrics(self._spec)}
+        return Row(params, losses, metrics, group=str(self._metric(cells, "sweep")))
+
+    def _metric(self, cells: Sequence[Any], name: str) -> Any:
+        return _typed(cells[self._metrics[name]]) if name in self._metrics else MISSING
 
 
 def _columns(header: Sequence[str], prefixes: Sequence[str]) -> dict[str, int]:
     """Return each column's index by its name, and by that name without a prefix, which then takes precedence."""
     columns = {name: index for index, name in enumerate(header)}
     for index, name in enumerate(header):
-        for prefix in prefixes:
-            if name.startswith(prefix):
-                columns[
-                    name.removeprefix(prefix).replace("/", ".") if prefix == "config/" else name.removeprefix(prefix)
-                ] = index
+        dotted = name.replace("/", ".") if name.startswith("config/") else name  # Ray Tune nests with slashes
+        columns |= {dotted.removeprefix(prefix): index for prefix in prefixes if dotted.startswith(prefix)}
     return columns
 
 
@@ -126,14 +163,6 @@ def _parameter(cell: Any, distribution: Distribution | None) -> Any:
     """Return a cell as the value that a parameter takes. Text stays text where that is one of its choices."""
     if cell is MISSING:
         return None if distribution and distribution.unit(None) is not None else MISSING
-    if not isinstance(cell, str):
-        return (
-            cell
-            if isinstance(cell, bool | int | float | list | dict)
-            else list(cell)
-            if isinstance(cell, tuple)
-            else str(cell)
-        )
     return cell if distribution and distribution.unit(cell) is not None else _typed(cell)
 
 

@@ -11,7 +11,7 @@ from besom.driver.prepare import PreparedSweep
 from besom.driver.rerun.original import Original, RerunOptions, find_original, pinned_source
 from besom.driver.rerun.summary import announce_rerun, print_rerun
 from besom.driver.run import Finished, RunHooks, RunOptions, run
-from besom.engine.cell_search import run_coroutine
+from besom.engine.coroutines import run_coroutine
 from besom.engine.planner import Planner
 from besom.engine.staleness import find_staleness
 from besom.spec.source import Source

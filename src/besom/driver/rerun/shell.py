@@ -14,7 +14,7 @@ from besom.common.late import filled
 from besom.common.paths import with_own_python
 from besom.driver.prepare import PreparedSweep, prepare
 from besom.driver.rerun.original import Original, RerunOptions, find_original, pinned_source
-from besom.engine.cell_search import run_coroutine
+from besom.engine.coroutines import run_coroutine
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.runner import context
