@@ -155,6 +155,15 @@ def test_a_label_chooses_the_cells():
     assert [trend.group for trend in trends(found._analysis)] == [{"model.kind": "mlp"}, {"model.kind": "cnn"}]
 
 
+def test_a_number_that_only_some_cells_have_chooses_them():
+    members = [{"width": width} for width in WIDTHS] + [{"width": width, "rank": 8} for width in WIDTHS]
+    found = sweep(lambda p: bowl(p["lr"], p.get("rank", 1) / p["width"]), {"lr": LR}, axes={"model": members})
+    assert_near(found.predict({"width": 1024}), "lr", 1 / 1024)
+    assert_near(found.predict({"width": 1024, "rank": 8}), "lr", 8 / 1024)
+    with pytest.raises(besom.InputError, match="rank: it is 8 in every cell"):
+        found.predict({"width": 1024, "rank": 16})
+
+
 def test_two_cell_parameters_each_have_their_effect():
     params = {"width": [32, 128, 512], "steps": [100, 1600], "lr": LR}
     found = sweep(lambda p: bowl(p["lr"], p["steps"] ** 0.5 / p["width"] / 20), params)
@@ -180,6 +189,16 @@ def test_several_objectives_go_by_the_first_and_say_so():
     prediction = found.predict({"width": 1024})
     assert_near(prediction, "lr", 1 / 1024)
     assert "loss, the first objective" in said(prediction)
+
+
+@pytest.mark.parametrize(("limit", "least", "most"), [(0.2, 0.07, 0.22), (20, 0.8, 1.3)])
+def test_what_breaks_a_bound_is_not_good(limit, least, most):
+    def metrics(p):
+        return {"loss": lr_loss(p), "heat": p["lr"] * p["width"]}
+
+    prediction = sweep(metrics, SPACE, samples=30, require=f"heat <= {limit}").predict({"width": 1024})
+    assert least < prediction.params["lr"] * 1024 < most
+    assert ("A bound cuts off" in said(prediction)) == (limit < 1)
 
 
 def test_a_cell_without_results_is_left_out():

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import erf, logsumexp, softmax
+from scipy.special import erf, softmax
 from threadpoolctl import threadpool_limits
 
 from besom.space.cube import Floats
@@ -114,7 +114,7 @@ def _fit(samples: Samples) -> tuple[Floats, bool]:
     logs -= typical
     # The chi-squared likelihood of each spread, at each true deviation on the grid.
     ratios = np.minimum(logs, _GRID[-1])[:, None] - _GRID
-    likelihoods = np.exp((samples.counts[:, None] - 1) * (ratios - np.expm1(2 * ratios) / 2))
+    likelihoods = _exp((samples.counts[:, None] - 1) * (ratios - np.expm1(2 * ratios) / 2))
     is_alone = (logs > _MAX_ABOVE) | (logs < _GRID[0])
     likelihoods[is_alone] = 1  # a blow-up says nothing of the others
     posteriors = _posteriors(likelihoods, _splits(samples))
@@ -130,6 +130,11 @@ def _fit(samples: Samples) -> tuple[Floats, bool]:
     log_widths = np.array([np.interp(_LEVEL, coverage, _WIDTHS) for coverage in coverages])
     margins = np.exp(typical + log_widths) / np.sqrt(samples.counts)
     return np.where(is_alone, np.nan, margins), bool(chances[0] < 0.5)
+
+
+def _exp(logarithms: Floats) -> Floats:
+    """Keep chances clear of the subnormal numbers, on which arithmetic is many times slower."""
+    return np.exp(np.maximum(logarithms, -150))
 
 
 @cache
@@ -173,10 +178,13 @@ def _posteriors(likelihoods: Floats, splits: tuple[Floats, Floats]) -> Floats:
     by_level = likelihoods @ kernels.T  # a configuration's likelihood, by the way of agreeing and its group's level
     level_prior = np.log(softmax(-((_GRID / _LEVEL_DEVIATION) ** 2) / 2))
     joint = (sides @ np.log(by_level)).reshape(2, len(first_sides), len(_AGREEMENTS), len(_GRID)) + level_prior
-    evidence = logsumexp(joint, axis=3, keepdims=True)
+    peaks = joint.max(axis=3, keepdims=True)
+    levels = _exp(joint - peaks)
+    totals = levels.sum(axis=3, keepdims=True)
     model_prior = np.log(np.outer(split_chances, [chance for chance, _ in _AGREEMENTS]))
-    models = softmax(evidence.sum(axis=0) + model_prior[:, :, None])
-    levels = (models * np.exp(joint - evidence)).reshape(len(sides), -1)
+    log_models = (peaks + np.log(totals)).sum(axis=0) + model_prior[:, :, None]
+    models = _exp(log_models - log_models.max())
+    levels = (levels * (models / models.sum() / totals)).reshape(len(sides), -1)
     # With a configuration's own likelihood divided out, what is left is its prior, from all the others.
     posteriors: Floats = ((sides.T @ levels) / by_level) @ kernels * likelihoods
     return posteriors

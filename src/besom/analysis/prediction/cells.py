@@ -103,9 +103,12 @@ def choose_cells(cells: list[Cell], request: Mapping[str, Any]) -> tuple[list[Ce
             remedy = "give one number" if has_numbers else suggest(format_value(value), known)
             raise InputError(f"no cell has the value {brief(value)}; {remedy}", path)
 
-    # A label that is left out may mean the cells that do not have it.
+    # A parameter that is left out may mean the cells that do not have it.
     sets = families(chosen)
-    unnamed = [(labels, same) for labels, same in sets if labels.keys() <= request.keys()]
+    optional = {path for path in _paths(chosen) if any(path not in cell.values for cell in chosen)}
+    unnamed = [
+        (labels, same) for labels, same in sets if {*labels, *optional.intersection(same[0].values)} <= request.keys()
+    ]
     if len(sets) > 1 and len(unnamed) != 1:
         options = [show_values(labels) or ", ".join(same[0].values) for labels, same in sets]
         raise InputError(f"the cells differ in more than numbers; add one of: {'; '.join(options[:12])}")
