@@ -17,7 +17,8 @@ import psutil
 import besom
 import besom.driver.run
 from besom.cli import main
-from besom.state.trials import UNFINISHED, Configuration, Curve, Trial
+from besom.state.curves import Curve
+from besom.state.trials import UNFINISHED, Configuration, Trial
 
 WORKERS, STEPS = 2, 4
 PATIENCE_SECONDS = 120

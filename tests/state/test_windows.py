@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import besom
 from besom.engine.runs import _losses
 from besom.state.attempts import Job, Objective
-from besom.state.trials import Curve
+from besom.state.curves import Curve
 from besom.state.windows import BestWindow
 
 

@@ -158,6 +158,14 @@ def test_a_folder_of_format_3_opens_whole_and_goes_on_without_its_source(project
     assert json.loads((project.root / "folder/besom.json").read_text()) == {"format": 3}
 
 
+def test_a_folder_of_format_4_opens_whole_and_goes_on(project):
+    open_fixture(project, "4")
+    project.run("--dir", "folder", "x=[1,2,3,4]")
+    assert [trial.attempts for trial in besom.load("folder").trials] == [1] * 4
+    rows = json.loads(project.besom("results", "folder", "--curves", "--format", "json").out)
+    assert [row["value"] for row in rows] == [x + 1 / step for x in (1, 2, 3, 4) for step in range(1, 13)]
+
+
 def test_a_folder_of_format_1_has_its_leaders_trained_on_and_becomes_format_2(project):
     open_fixture(project, "1")
     project.edit("range(first, 5)", "range(first, 7)", "train.py")

@@ -34,6 +34,7 @@ _MAX_LABELS = 20
 _EARLY_SHARE = 0.25  # of a training
 _MIN_CORRELATION = 0.3  # between early and final values, below which the early ones mislead
 _MIN_TRAININGS = 12
+_MAX_TRAININGS = 300
 _MIN_REPORTS = 4
 _FULLY_TRAINED = (Standing.COMPLETE, Standing.PARTIAL)
 
@@ -285,11 +286,12 @@ def misleading_starts(complete: Sequence[Ranked], definition: Definition) -> Ite
     trials = []
     for each in complete:
         trial = next(rep for rep in each.configuration.reps if rep.state == "done")
-        if not trial.parent and len(trial.curves[objective.name].steps) >= _MIN_REPORTS:
+        if not trial.parent and trial.curves[objective.name].length >= _MIN_REPORTS:
             trials.append(trial)
     if len(trials) < _MIN_TRAININGS:
         return
-    last_step = min(trial.curves[objective.name].steps[-1] for trial in trials)
+    trials = trials[:: math.ceil(len(trials) / _MAX_TRAININGS)]  # each one's curve has to be read
+    last_step = min(trial.curves[objective.name].last_step for trial in trials)
     early_step = _EARLY_SHARE * last_step
     early_values = []
     final_values = []

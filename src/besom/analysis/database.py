@@ -16,6 +16,7 @@ from besom.state.events import Allowed, Cancelled, Defined, Definition, Event, E
 from besom.state.scoring import error_of, is_feasible
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
+from besom.store.derived import is_current, mark_current
 from besom.store.files import scratch_beside, sync
 from besom.store.folder import SweepFolder
 
@@ -30,6 +31,7 @@ CREATE TABLE params (trial TEXT, name TEXT, value, PRIMARY KEY (trial, name)) WI
 CREATE TABLE metrics (trial TEXT, name TEXT, step NUMERIC, value);
 CREATE INDEX metrics_of_trial ON metrics (trial, name);
 """
+_SHOWN_OF_DEFINITION = ("tags", "objectives", "score", "aggregate", "seed_param", "require")
 _MAX_COLUMNS = 1900  # SQLite allows 2000
 _MIN_PAUSE_SECONDS = 2.0
 _MAX_TIME_SHARE = 0.03
@@ -100,10 +102,15 @@ class Database:
         folder: The sweep's folder.
         warn: Shows a warning to the user.
         clock: Gives the time in seconds.
+        state: The sweep as the run finds it. If results.db shows that, it is brought up to date, and not made anew.
     """
 
     def __init__(
-        self, folder: SweepFolder, warn: Callable[[str], None], clock: Callable[[], float] = time.monotonic
+        self,
+        folder: SweepFolder,
+        warn: Callable[[str], None],
+        clock: Callable[[], float] = time.monotonic,
+        state: SweepState | None = None,
     ) -> None:
         self._folder = folder
         self._warn = warn
@@ -115,9 +122,15 @@ class Database:
         self._metrics: dict[str, None] = {}
         self._due = clock() + _MIN_PAUSE_SECONDS / 2
         self._warned = False
+        self._changes = state.changes if state and is_current(folder.database, state) else None  # that it shows
+        self._found = self._identity() if self._changes is not None else None  # until it has been copied
+        self._definition = state.definition if state and self._found else None  # that it was made under
+        self._follows_journal = state is not None
 
     def update(self, state: SweepState, events: Sequence[Event]) -> None:
         """Mark the trials that the events changed, and publish them if that is due."""
+        if state.changes == self._changes:
+            return
         for event in events:
             if trial := getattr(event, "trial", None):
                 self._stale[state.trials[trial]] = None
@@ -127,7 +140,7 @@ class Database:
                 self._stale.update(dict.fromkeys(state.configurations[event.configuration].trials))
             elif isinstance(event, Cancelled):
                 self._stale.update(dict.fromkeys(state.trials[id] for id in event.trials))
-            elif isinstance(event, (Defined, Extended, Restored)):
+            elif isinstance(event, (Extended, Restored)) or (isinstance(event, Defined) and self._is_news(event)):
                 self._stale = dict.fromkeys(state.trials.values())
         if not self._stale:
             return
@@ -142,9 +155,13 @@ class Database:
 
     def publish(self, state: SweepState) -> None:
         """Bring the private database up to date, and replace results.db with a copy of it."""
+        if state.changes == self._changes and is_current(self._folder.database, state):
+            return
         scratch = scratch_beside(self._folder.database)
-        stale = iter(self._stale)
         try:
+            if self._found:
+                self._copy_found(state)
+            stale = iter(self._stale)
             with self._private:
                 self._private.execute("BEGIN")
                 while batch := list(islice(stale, _BATCH_SIZE)):
@@ -157,6 +174,9 @@ class Database:
                 self._private.backup(copy)
             sync(scratch)
             scratch.replace(self._folder.database)
+            self._changes = state.changes
+            if self._follows_journal:
+                mark_current(self._folder.database, state)
         except (OSError, sqlite3.Error, UnicodeError) as error:
             with suppress(OSError):
                 scratch.unlink()
@@ -172,6 +192,38 @@ class Database:
     def close(self) -> None:
         """Delete the private database."""
         self._private.close()
+
+    def _is_news(self, event: Defined) -> bool:
+        """Whether the beginning of a run changes any row, beyond those of the trials that it goes on to run."""
+        before = self._definition
+        self._definition = event.definition
+        if before is None or event.placements or event.trial_placements:
+            return True
+        return any(getattr(before, name) != getattr(event.definition, name) for name in _SHOWN_OF_DEFINITION)
+
+    def _identity(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = self._folder.database.stat()
+            return status.st_size, status.st_mtime_ns
+        return None
+
+    def _copy_found(self, state: SweepState) -> None:
+        """Begin from the results.db that the run found, unless that has been touched meanwhile."""
+        found = self._found
+        self._found = None
+        changed = self._stale
+        self._stale = dict.fromkeys(state.trials.values())
+        if self._identity() != found or len(changed) == len(state.trials):
+            return
+        with closing(sqlite3.connect(f"{self._folder.database.as_uri()}?immutable=1", uri=True)) as published:
+            published.backup(self._private)
+        self._stale = changed
+        self._note_columns(list(state.trials.values()))
+
+    def _note_columns(self, trials: list[Trial]) -> None:
+        active = [trial for trial in trials if not trial.aside]
+        self._params.update({name: None for trial in active for name in flat_params(trial)})
+        self._metrics.update({name: None for trial in active for name in trial.metrics})
 
     def _store(self, trials: list[Trial], definition: Definition) -> None:
         write = self._private.executemany

@@ -144,10 +144,7 @@ class SweepAnalysis:
     def curve_metrics(self) -> set[str]:
         """The metrics that some trial reported more than once, or took over from a parent."""
         return {
-            name
-            for trial in self.trials
-            for name, curve in trial.curves.items()
-            if len(curve.steps) > 1 or trial.parent
+            name for trial in self.trials for name, curve in trial.curves.items() if curve.length > 1 or trial.parent
         }
 
     @cached_property

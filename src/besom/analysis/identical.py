@@ -40,8 +40,11 @@ def identical_results(planned: Sequence[Ranked], definition: Definition) -> Iter
     if len(paths) > _MAX_PARAMETERS:
         return
     complete = (each for each, score in planned if score.standing is Standing.COMPLETE and not each.parent)
+    configurations = list(islice(complete, _MAX_CONFIGURATIONS))
+    if len({_last_scores(each, definition) for each in configurations}) == len(configurations):
+        return  # as is usual, and no curve had to be read to see it
     rows = []
-    for configuration in islice(complete, _MAX_CONFIGURATIONS):
+    for configuration in configurations:
         reps = sorted(configuration.reps, key=lambda trial: trial.rep)
         results = tuple(_results(trial, definition) for trial in reps)
         if any(results):
@@ -89,6 +92,12 @@ def _results(trial: Trial, definition: Definition) -> tuple[Any, ...]:
         for name in sorted(trial.metrics)
         if name in objectives or not _MACHINE_METRIC.search(name)
     )
+
+
+def _last_scores(configuration: Configuration, definition: Definition) -> tuple[str, ...]:
+    reps = sorted(configuration.reps, key=lambda trial: trial.rep)
+    names = [objective.name for objective in definition.objectives]
+    return tuple(repr(trial.curves[name].last_value) for trial in reps for name in names)
 
 
 def _groups(rows: list[_Row], free: Sequence[str]) -> list[list[_Row]]:

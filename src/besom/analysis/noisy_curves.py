@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from besom.analysis.advice import Advice
 from besom.analysis.axes import format_value
 from besom.analysis.ranking import Ranked
+from besom.state.curves import Curve
 from besom.state.events import Definition
 from besom.state.scoring import score_of
-from besom.state.trials import Curve
 
 _WINDOWS = {"last": 5, "best": 3}
 _MIN_REPORTS = 8
@@ -36,7 +36,7 @@ def noisy_curves(complete: Sequence[Ranked], definition: Definition) -> Iterator
     curves = [
         trial.curves[objective.name] for each in leaders for trial in each.configuration.reps if trial.state == "done"
     ]
-    if objective.window > 1 or len(leaders) < 2 or min(len(curve.values) for curve in curves) < _MIN_REPORTS:
+    if objective.window > 1 or len(leaders) < 2 or min(curve.length for curve in curves) < _MIN_REPORTS:
         return
     window = _WINDOWS[definition.score]
     windowed = replace(definition, objectives=[replace(objective, window=window)], require=[])

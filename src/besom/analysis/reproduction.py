@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from besom.analysis.identical import is_machine_metric
 from besom.common.units import counted
 from besom.state.attempts import reached
+from besom.state.curves import Curve
 from besom.state.events import CodeSeen
-from besom.state.trials import Curve, Trial
+from besom.state.trials import Trial
 
 _MAX_FILES = 10
 

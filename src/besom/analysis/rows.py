@@ -180,7 +180,7 @@ def configuration_result(
     curve = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
     step = trial.step
     if curve and trial.step:
-        step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
+        step = curve.scored_step(definition.objectives[0], definition.score)
     return ConfigurationResult(
         cell=dict(configuration.cell),
         params=flatten(configuration.used_params),

@@ -258,7 +258,9 @@ class CachedResults:
 
 def cached_results(folder: SweepFolder) -> CachedResults | None:
     """Return what results.cache holds, unless it is missing or does not match the journal."""
-    if not folder.listing.is_file() or Inbox(folder.root).unanswered():  # which may cancel trials
+    if not folder.listing.is_file() or folder.snapshot.exists():
+        return None
+    if Inbox(folder.root).unanswered():  # which may cancel trials
         return None
     segments = {segment: segment.read_bytes() for segment in folder.segments()}
     with uncollected():

@@ -54,7 +54,7 @@ def run_controller(
     """
     with (
         closing(_open_progress(spec)) as progress,
-        closing(Database(writer.folder, progress.note)) as database,
+        closing(Database(writer.folder, progress.note, state=writer.state)) as database,
         _open_trackers(spec, writer.folder, progress.note) as trackers,
         closing(open_executor(writer.epoch, progress.note)) as executor,
     ):
@@ -74,13 +74,14 @@ def run_controller(
         with nullcontext() if may_leave else _interrupt_on_signals(controller):
             try:
                 ending = controller.run(retry_failed, may_leave or _never)
+                has_snapshot = writer.finish()
             except OSError as error:
                 raise BesomError(
                     f"{writer.folder.root}: the run cannot go on: {error}. No finished trial is lost; "
                     "mend that, and repeat the command"
                 ) from None
             database.publish(writer.state)
-            _cache_results(writer)
+            _cache_results(writer, has_snapshot)
         if trackers:
             trackers.finish(hurried=ending.kind in ("interrupted", "left"))
     return ending
@@ -106,9 +107,12 @@ def _open_trackers(spec: Spec, folder: SweepFolder, note: Note) -> AbstractConte
     return closing(Trackers(spec, folder, note))
 
 
-def _cache_results(writer: FolderWriter) -> None:
+def _cache_results(writer: FolderWriter, has_snapshot: bool) -> None:
     """Store the list of trials for readers, unless attempts go on and will outdate it."""
     with suppress(OSError):  # they can do without
+        if has_snapshot:  # which is quicker, since checking the list means reading the whole journal
+            writer.folder.listing.unlink(missing_ok=True)
+            return
         if any(trial.status == "running" for trial in writer.state.trials.values()):
             return
         if packed := packed_listing(writer.state, writer.folder.segments()):

@@ -23,6 +23,7 @@ from besom.spec.sweep import Spec
 from besom.state.endings import was_killed
 from besom.state.events import CodeSeen
 from besom.state.sweep_state import SweepState
+from besom.store.derived import is_current, mark_current
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
 from besom.terminal.progress import may_end_sooner
@@ -242,12 +243,14 @@ def conclude(finished: Finished) -> None:
 
 
 def save_report(printer: Printer, folder: SweepFolder) -> None:
-    """Write the report, and say where it and the results are."""
-    from besom.dashboard.page import write_report
-
+    """Write the report if anything has changed, and say where it and the results are."""
     printer.line(f"\nResults are in {shown_path(folder.root)}", wrap=False)
     with _warn_on_error("the report"):
-        printer.line(f"The report is {shown_path(write_report(printer.study, folder.root))}", wrap=False)
+        if not is_current(folder.report, printer.study.state):
+            from besom.dashboard.page import write_report
+
+            mark_current(write_report(printer.study, folder.root), printer.study.state)
+        printer.line(f"The report is {shown_path(folder.report)}", wrap=False)
 
 
 @contextmanager

@@ -101,7 +101,7 @@ def schedule_notes(trials: list[Trial], schedule: ScheduleOptions, objectives: l
             f"{schedule.method} cloned nothing; it needs checkpoints, so pass `save` in each report of the objective"
         )
     counts = [
-        max((len(t.curves[each.name].steps) for t in done if each.name in t.curves), default=0) for each in objectives
+        max((t.curves[each.name].length for t in done if each.name in t.curves), default=0) for each in objectives
     ]
     if counts and counts[0] == 1 < max(counts):
         notes.append(

@@ -306,6 +306,12 @@ class Extended(Struct, tag="extended", omit_defaults=True):
     undone: list[Index] = []  # the configurations that are done again, since a raise was taken back
 
 
+class Snapshotted(Struct, tag="snapshot"):
+    """The state up to here was saved beside the journal. A snapshot is believed only if it has this hash."""
+
+    sha256: str
+
+
 Event = (
     Defined
     | CodeSeen
@@ -326,6 +332,7 @@ Event = (
     | Cancelled
     | Extended
     | Imported
+    | Snapshotted
 )
 
 
@@ -348,4 +355,5 @@ _FORMAT_RULES: dict[type, Callable[[Any], int]] = {
     Extended: lambda event: 2,
     Defined: _format_of_definition,
     Imported: lambda event: 3,
+    Snapshotted: lambda event: 4,
 }

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from besom.state.attempts import passed
+from besom.state.curves import Curve
 from besom.state.events import Bound, Definition
-from besom.state.trials import Curve, Trial
+from besom.state.trials import Trial
 
 #: The metric that besom measures itself, unless the trial reports it.
 SECONDS = "seconds"
@@ -69,9 +70,9 @@ def bounded_value(trial: Trial, metric: str, definition: Definition) -> float | 
             return curve.score(objective, definition.score)
     scored = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
     if scored is None or definition.score == "last":
-        return curve.values[-1]
-    value = value_as_of(curve, scored.steps[scored.scored(definition.objectives[0], definition.score)])
-    return curve.values[-1] if value is None else value
+        return curve.last_value
+    value = value_as_of(curve, scored.scored_step(definition.objectives[0], definition.score))
+    return curve.last_value if value is None else value
 
 
 def check_bounds(

@@ -108,7 +108,7 @@ def scored_checkpoint(trial: Trial, definition: Definition) -> Checkpoint | None
     curve = trial.curves.get(definition.objectives[0].name) if definition.objectives else None
     if curve is None:
         return trial.checkpoints[-1]
-    step = curve.steps[curve.scored(definition.objectives[0], definition.score)]
+    step = curve.scored_step(definition.objectives[0], definition.score)
     return checkpoint_at(trial.checkpoints, step)
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections import Counter
 from typing import assert_never
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from besom.common.trees import Tree, is_within
 from besom.state import events
 from besom.state.attempts import Cause, passed, reached
+from besom.state.curves import Curve
 from besom.state.endings import is_failure
 from besom.state.scoring import state_of
-from besom.state.trials import UNFINISHED, Configuration, Curve, Trial
+from besom.state.trials import UNFINISHED, Configuration, Trial
 
 _NUMBERS = (float, int)
 
@@ -23,6 +26,7 @@ class SweepState:
 
     Attributes:
         definition: The sweep as its latest run defined it.
+        changes: How many events have changed anything that results show.
         configurations: Every configuration, by its number.
         trials: Every trial, by its id, in the order in which they were added.
         code: The code that attempts launched from now on run.
@@ -35,6 +39,8 @@ class SweepState:
 
     def __init__(self) -> None:
         self.definition = events.Definition("")
+        self.changes = 0
+        self._definition_text = ""
         self.targets: dict[str, str] = {}  # by version
         self.configurations: list[Configuration] = []
         self.trials: dict[str, Trial] = {}
@@ -60,6 +66,7 @@ class SweepState:
             LookupError: The event names a trial or a configuration that does not exist.
             ValueError: The event cannot follow the earlier ones.
         """
+        self.changes += 1
         match event:
             case events.Reported():
                 _apply_report(self.trials[event.trial], event)
@@ -105,6 +112,8 @@ class SweepState:
                 self._apply_code(event)
             case events.Imported():
                 self.imported[event.source] = event
+            case events.Snapshotted():
+                self.changes -= 1
             case events.Halted():
                 self.halted = event.trials
             case _:
@@ -166,6 +175,10 @@ class SweepState:
     def _define(self, event: events.Defined) -> None:
         old = self.definition
         new = event.definition
+        text = json.dumps(to_builtins(new))  # which is the same before and after it has been through the journal
+        if text == self._definition_text and not (event.placements or event.trial_placements or self.halted):
+            self.changes -= 1
+        self._definition_text = text
         if (old.search, old.space, old.objectives) != (new.search, new.space, new.objectives):
             self.memos.clear()
         self.definition = new
@@ -441,7 +454,7 @@ def _rename_returned_metric(trial: Trial, definition: events.Definition) -> None
     if name in trial.metrics:
         return
     old_name = trial.returned
-    if old_name in trial.curves and len(trial.curves[old_name].values) == 1:
+    if old_name in trial.curves and trial.curves[old_name].length == 1:
         trial.metrics[name] = trial.metrics.pop(old_name)
         trial.curves[name] = trial.curves.pop(old_name)
         trial.returned = name
@@ -455,7 +468,7 @@ def _rewind(trial: Trial, step: float | None) -> None:
         trial.curves.clear()
         return
     for name, curve in list(trial.curves.items()):
-        if curve.steps[-1] > step:
+        if curve.last_step > step:
             curve.cut(step, keep_equal=True)
             if curve.values:
                 trial.metrics[name] = curve.values[-1]

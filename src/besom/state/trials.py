@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import re
-from array import array
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from besom.common.hashing import digest
 from besom.common.trees import MISSING, lookup
-from besom.state.attempts import PRUNED, Objective, reached
+from besom.state.attempts import PRUNED, Objective, Step
+from besom.state.curves import Curve
 from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
-from besom.state.windows import window_mean
 
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
 UNFINISHED = ("queued", "running", "paused")
@@ -26,58 +24,6 @@ def shard(number: int) -> str:
     """The folder for a thousand trials: 000 to 999, then 1m/000 for the second million, and so on."""
     millions, thousands = divmod(number // TRIALS_A_FOLDER, 1000)
     return f"{millions}m/{thousands:03d}" if millions else f"{thousands:03d}"
-
-
-class Curve:
-    """The numbers reported for one metric, in order. Reports that give no step stand at step 0.
-
-    `seconds` has the time for which the trial had run at each report, over all its attempts.
-    """
-
-    __slots__ = ("attempt", "seconds", "steps", "values")
-
-    def __init__(self) -> None:
-        self.steps = array("d")
-        self.values = array("d")
-        self.seconds = array("f")
-        self.attempt = 0  # the one that reported last
-
-    def cut(self, step: float, keep_equal: bool) -> None:
-        """Forget the reports past a step, and unless `keep_equal` those at it too."""
-        while self.steps and (self.steps[-1] > step or (self.steps[-1] == step and not keep_equal)):
-            self.steps.pop()
-            self.values.pop()
-            self.seconds.pop()
-
-    def first_reaching(self, mark: float | None) -> float | None:
-        """Return the first step that reaches the mark, or None if none does."""
-        return next((step for step in self.steps if reached(step, mark)), None)
-
-    def scored(self, objective: Objective, rule: str, mark: float | None = None) -> int:
-        """Return the index of the report that counts under `rule`, among those up to the first that reaches `mark`.
-
-        Of a window of reports, it is the last.
-        """
-        last = len(self.steps) - 1
-        if mark is not None:
-            last = next((index for index, step in enumerate(self.steps) if reached(step, mark)), last)
-        window = objective.window
-        if window > 1 and self.ends_in_repeat():
-            last = min(last, len(self.steps) - 2)
-        if rule == "last":
-            return last
-        means = self.values if window == 1 else [window_mean(self.values, end, window) for end in range(last + 1)]
-        finite = (index for index in range(window - 1, last + 1) if math.isfinite(means[index]))
-        return min(finite, key=lambda index: objective.loss(means[index]), default=last)
-
-    def score(self, objective: Objective, rule: str, mark: float | None = None) -> float:
-        """Return the value that counts under `rule`. The arguments are those of `scored`."""
-        return window_mean(self.values, self.scored(objective, rule, mark), objective.window)
-
-    def ends_in_repeat(self) -> bool:
-        """Whether the last report only repeats the one before, as when a function returns what it has just reported."""
-        steps = self.steps
-        return len(steps) > 1 and steps[-1] == steps[-2] != 0 and self.values[-1] == self.values[-2]
 
 
 class Configuration(Struct, eq=False):
@@ -114,7 +60,7 @@ class Configuration(Struct, eq=False):
     decisions: int = 0  # how many a schedule has made about it
     stop: Stopped | None = None  # the decision that cut it short
     finish: Stopped | None = None  # the decision that it is done, once its trials have reached `until`
-    extended_from: float | None = None
+    extended_from: Step | None = None
     aside: str = ""
     asked: dict[str, Any] | None = None
     trials: list[Trial] = []
@@ -183,7 +129,7 @@ class Trial(Struct, eq=False):
     cancelled: bool = False
     status: Status = "queued"
     state: State = "queued"  # the status, read against the current objective
-    step: float | None = None
+    step: Step | None = None
     max_step: float | None = None
     earlier_params: dict[str, Any] | None = None
     metrics: dict[str, Any] = {}  # the latest value of each
@@ -262,12 +208,12 @@ class Trial(Struct, eq=False):
 
     def has_steps(self, metric: str) -> bool:
         """Return whether a metric's reports gave steps. Those from a file may, although the trial itself has none."""
-        return self.step is not None or (metric in self.curves and any(self.curves[metric].steps))
+        return self.step is not None or (metric in self.curves and self.curves[metric].has_steps)
 
     def scored_step(self, objectives: list[Objective]) -> float | None:
         """The step up to which a schedule can judge it: that of its latest report of the objective."""
         curve = self.curves.get(objectives[0].name) if objectives else None
-        return curve.steps[-1] if curve else None
+        return curve.last_step if curve else None
 
     @property
     def resume_from(self) -> Checkpoint | None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 #: The newest format that this release reads. A folder begins in format 1, which earlier releases open too, and gets
 #: a later one only when it comes to hold something that they would misread.
-FORMAT = 3
+FORMAT = 4
 _FIRST_FORMAT = 1
 MARKER = "besom.json"
 
@@ -39,6 +39,8 @@ class SweepFolder:
         self.journal = self.root / "journal"
         self.database = self.root / "results.db"
         self.listing = self.root / "results.cache"
+        self.report = self.root / "report.html"
+        self.snapshot = self.root / "snapshot"
         self.controller_log = self.root / "controller.log"
 
     def exists(self) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from besom.common.errors import InputError
 from besom.common.garbage import uncollected
@@ -24,17 +26,50 @@ from besom.store.journal import JournalDamage, read_lines, segment_path
 from besom.store.lease import live_holder
 
 
+class Replayed(NamedTuple):
+    """A journal's state, the number of its events, and how many of those a snapshot stood for."""
+
+    state: SweepState
+    events: int
+    in_snapshot: int
+
+
 def replay(folder: SweepFolder, copies: Mapping[Path, bytes] | None = None) -> tuple[SweepState, int]:
     """Return the state that the journal, or `copies` of its segments, gives, and the number of its events.
 
     Raises:
         InputError: The journal is damaged.
     """
-    state = SweepState()
-    count = 0
+    if copies is not None:
+        return _replay_onto(SweepState(), folder, read_lines(folder.journal, copies), count=0)
+    state, count, _ = replay_from_snapshot(folder)
+    return state, count
+
+
+def replay_from_snapshot(folder: SweepFolder) -> Replayed:
+    """Replay the events after the folder's snapshot, or all if it has none that can be believed."""
+
+    def replay_first(count: int) -> SweepState:
+        return _replay_onto(SweepState(), folder, islice(read_lines(folder.journal), count), count=0)[0]
+
+    snapshot = None
+    if os.path.lexists(folder.snapshot):
+        from besom.store.snapshot.files import read_snapshot  # which most sweeps are too small to need
+
+        snapshot = read_snapshot(folder, replay_first)
+    if snapshot is None:
+        return Replayed(*_replay_onto(SweepState(), folder, read_lines(folder.journal), count=0), in_snapshot=0)
+    start = snapshot.position
+    state, count = _replay_onto(snapshot.state, folder, read_lines(folder.journal, start=start), start.number)
+    return Replayed(state, count, start.number)
+
+
+def _replay_onto(
+    state: SweepState, folder: SweepFolder, lines: Iterable[tuple[Path, int, Event]], count: int
+) -> tuple[SweepState, int]:
     try:
         with uncollected():
-            for segment, line, event in read_lines(folder.journal, copies):
+            for segment, line, event in lines:
                 try:
                     state.apply(event)
                 except (LookupError, ValueError, ArithmeticError):  # it cannot have followed the earlier events

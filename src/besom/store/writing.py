@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from besom.common.errors import InputError
-from besom.state.events import Event, format_needed
+from besom.state.events import Event, Snapshotted, format_needed
 from besom.state.sweep_state import SweepState
 from besom.store.files import sync
 from besom.store.folder import SweepFolder
 from besom.store.inbox import Inbox
 from besom.store.journal import JournalWriter
 from besom.store.lease import Lease, refuse_if_held
-from besom.store.reading import replay
+from besom.store.reading import replay_from_snapshot
+
+if TYPE_CHECKING:
+    from besom.store.snapshot.files import SnapshotWriter
+
+# A snapshot is written after this many events, and this many for each trial, since its own cost is that of a few.
+SNAPSHOT_EVENTS = 20_000
+SNAPSHOT_EVENTS_PER_TRIAL = 15
+_NEGLIGIBLE_EVENTS = 1000
 
 
 def _segment_sizes(folder: SweepFolder) -> dict[str, int]:
@@ -37,7 +46,7 @@ class FolderWriter:
         folder.exists()  # refuses a folder of a newer format
         refuse_if_held(folder.journal)
         sizes = _segment_sizes(folder)
-        self.state, count = replay(folder)
+        self.state, count, self._in_snapshot = replay_from_snapshot(folder)
         check(self.state)
         folder.create()
         try:
@@ -47,7 +56,7 @@ class FolderWriter:
             raise InputError(message, source=str(folder.root)) from None
         try:
             if _segment_sizes(folder) != sizes:  # another run came and went meanwhile
-                self.state, count = replay(folder)
+                self.state, count, self._in_snapshot = replay_from_snapshot(folder)
                 check(self.state)
             # A controller that was killed did not sync its last events. If a power cut took those, and left the
             # ones that this run adds, the journal would have a gap.
@@ -78,6 +87,37 @@ class FolderWriter:
         self._journal.flush(durable)
         # The next controller ends the lease and then reads, so it sees all that may be acted on.
         self._lease.check()
+        if self._journal.count - self._in_snapshot >= self._events_worth_a_snapshot():
+            self._write_snapshot()
+
+    def finish(self) -> bool:
+        """Bring the snapshot up to date at the end of a run. Returns whether the sweep is large enough to have one."""
+        self.flush()
+        is_large = self._journal.count >= self._events_worth_a_snapshot()
+        if is_large and self._journal.count - self._in_snapshot > max(len(self.state.trials), _NEGLIGIBLE_EVENTS):
+            self._write_snapshot()
+        return is_large
+
+    def _events_worth_a_snapshot(self) -> int:
+        return max(SNAPSHOT_EVENTS, SNAPSHOT_EVENTS_PER_TRIAL * len(self.state.trials))
+
+    def _write_snapshot(self) -> None:
+        self._in_snapshot = self._journal.count  # one that cannot be written is not tried again at once
+        self._snapshots.write(self.state, self._vouch)
+
+    @cached_property
+    def _snapshots(self) -> SnapshotWriter:
+        from besom.store.snapshot.files import SnapshotWriter
+
+        return SnapshotWriter(self.folder, self.epoch)
+
+    def _vouch(self, event: Snapshotted) -> tuple[str, int]:
+        offset = self._journal.size
+        self._lease.check()
+        self.append(event)
+        self._journal.flush(durable=True)
+        self._lease.check()
+        return self._journal.segment, offset
 
     def __enter__(self) -> Self:
         return self

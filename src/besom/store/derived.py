@@ -1,0 +1,36 @@
+"""Telling whether a file that is made from the journal, such as results.db, still shows the sweep as it is."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from besom.common.errors import InputError
+from besom.common.version import __version__
+from besom.state.sweep_state import SweepState
+from besom.store.files import publish, read_from
+
+
+def is_current(file: Path, state: SweepState) -> bool:
+    """Return whether a file was made from this state by this release, and has not been touched since."""
+    try:
+        return read_from(_stamp_file(file)) == _stamp(file, state)
+    except (OSError, InputError):
+        return False
+
+
+def mark_current(file: Path, state: SweepState) -> None:
+    """Note that a file has just been made from a state that the journal holds in full."""
+    with suppress(OSError):  # it will be made again
+        publish(_stamp_file(file), _stamp(file, state), durable=False)
+
+
+def _stamp_file(file: Path) -> Path:
+    return file.with_name(f".{file.name}.stamp")
+
+
+def _stamp(file: Path, state: SweepState) -> bytes:
+    status = file.stat()
+    # A journal that was cut back may come to as many changes again, but not with the same times.
+    latest = max((trial.end.time if trial.end else trial.launched or 0.0 for trial in state.trials.values()), default=0)
+    return repr((__version__, str(file), status.st_size, status.st_mtime_ns, state.changes, latest)).encode()

@@ -1,0 +1,1 @@
+"""Snapshots: a sweep's state beside its journal, from which a reader replays only the later events."""
