@@ -5,6 +5,7 @@ import os
 import pytest
 
 from besom.engine import controller
+from besom.executors.local.executor import LocalExecutor
 from besom.state.events import Halted
 from besom.store.folder import SweepFolder
 from besom.store.writing import FolderWriter
@@ -57,3 +58,22 @@ def test_a_trial_whose_launch_was_lost_keeps_the_revision_that_it_ran(project):
     (after,) = project.results().trials
     assert (after.score, after.revision) == (1, before.revision)
     assert "train.py may have changed" in project.run().text
+
+
+def test_a_trial_resumes_only_once_the_journal_has_its_reports_for_good(project, is_synced, monkeypatch):
+    starts = []
+
+    def start(executor, job, real=LocalExecutor.start):
+        starts.append((job.step, is_synced(project.folder / "journal" / "000001.events")))
+        real(executor, job)
+
+    monkeypatch.setattr(LocalExecutor, "start", start)
+    project.code("""
+        def train(config):
+            if not besom.trial().checkpoint:
+                besom.report(step=1, loss=1, save=lambda folder: None)
+                raise ValueError
+    """)
+    project.sweep("minimize = 'loss'\nretries = 1\ncheckpoints.every = 1")
+    project.run()
+    assert starts == [(None, False), (1, True)]

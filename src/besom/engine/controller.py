@@ -515,9 +515,7 @@ class Controller:
         self._changed = {}
         trials = [trial for configuration in changed for trial in configuration.trials]
         dropped = self._drop_checkpoints(trials)
-        # After a power cut, a trial that was chosen from results might not be chosen again, and so would be lost.
-        # And a checkpoint would be gone, while the journal knew nothing of the one that replaced it.
-        self._writer.flush(durable or bool(dropped) or (bool(self._jobs_to_start) and self._spec.adapts))
+        self._writer.flush(durable or self._must_survive_a_power_cut(dropped))
         jobs = self._jobs_to_start
         self._jobs_to_start = []
         for job in jobs:
@@ -534,6 +532,14 @@ class Controller:
         self._new_events = []
         for listener in self._listeners:
             listener.update(self._state, written)
+
+    def _must_survive_a_power_cut(self, dropped: list[str]) -> bool:
+        """Return whether what is about to be done would do harm, should the journal lose its end."""
+        if dropped:  # it would know only of a checkpoint that is gone
+            return True
+        if self._spec.adapts:  # a trial that was chosen from results might not be chosen again, and so would be lost
+            return bool(self._jobs_to_start)
+        return any(job.checkpoint for job in self._jobs_to_start)  # the reports up to there would be missing
 
     def _control_message_for(self, trial: Trial) -> ControlMessage:
         if trial.cancelled:
