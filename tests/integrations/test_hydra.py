@@ -145,3 +145,12 @@ def test_the_grammar_means_what_it_does_to_each_of_hydras_sweepers(sweep, grid, 
         space.add_setting("+x", "5")
         space.add_override(f"++x={sweep}")
         assert space.params == {"++x": expected}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"type": "float", "low": 0, "high": 1, "step": "big"}, {"type": "int", "low": 0, "high": 1e999}, "range(0,inf,1)"],
+)
+def test_a_range_that_is_no_finite_numbers_is_refused(setting):
+    with pytest.raises(besom.InputError, match="x: "):
+        Space(None, searches_all=True).add_setting("x", setting)

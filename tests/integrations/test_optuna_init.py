@@ -204,6 +204,18 @@ def test_the_study_gives_direction_size_and_schedule(tmp_path, study, steps, exp
     assert not warnings
 
 
+def test_a_vast_range_is_written_if_a_file_can_hold_it_and_else_named(tmp_path):
+    source = """
+        def objective(trial):
+            trial.suggest_int("seed", 0, 2**64)
+            trial.suggest_int("odd", 1, 2**64, step=2)
+            trial.suggest_int("endless", 0, 1e999)
+    """
+    table, warnings, _ = starter(tmp_path, source)
+    assert table["params"] == {"seed": {"min": 0, "max": 2**64}}
+    assert "'odd'" in warnings and "'endless'" in warnings
+
+
 @pytest.mark.parametrize("body", ["trial['lr']", "trial.get('lr')"])
 def test_a_config_that_is_called_trial_is_no_objective(tmp_path, body):
     (tmp_path / "train.py").write_text(f"import optuna\ndef train(trial): return {body}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -79,6 +79,10 @@ class Space:
         return choice_table(values) if self._searches_all else {"grid": literal_options(values)}
 
 
+def _is_finite(value: Any) -> bool:
+    return is_number(value) and abs(value) < 1e300
+
+
 def _interval(low: float, high: float, is_log: bool) -> dict[str, Any]:
     is_whole = isinstance(low, int) and isinstance(high, int)
     names = ("int", "logint") if is_whole else ("uniform", "loguniform")
@@ -88,7 +92,9 @@ def _interval(low: float, high: float, is_log: bool) -> dict[str, Any]:
 def _steps(start: float, stop: float, step: float, key: str) -> dict[str, Any]:
     """The Optuna sweeper's ranges hold their end, unlike those of Hydra's grids."""
     kind = int if all(isinstance(number, int) for number in (start, stop, step)) else float
-    first, end, size = (Decimal(str(number)) for number in (start, stop, step))  # so that 3 × 0.1 is 0.3
+    if not all(map(_is_finite, (start, stop, step))):
+        raise InputError("the range's ends and its step must be finite numbers; correct the range", key)
+    first, end, size = (Fraction(str(number)) for number in (start, stop, step))  # so that 3 × 0.1 is 0.3
     if size == 0 or (end - first) / size < 0:
         raise InputError(f"steps of {step} do not lead from {start} to {stop}; correct the range", key)
     count = int((end - first) / size) + 1
@@ -104,7 +110,8 @@ def _from_table(table: Mapping[str, Any], key: str) -> dict[str, Any]:
     if name == "categorical" and isinstance(table.get("choices"), list):
         return choice_table(table["choices"])
     is_known = table.keys() <= {"type", "low", "high", "log", "step", "choices"}
-    if name not in ("int", "float") or not is_known or not all(is_number(table.get(end)) for end in ("low", "high")):
+    numbers = (table.get("low"), table.get("high"), table.get("step") or 1)
+    if name not in ("int", "float") or not is_known or not all(map(_is_finite, numbers)):
         raise InputError("expected type int or float with low, high, log and step, or categorical with choices", key)
     kind = int if name == "int" else float
     if table.get("step") and not table.get("log"):

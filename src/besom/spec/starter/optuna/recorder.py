@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 from dataclasses import dataclass
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,8 @@ from besom.binding.suggestions import plain_choice, plain_choices
 from besom.spec.starter.optuna.branching import Branching
 from besom.spec.starter.optuna.values import UNKNOWN, Cases, Formula, Guard, Variable, is_concrete
 
+_LARGEST = 1e300
+_MOST_LISTED = 100_000
 _MOST_VALUES = 256  # of an integer whose values are taken in turn
 #: For each method, its arguments after the name, and those that it implies.
 _RANGES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
@@ -98,13 +101,15 @@ class Recorder:
         are_bounds_known = all(isinstance(bound, Real | Formula) for bound in (low, high))
         if not (are_bounds_known and isinstance(step, Real | None) and isinstance(log, bool)) or name in self.choices:
             return UNKNOWN
+        if not _fits_a_file(low, high, step):
+            return UNKNOWN
         asked = Range(low, high, step, log, is_int)  # type: ignore[arg-type]
         self.ranges.setdefault(name, {}).setdefault(asked, []).append(self._branching.guard)
         is_first = name not in self.values
         few = None
         if is_int and len(self.ranges[name]) == 1 and isinstance(low, Real) and isinstance(high, Real):
             few = range(int(asked.low), int(asked.high) + 1, int(asked.step or 1) or 1)
-        if few is None or not 0 < len(few) <= _MOST_VALUES:
+        if not few or few[_MOST_VALUES:]:  # `len` overflows on a range of 64-bit seeds
             self._branching.ranges.pop(name, None)
         elif is_first:
             self._branching.ranges[name] = Variable(_text(name), tuple(few), "range")
@@ -144,3 +149,13 @@ def _text(name: str) -> str:
     parts = name.split(".")
     is_name = all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
     return name if is_name and name not in ("true", "false", "null") else ""
+
+
+def _fits_a_file(low: Any, high: Any, step: Any) -> bool:
+    """Return whether a sweep file can hold a range. It has to list the values of one whose steps miss zero."""
+    numbers: list[Any] = [each for each in (low, high, step) if each is not None and not isinstance(each, Formula)]
+    if not all(abs(each) < _LARGEST for each in numbers) or (step is not None and step <= 0):
+        return False
+    if len(numbers) < 3 or (high - low) / step <= _MOST_LISTED:
+        return True
+    return Fraction(str(+low)) % Fraction(str(+step)) == 0  # the signs turn True into 1
