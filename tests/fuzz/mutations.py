@@ -1,5 +1,6 @@
 """Ways to spoil a sound input. Small changes to one get further into a reader than noise does."""
 
+import ast
 import copy
 import math
 
@@ -59,3 +60,31 @@ def changed_bytes(draw, data):
         piece = st.sampled_from(_PIECES).map(str.encode) | st.binary(max_size=2) | st.just(data[start:end] * 2)
         data = data[:start] + draw(piece) + data[end:]
     return data
+
+
+@st.composite
+def changed_code(draw, source, expressions):
+    """Valid Python, with a few of its expressions replaced by one another or by some of `expressions`."""
+    tree = ast.parse(source)
+    for _ in range(draw(st.integers(1, 3))):
+        values = [node for node in ast.walk(tree) if _is_replaceable(node)]
+        old = draw(st.sampled_from(values))
+        new = draw(st.sampled_from(expressions) | st.sampled_from(values).map(ast.unparse))
+        tree = ast.parse(ast.unparse(_Replacer(old, ast.parse(f"({new})", mode="eval").body).visit(tree)))
+    return ast.unparse(tree)
+
+
+def _is_replaceable(node):
+    is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+    return isinstance(node, ast.expr) and is_read and not isinstance(node, ast.Starred | ast.Slice | ast.FormattedValue)
+
+
+class _Replacer(ast.NodeTransformer):
+    def __init__(self, old, new):
+        self._old = old
+        self._new = new
+
+    def visit(self, node):
+        if node is self._old:
+            return self._new
+        return node if isinstance(node, ast.JoinedStr) else self.generic_visit(node)

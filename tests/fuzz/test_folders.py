@@ -47,6 +47,7 @@ def folder_with(files):
         project = Project(root)
         shutil.copytree(SOUND, project.folder)
         for name, data in files.items():
+            (project.folder / name).parent.mkdir(exist_ok=True)
             (project.folder / name).unlink(missing_ok=True)
             if isinstance(data, Path):
                 (project.folder / name).symlink_to(data)

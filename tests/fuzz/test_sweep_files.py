@@ -39,6 +39,10 @@ SEARCH = {
     "axes": {"variant": [{"model": {"norm": "pre"}}, {"model": {"norm": "post"}}]},
     "search": {"method": "tpe", "start": [{"lr": 0.01, "batch": 8}]},
     "schedule": {"method": "hyperband", "min_step": 1, "max_step": 27, "eta": 3},
+    "score": {"last": 2},
+    "require": ["0 < latency <= 20 and seconds < 1e3"],
+    "cost": "seconds",
+    "budget": {"cost": 3600},
 }
 GRID = {
     "command": ["true", "{overrides}", "{flags}"],
@@ -124,6 +128,32 @@ WRITTEN = st.lists(st.sampled_from([*"[]{},=.'\" #-", "min", "max", "1", "1e999"
 def test_overrides(capped, path, text):
     output = capped(plan, "sweep.json", json.dumps(SEARCH).encode(), f"{path}={text}")
     assert_planned_or_refused(output, "sweep.json" if path else "key=value")
+
+
+@examples(20)
+@given(changed_bytes(b"0.1 < val/sparsity <= 5e-1 and latency_ms > -2"))
+def test_changed_bounds(capped, text):
+    table = SEARCH | {"require": text.decode(errors="replace")}
+    assert_planned_or_refused(capped(plan, "sweep.json", json.dumps(table).encode()), "sweep.json")
+
+
+EARLIER = b'params.lr,batch,kind,model.width,state,loss,latency\n0.01,8,adam,128,done,0.5,3\n1e-3,16,"2",256,,nan,\n'
+
+
+def plan_with_earlier_results(data):
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        Path(file.name).write_bytes(data)
+        return plan("sweep.json", json.dumps(SEARCH | {"learn_from": file.name}).encode())
+
+
+def test_the_sound_table_of_earlier_results_is_used(capped):
+    assert "2 of 2 results can be used" in capped(plan_with_earlier_results, EARLIER).text
+
+
+@examples(30)
+@given(changed_bytes(EARLIER))
+def test_a_changed_table_of_earlier_results(capped, data):
+    assert_planned_or_refused(capped(plan_with_earlier_results, data), "sweep.json")
 
 
 def lines(form, count):
