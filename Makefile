@@ -6,10 +6,11 @@ OLDEST ?= .venv-oldest
 TORCH ?= torch==2.13.0
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
+SIMULATION := PYTHONPATH=tests OPENBLAS_NUM_THREADS=1 $(BIN)/python -m simulation
 # Packages are installed uncompiled, so each module is to be compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults fuzz frontend lint lint-frontend bench
+.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults simulate fuzz frontend lint lint-frontend bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
@@ -42,6 +43,15 @@ test-wheel: $(VENV)/.test
 # Needs root, to mount the disks that it fills.
 faults: $(VENV)/.test
 	$(BIN)/python tests/faults/campaign.py
+
+# With SEED=N, all that happens under that seed.
+simulate: $(VENV)/.test
+ifdef SEED
+	$(SIMULATION).campaign --replay $(SEED)
+else
+	$(SIMULATION).campaign
+	$(SIMULATION).safeguards
+endif
 
 fuzz: $(VENV)/.test
 	FUZZ_SCALE=$(FUZZ_SCALE) $(BIN)/pytest -n 2 --timeout 0 tests/fuzz
