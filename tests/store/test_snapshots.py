@@ -9,16 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from schedule.simulation import Simulation, Training, bowl
+from store.states import from_the_journal_alone, plain
 
 import besom
 from besom.state import events
 from besom.state.attempts import Objective
-from besom.state.curves import Curve
-from besom.state.sweep_state import SweepState
-from besom.state.trials import Configuration, Trial
 from besom.store import writing
 from besom.store.folder import SweepFolder
-from besom.store.journal import read_events
 from besom.store.reading import replay, replay_from_snapshot
 from besom.store.snapshot.curves import ChunkReader
 from besom.store.writing import FolderWriter
@@ -29,31 +26,6 @@ def often(monkeypatch):
     monkeypatch.setattr(writing, "SNAPSHOT_EVENTS", 25)
     monkeypatch.setattr(writing, "SNAPSHOT_EVENTS_PER_TRIAL", 0)
     monkeypatch.setattr(writing, "_NEGLIGIBLE_EVENTS", 0)
-
-
-def plain(value, is_reference=False):
-    """All that a state holds, as values that compare by content and by type."""
-    if isinstance(value, Curve):
-        return value.attempt, value.steps.tobytes(), value.values.tobytes(), value.seconds.tobytes()
-    if isinstance(value, SweepState):
-        owned = ("configurations", "trials")
-        return {name: plain(each, name not in owned) for name, each in vars(value).items()}
-    if isinstance(value, Configuration | Trial) and is_reference:
-        return type(value), value.number
-    if isinstance(value, msgspec.Struct):
-        return {name: plain(each, True) for name, each in msgspec.structs.asdict(value).items()}
-    if isinstance(value, dict):
-        return [(key, plain(each, is_reference)) for key, each in value.items()]
-    if isinstance(value, list | tuple):
-        return [plain(each, is_reference) for each in value]
-    return repr(value)
-
-
-def from_the_journal_alone(folder):
-    state = SweepState()
-    for event in read_events(folder.journal):
-        state.apply(event)
-    return state
 
 
 def store(folder, history):
@@ -197,6 +169,15 @@ def test_a_snapshot_counts_only_while_the_journal_has_its_event(tmp_path):
     (folder.journal / "000002.events").unlink()
     segment.write_bytes(b"".join(lines[:20]))
     assert replay_from_snapshot(folder)[1:] == (20, 0)
+
+
+def test_a_definition_that_is_repeated_is_no_change_with_a_snapshot_or_without(tmp_path):
+    folder = SweepFolder(tmp_path)
+    definition = events.Definition("", score="LAST".lower(), cost_budget=30)
+    for _ in range(2):
+        store(folder, [events.Defined(0.0, definition)] * 30)
+        assert replay(folder)[0].changes == from_the_journal_alone(folder).changes == 1
+        assert plain(replay(folder)[0]) == plain(from_the_journal_alone(folder))
 
 
 def test_damage_after_a_snapshot_is_named_by_its_line(tmp_path):

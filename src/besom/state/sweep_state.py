@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from typing import assert_never
 
-from msgspec import to_builtins
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from besom.common.trees import Tree, is_within
@@ -175,7 +175,8 @@ class SweepState:
     def _define(self, event: events.Defined) -> None:
         old = self.definition
         new = event.definition
-        text = json.dumps(to_builtins(new))  # which is the same before and after it has been through the journal
+        # As replay will have it: the journal turns 30 into 30.0, and a copy of a default into the default itself.
+        text = json.dumps(to_builtins(convert(to_builtins(new), events.Definition)))
         if text == self._definition_text and not (event.placements or event.trial_placements or self.halted):
             self.changes -= 1
         self._definition_text = text
