@@ -12,7 +12,17 @@ from itertools import count
 import besom
 from simulation.user import simulate
 
-_LAZY_PACKAGES = ("analysis", "driver.earlier", "engine", "schedule", "search", "space", "state", "store")
+_LAZY_PACKAGES = (
+    "analysis",
+    "driver.earlier",
+    "engine",
+    "schedule",
+    "search",
+    "space",
+    "state",
+    "store",
+    "store.snapshot",
+)
 _SEEDS_A_COLLECTION = 100
 
 
@@ -45,6 +55,7 @@ def main():
         world, violation = simulate(seed)
         landed += world.faults.landed
         totals.update(seeds=1, runs=len(world.runs), attempts=len(world.record.all_attempts()))
+        totals["snapshots"] += world.snapshots_compared
         if violation:
             totals["violations"] += 1
             print(f"seed {seed}: {violation}", flush=True)
@@ -54,6 +65,7 @@ def main():
             break
     for kind, number in landed.most_common():
         print(f"{number:9,} {kind}")
+    print(f"{totals['snapshots']:,} states were read from a snapshot, and compared with the journal's")
     print(
         f"{landed.total():,} faults in {totals['seeds']:,} seeds, {totals['runs']:,} runs and {totals['attempts']:,} "
         f"attempts: {totals['violations']} violations, in {time.process_time():.0f} s of CPU"

@@ -5,13 +5,15 @@ import math
 import statistics
 from collections import Counter
 
+from store.states import from_the_journal_alone, plain
+
 import besom
 from besom.analysis.listing import plain_row
 from besom.api.results import Results
 from besom.state.endings import MOST_KILLS, was_killed
-from besom.store.reading import replay
 from simulation.record import Violation, latency_of
 from simulation.scenario import MOST_LATENCY, method_of
+from simulation.snapshots import check_snapshot
 from simulation.world import FOLDER
 
 UNFINISHED = ("queued", "running", "paused")
@@ -66,9 +68,11 @@ def check_view(world, results):
 def check_results(world, user, run):
     """Check the folder once the last run has ended, and return its trials."""
     results = besom.load(FOLDER.root)
-    state, _ = replay(FOLDER)
+    state = from_the_journal_alone(FOLDER)
+    check_snapshot(world, FOLDER)
     rows = _rows(Results(state, FOLDER.root))
     _expect(rows == _rows(Results(run.state, FOLDER.root)), "replay differs from the controller's state")
+    _expect(_curves(state) == _curves(run.state), "replay differs from the controller's curves")
     _expect(rows == _rows(results), "besom.load differs from replay")
     trials = {trial.id: trial for trial in [*results.trials, *results.set_aside]}
     check_view(world, results)
@@ -87,6 +91,10 @@ def check_results(world, user, run):
 
 def _rows(results):
     return repr([plain_row(trial) for trial in [*results.trials, *results.set_aside]])
+
+
+def _curves(state):
+    return plain({id: trial.curves for id, trial in state.trials.items()})
 
 
 def _last_step(world):

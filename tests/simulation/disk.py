@@ -12,7 +12,7 @@ that a name was missing, until it lists the folder.
 import errno
 import os
 import stat
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 
 ROOT = "/simulated"
@@ -23,6 +23,11 @@ _MISSING_SECONDS = 60.0  # NFS's acdirmax
 
 def _error(number, path):
     return OSError(number, os.strerror(number), path)
+
+
+@lru_cache(maxsize=4096)
+def _names(path):
+    return [name for name in path.split("/")[2:] if name]
 
 
 class File:
@@ -70,18 +75,36 @@ class Disk:
     def find(self, path):
         """Return a file or folder, as the running process's host sees it."""
         node = self._root
-        for name in path.split("/")[2:]:
-            if name:
-                node = self._entry(node, name, path)
+        for name in _names(path):
+            # Most of the simulation's calls come here, so the plain case is spared a call.
+            found = node.entries.get(name) if type(node) is Folder and not node.missing else None
+            node = found or self._entry(node, name, path)
         return node
 
     def peek(self, path):
         """Return all that has been written to a file, for the checks. It is empty if the file does not exist."""
-        node = self._root
-        for name in path.split("/")[2:]:
-            if (node := node.entries.get(name)) is None:
-                return b""
-        return node.data
+        node = self._true_node(path)
+        return node.data if node else b""
+
+    def peek_folder(self, path):
+        """Return the same for each file in a folder, by name."""
+        node = self._true_node(path)
+        return {name: file.data for name, file in node.entries.items()} if node else {}
+
+    def tamper(self, path, contents):
+        """Change the files of a folder at once for every host. None deletes a file, or in place of all the folder."""
+        if contents is None:
+            parent, _, name = path.rpartition("/")
+            del self._true_node(parent).entries[name]
+            return
+        entries = self._true_node(path).entries
+        for name, data in contents.items():
+            if data is None:
+                del entries[name]
+            else:
+                file = entries.setdefault(name, File(next(self._inodes), self._kernel.now))
+                file.data = data
+                self._make_safe(file)
 
     def list(self, path):
         folder = self.find(path)
@@ -173,6 +196,12 @@ class Disk:
         for undo in reversed(recent[self._random.randint(0, len(recent)) :]):
             undo()
         self._unsafe_names.clear()
+
+    def _true_node(self, path):
+        node = self._root
+        for name in _names(path):
+            node = node and node.entries.get(name)
+        return node
 
     def _entry(self, folder, name, path):
         if type(folder) is not Folder:

@@ -1,5 +1,6 @@
 """The faults. Any change of the disk, by any process, may be the moment of one."""
 
+import re
 import signal
 import zlib
 from collections import Counter
@@ -8,7 +9,7 @@ from besom.store.lease import STALE_SECONDS
 
 _SLOW_CALL_SECONDS = 0.004  # on average
 # Each run writes these before it gets anywhere. They are struck less often, so that most faults come amid the work.
-_ROUTINE = (".lease", ".cancel", ".room.", "results.cache", "besom.json")
+_ROUTINE = re.compile(r"\.lease|\.cancel|\.room\.|results\.cache|besom\.json")
 
 
 class Faults:
@@ -41,11 +42,12 @@ class Faults:
             "interrupt": (self._interrupt, None),
             "second controller": (self._start_rival, None),
             "frozen controller": (self._freeze, ("controller",)),
+            "harmed snapshot": (self._harm_snapshot, None),
         }
 
     def stall(self):
         """Now and then a call is slow, so that other processes come between two steps of this one."""
-        if self._random.random() < self._scenario.slow_calls:
+        if self._kernel.call_seconds and self._random.random() < self._scenario.slow_calls:
             self._kernel.sleep(self._random.expovariate(1 / _SLOW_CALL_SECONDS))
 
     def at_write(self, operation, path, change, *data):
@@ -53,10 +55,10 @@ class Faults:
         process = self._kernel.process
         if data:
             self.stall()
-        self.digest = zlib.crc32(f"{self._kernel.now} {operation} {path} {data}".encode(), self.digest)
+        self.digest = zlib.crc32(b"".join([f"{self._kernel.now:.6f} {operation} {path}".encode(), *data]), self.digest)
         if self._world.is_traced:
             self._world.trace(operation, path, *data)
-        is_routine = operation == "mkdir" or any(part in path for part in _ROUTINE)
+        is_routine = operation == "mkdir" or _ROUTINE.search(path)
         if self._strikes(self._scenario.fault_rates[process.role] / (6 if is_routine else 1)):
             kind = self._random.choice(self._scenario.fault_kinds)
             strike, roles = self._kinds.get(kind, (None, ()))
@@ -148,6 +150,12 @@ class Faults:
             self._kernel.spawn("command", host, self._world.look)
             self._kernel.sleep(0.003)
         return written
+
+    def _harm_snapshot(self, change, *data):
+        if harm := self._world.vandal.strike():
+            self._spend(f"{harm} snapshot")
+            self._world.start_snapshot_check()
+        return change(*data)
 
     def _preempt(self, change, *data):
         """As a batch system ends a job: SIGTERM for each process, and SIGKILL a while later."""

@@ -6,6 +6,7 @@ import os
 import shutil
 from contextlib import nullcontext, suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,11 @@ from simulation.disk import ROOT, File, Folder
 from simulation.kernel import FIRST_DESCRIPTOR, Pipe
 
 _FLAGS = {"w": os.O_TRUNC, "x": os.O_EXCL, "a": os.O_APPEND}
+
+
+@lru_cache(maxsize=4096)  # each run lists the journal many times, and paths are slow to make
+def _path_if_matching(folder, name, pattern):
+    return Path(folder, name) if fnmatchcase(name, pattern) else None
 
 
 class _Status(NamedTuple):
@@ -59,26 +65,35 @@ class _Entries(nullcontext):
 
 
 class _BufferedWriter:
-    """What `open` returns for writing. Like Python's, it writes a short text only when it is closed."""
+    """What `open` returns for writing. Like Python's, it writes a short text only when it is flushed or closed."""
 
-    def __init__(self, descriptor):
+    def __init__(self, descriptor, position):
         self._descriptor = descriptor
+        self._position = position
         self._data = b""
 
     def fileno(self):
         return self._descriptor
 
     def write(self, data):
-        self._data += data.encode() if isinstance(data, str) else bytes(data)
+        encoded = data.encode() if isinstance(data, str) else bytes(data)
+        self._data += encoded
+        self._position += len(encoded)
         return len(data)
+
+    def tell(self):
+        return self._position
+
+    def flush(self):
+        while self._data:
+            self._data = self._data[os.write(self._descriptor, self._data) :]
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         try:
-            while self._data:
-                self._data = self._data[os.write(self._descriptor, self._data) :]
+            self.flush()
         finally:
             os.close(self._descriptor)
 
@@ -141,10 +156,14 @@ class FileCalls:
             node = self._disk.find(path)
         return self._new_descriptor(_OpenFile(self._disk, node, path, self._kernel.process.host))
 
-    def open_object(self, path, mode="r", *_, **__):
+    def open_object(self, target, mode="r", *_, **__):
+        is_open = type(target) is _OpenFile
         if mode[0] in _FLAGS:
-            return _BufferedWriter(self.open(path, os.O_CREAT | _FLAGS[mode[0]]))
-        data = self._disk.read(self._disk.find(path))
+            descriptor = self._descriptor if is_open else self.open(target, os.O_CREAT | _FLAGS[mode[0]])
+            return _BufferedWriter(descriptor, len(self._kernel.process.descriptors[descriptor].node.data))
+        data = self._disk.read(target.node if is_open else self._disk.find(target))
+        if is_open:
+            self.close(target)
         return io.BytesIO(data) if "b" in mode else io.StringIO(data.decode())
 
     def close(self, opened):
@@ -192,7 +211,7 @@ class FileCalls:
     def glob(self, path, pattern):
         first, _, rest = pattern.partition("/")
         try:
-            found = [Path(path, name) for name in self._disk.list(path) if fnmatchcase(name, first)]
+            found = [each for name in self._disk.list(path) if (each := _path_if_matching(path, name, first))]
         except OSError:
             return iter(())
         return iter([each for folder in found for each in folder.glob(rest)] if rest else found)

@@ -83,6 +83,7 @@ class Kernel:
 
     def __init__(self, on_error):
         self.now = START
+        self.call_seconds = _CALL_SECONDS
         self.processes = {}  # the live ones, by pid
         self.process = None  # the one that runs
         self._thread = None
@@ -153,7 +154,7 @@ class Kernel:
         process = self.process
         if not process.is_alive:
             raise Killed
-        self.now += _CALL_SECONDS
+        self.now += self.call_seconds
         while process.pending_signals:
             number = process.pending_signals.pop(0)
             process.handlers[number](number, None)

@@ -1,6 +1,7 @@
 """Remove besom's safeguards one at a time, and show that the simulation finds each."""
 
 import argparse
+import hashlib
 import math
 import os
 import sys
@@ -10,6 +11,8 @@ from besom.executors.local import executor
 from besom.runner import supervisor
 from besom.state import sweep_state
 from besom.store import attempt_files, checkpoints, journal, lease, lines, writing
+from besom.store.snapshot import curves as snapshot_curves
+from besom.store.snapshot import files as snapshot_files
 from simulation.campaign import import_everything
 from simulation.user import simulate
 
@@ -53,6 +56,14 @@ SAFEGUARDS = {
     "forbid": (
         "an attempt that is given up can never start",
         (executor, "forbid", lambda path, outcome=None: False),
+    ),
+    "snapshot-hash": (
+        "a snapshot is believed only if the journal has its hash",
+        (snapshot_files, "sha256", lambda content: hashlib.sha256()),
+    ),
+    "chunk-hash": (
+        "a stored curve is believed only if the snapshot has its hash",
+        (snapshot_curves, "_HASH_BYTES", 0),
     ),
     "rewind": (
         "reports past a checkpoint are forgotten when a trial resumes from it",

@@ -19,6 +19,7 @@ FAULT_KINDS = {
     "frozen controller": 1,
     "lost job": 1,
     "doubled job": 2,
+    "harmed snapshot": 6,
 }
 # The searchers and schedules that fit a model are drawn less often, since they take most of the time.
 _SEARCHERS = {"grid": 6, "random": 6, "quasirandom": 3, "tpe": 3, "cmaes": 2, "bayes": 1}
@@ -56,6 +57,8 @@ class Scenario:
         is_brief: Whether the trials are so brief and many that they are sent to the workers ahead.
         slow_calls: The share of calls that take long enough for other processes to run.
         fault_rates: For each kind of process, the chance of a fault at one of its writes.
+        snapshot_events: After how many events a snapshot is written.
+        inline_reports: The longest curve that a snapshot holds in its state, and not in a file of curves.
     """
 
     keys: dict
@@ -69,6 +72,8 @@ class Scenario:
     fault_kinds: tuple
     fault_rates: dict
     fault_budget: int
+    snapshot_events: int
+    inline_reports: int
 
 
 def _weighted(random, weights):
@@ -96,6 +101,7 @@ def draw_scenario(random):
     kinds = [_weighted(random, FAULT_KINDS) for _ in range(random.choice([2, 4, 8, 16]))]
     if len(hosts) > 1:
         kinds += ["late visibility"] * (len(kinds) // 2)
+    snapshot_events = random.choice([12, 30, 60] if "harmed snapshot" in kinds else [30, 20_000])
     rate = random.choice([0.02, 0.05, 0.1, 0.15])
     return Scenario(
         keys=keys,
@@ -109,6 +115,8 @@ def draw_scenario(random):
         fault_kinds=tuple(kinds),
         fault_rates={"controller": rate, "command": rate, "supervisor": 1.5 * rate, "trial": 1.5 * rate, "user": 0.0},
         fault_budget=random.choice([15, 60, 150]),
+        snapshot_events=10 * snapshot_events if is_brief else snapshot_events,
+        inline_reports=random.choice([1, 1, 2, 8]),
     )
 
 

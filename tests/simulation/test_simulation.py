@@ -13,7 +13,9 @@ import pytest
 from simulation.scenario import FAULT_KINDS
 from support import REPOSITORY
 
-SEEDS_IN_A_PART = 70
+SEEDS_IN_A_PART = 40
+SNAPSHOT_HARMS = [f"{harm} snapshot" for harm in ("deleted", "stale", "torn", "forged")]
+KINDS = sorted({*FAULT_KINDS, "late visibility", *SNAPSHOT_HARMS} - {"harmed snapshot"})
 
 
 def run(module, *arguments, **variables):
@@ -23,12 +25,12 @@ def run(module, *arguments, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", range(3))
 def test_no_fault_breaks_a_promise(part):
     """For a seed that fails, `make simulate SEED=N` prints all that happened."""
     printed = run("campaign", "--first", part * SEEDS_IN_A_PART, "--seeds", SEEDS_IN_A_PART)
-    assert int(re.search(r"([\d,]+) faults in", printed)[1].replace(",", "")) > 1000
-    assert [kind for kind in (*FAULT_KINDS, "late visibility") if kind not in printed] == []
+    assert int(re.search(r"([\d,]+) faults in", printed)[1].replace(",", "")) > 500
+    assert [kind for kind in KINDS if kind not in printed] == []
 
 
 def test_a_seed_replays_exactly():

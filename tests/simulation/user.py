@@ -163,6 +163,7 @@ class User:
 
     def _look(self):
         checks.check_view(self._world, besom.load(FOLDER.root))
+        self._world.start_snapshot_check()
 
     def _add(self):
         FOLDER.require()

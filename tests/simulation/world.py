@@ -28,9 +28,11 @@ from besom.runner.channel import Channel, Target
 from besom.runner.children import Child
 from besom.runner.supervisor import Supervisor
 from besom.state.events import CodeSeen
+from besom.store import writing
 from besom.store.folder import SweepFolder
 from besom.store.lease import live_holder
 from besom.store.outages import is_disk_outage
+from besom.store.snapshot import curves
 from besom.store.writing import FolderWriter
 from simulation.disk import ROOT, Disk
 from simulation.faults import Faults
@@ -39,6 +41,7 @@ from simulation.kernel import START, Kernel
 from simulation.process_calls import ProcessCalls, socket_pair
 from simulation.record import Record, Violation
 from simulation.scenario import method_of
+from simulation.snapshots import Vandal, check_snapshot
 
 FOLDER = SweepFolder(f"{ROOT}/sweep")
 _RESOURCES = TrialResources(cpus=None, gpus=None, memory=None, nodes=1, ranks=1, timeout=None)
@@ -126,6 +129,8 @@ class World:
         self.disk = Disk(self.kernel, self.random, is_network=len(scenario.hosts) > 1)
         self.faults = Faults(self, self.random)
         self.record = Record(self)
+        self.vandal = Vandal(self.disk, FOLDER.snapshot, self.random)
+        self.snapshots_compared = 0
 
     def trace(self, *words):
         if self.is_traced:
@@ -139,8 +144,12 @@ class World:
             *ProcessCalls(self.kernel, self.random).replacements(),
             (local_executor, "ForkServer", lambda *_: _ForkServer(self)),
             (control, "_open_progress", lambda spec: _Unheard(self)),
-            (control, "Database", lambda folder, note: _Unheard()),
+            (control, "Database", lambda folder, note, state: _Unheard()),
             (control, "UpdateTaker", lambda setup, folder, executor, code: partial(self._take_update, executor)),
+            (writing, "SNAPSHOT_EVENTS", self.scenario.snapshot_events),
+            (writing, "SNAPSHOT_EVENTS_PER_TRIAL", 0),
+            (writing, "_NEGLIGIBLE_EVENTS", 0),
+            (curves, "_MOST_INLINE", self.scenario.inline_reports),
             (sys, "stderr", SimpleNamespace(write=self._warn)),
             (write_results, "write_results", lambda folder: None),
         ]
@@ -149,6 +158,20 @@ class World:
                 stack.callback(setattr, owner, name, getattr(owner, name))
                 setattr(owner, name, replacement)
             yield
+
+    @contextmanager
+    def one_moment(self):
+        """Have the calls of the running process take no time, so that two readings see the same disk."""
+        seconds = self.kernel.call_seconds
+        self.kernel.call_seconds = 0.0
+        try:
+            yield
+        finally:
+            self.kernel.call_seconds = seconds
+
+    def start_snapshot_check(self):
+        delay = self.random.choice([0.0, 0.0, 1.0, 5.0])
+        self.kernel.spawn("command", self.any_host(), partial(check_snapshot, self, FOLDER, delay))
 
     def any_host(self):
         return self.random.choice(self.scenario.hosts)
