@@ -35,17 +35,21 @@ def as_json(value):
     return json.dumps(value).replace("Infinity", "1e999").replace("NaN", "0e999").encode()
 
 
+def journal_line(number, event):
+    body = b"%d %b" % (number, as_json(event))
+    return b"%08x %b\n" % (crc32(body), body)
+
+
 def journal(events):
     """The files of a journal of these events, with right numbers and checksums."""
-    bodies = (b"%d %b" % (number, as_json(event)) for number, event in enumerate(events))
-    return {FIRST: b"".join(b"%08x %b\n" % (crc32(body), body) for body in bodies), SECOND: b""}
+    return {FIRST: b"".join(journal_line(number, event) for number, event in enumerate(events)), SECOND: b""}
 
 
 @contextmanager
-def folder_with(files):
+def folder_with(files, sound=SOUND):
     with tempfile.TemporaryDirectory() as root:
         project = Project(root)
-        shutil.copytree(SOUND, project.folder)
+        shutil.copytree(sound, project.folder)
         for name, data in files.items():
             (project.folder / name).parent.mkdir(exist_ok=True)
             (project.folder / name).unlink(missing_ok=True)
@@ -56,9 +60,9 @@ def folder_with(files):
         yield project
 
 
-def read(files, readings=tuple(READINGS)):
+def read(files, readings=tuple(READINGS), sound=SOUND):
     """The output of each command, none of which may end in a traceback."""
-    with folder_with(files) as project:
+    with folder_with(files, sound) as project:
         outputs = [project.besom(*reading.split(), project.folder, expect=ANY) for reading in readings]
         return [output._replace(out=output.out.replace(str(project.folder), "DIR")) for output in outputs]
 

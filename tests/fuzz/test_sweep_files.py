@@ -130,6 +130,19 @@ def test_overrides(capped, path, text):
     assert_planned_or_refused(output, "sweep.json" if path else "key=value")
 
 
+KEYS = [*SEARCH, *GRID, "slurm.partition", "schedule.max_step", "params.lr.max", "base.layers.0", "budget.cost"]
+
+
+@examples(30)
+@given(
+    st.sampled_from(KEYS) | st.lists(st.sampled_from([*WORDS, ""]), max_size=3).map(".".join),
+    values(WORDS).map(json.dumps) | WRITTEN.map("".join),
+)
+def test_keys_that_are_set(capped, key, text):
+    output = capped(plan, "sweep.json", json.dumps(SEARCH).encode(), "--set", f"{key}={text}")
+    assert_planned_or_refused(output, "--set" if "--set" in output.err else "sweep.json")
+
+
 @examples(20)
 @given(changed_bytes(b"0.1 < val/sparsity <= 5e-1 and latency_ms > -2"))
 def test_changed_bounds(capped, text):
