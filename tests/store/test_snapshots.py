@@ -97,6 +97,14 @@ def test_a_stored_curve_answers_as_a_whole_one_after_any_resumes(tmp_path_factor
         assert ask(replay(folder)[0].trials["a"].curves["loss"]) == ask(whole)
 
 
+def test_a_stored_curve_knows_of_an_attempt_whose_reports_were_all_taken_back(tmp_path):
+    folder = SweepFolder(tmp_path)
+    reports = [events.Reported("a", step, step, {"loss": step}) for step in range(1, 23)]
+    resumed = events.Launched("a", 0.0, events.Checkpoint("c", 21))
+    store(folder, [*one_trial(events.Definition("")), *reports[:21], resumed, reports[21], *[resumed] * 25])
+    assert plain(replay(folder)[0]) == plain(from_the_journal_alone(folder))
+
+
 TRAIN = """
 def train(config):
     note(1)

@@ -220,7 +220,8 @@ class ChunkWriter:
         objective = self._objectives.get(metric)
         rules = self._rules if objective else []
         is_unchanged = curve.saved == curve.length == sum(chunk.count for chunk in chunks)
-        if not (record and is_unchanged and record.objective == objective and list(record.scores) == rules):
+        is_scored = record and record.objective == objective and list(record.scores) == rules
+        if not (record and is_unchanged and is_scored and record.attempt == curve.attempt):
             scores = {
                 rule: (curve.scored_step(objective, rule), curve.score(objective, rule)) for rule in rules if objective
             }
