@@ -173,3 +173,9 @@ def test_a_path_never_silently_replaces_a_value_around_it(project, text, remedy)
 def test_likely_slips_are_warned_of(project, text, warning):
     project.sweep(text, "command = 'true {args}'")
     assert [warning in text for text in project.plan()["warnings"]] == [True]
+
+
+def test_a_base_of_an_unknown_kind_is_refused_although_the_command_names_its_copy(project):
+    project.write("base.ini", "[model]")
+    project.sweep("base = 'base.ini'", "command = 'cat {config}'")
+    assert "base.ini" in project.besom("plan", "sweep.toml", expect=2).err

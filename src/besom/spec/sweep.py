@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.binding.coercion import bind
+from besom.binding.config_files import NATIVE_KINDS
 from besom.binding.original_values import OriginalValues
 from besom.binding.script_options import ScriptOptions
 from besom.binding.shapes import Shape
@@ -290,7 +291,8 @@ class Spec:
     def config_suffix(self) -> str:
         """The suffix of the file that {config} names."""
         base = self.settings.base
-        return Path(base).suffix.lower() if isinstance(base, str) else ".json"
+        suffix = Path(base).suffix.lower() if isinstance(base, str) else ""
+        return suffix if suffix in NATIVE_KINDS else ".json"  # a base of another kind is refused, but checks go on
 
     @cached_property
     def name_template(self) -> Template | None:
