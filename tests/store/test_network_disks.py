@@ -64,7 +64,7 @@ def test_zero_bytes_in_the_journal_are_damage_only_if_no_run_is_writing_there(pr
     with FolderWriter(folder):
         folder.segments()[-1].write_bytes(b"\0" * 30 + b"end of a line\nand the next\n")
         assert project.states() == ["done"] * 2
-    with pytest.raises(besom.InputError, match="damaged"):
+    with pytest.raises(besom.InputError, match=r"damaged here, unless .* try again in a minute"):
         project.states()
 
 

@@ -89,8 +89,10 @@ def _is_still_being_written(folder: SweepFolder, damage: JournalDamage) -> bool:
 
 def _damage_error(damage: JournalDamage, state: SweepState, count: int) -> InputError:
     finished = sum(trial.status not in UNFINISHED for trial in state.trials.values())
+    # A controller that was suspended writes once more before it learns that its lease has run out.
+    doubt = ", unless another host's write is still on its way; first try again in a minute" if damage.has_zeros else ""
     return InputError(
-        f"the journal is damaged here. What can be saved is the {counted(count, 'event')} before it, with "
+        f"the journal is damaged here{doubt}. What can be saved is the {counted(count, 'event')} before it, with "
         f"{counted(finished, 'finished trial')}. Restore the journal from a backup; or, to go on from those, copy the "
         "folder, then delete this line, all that follow it and every later segment",
         f"line {damage.line}",
