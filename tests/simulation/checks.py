@@ -44,8 +44,9 @@ def retries(run):
     return bool(run.state.halted) or any(map(was_killed, wanted))
 
 
-def check_refusal(refusal):
-    _expect("damaged" not in str(refusal) and "cannot be read" not in str(refusal), f"a command gave up: {refusal}")
+def check_refusal(world, refusal):
+    blames_the_folder = "damaged" in str(refusal) or "cannot be read" in str(refusal)
+    _expect(not blames_the_folder or world.is_told_to_wait(refusal), f"a command gave up: {refusal}")
 
 
 def check_view(world, results):

@@ -81,6 +81,8 @@ class User:
         last = self._run_to_the_end()
         self._wait_for(lambda: not self._others("supervisor", "trial"), 2 * STALE_SECONDS, "a process is left")
         self.results = self._as_command(partial(checks.check_results, self._world, self, last), last.process.host)
+        if self.results is None:
+            raise Violation("the results cannot be read")
         attempts = len(self._record.all_attempts())
         self._run_to_the_end()
         if last.ending.kind == "finished" and len(self._record.all_attempts()) > attempts and not checks.retries(last):
@@ -175,7 +177,7 @@ class User:
         except InputError as refusal:
             self._world.trace("it is refused:", refusal)
             self._record.added[x] = False
-            checks.check_refusal(refusal)
+            checks.check_refusal(self._world, refusal)
         else:
             self._world.trace(reply)
             self._record.added[x] = True
@@ -191,7 +193,7 @@ class User:
             reply = steer.cancel_trials(FOLDER, [trial])
         except InputError as refusal:
             self._world.trace("it is refused:", refusal)
-            checks.check_refusal(refusal)
+            checks.check_refusal(self._world, refusal)
         else:
             self._world.trace(reply)
             self._record.cancelled[trial] |= reply.lines[0].startswith("Cancelled")

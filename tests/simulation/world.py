@@ -179,6 +179,10 @@ class World:
     def live_controllers(self):
         return [process for process in self.kernel.processes.values() if process.role == "controller"]
 
+    def is_told_to_wait(self, error):
+        """Return whether a refusal rightly blames late visibility. If it does not pass, the last runs will say so."""
+        return self.disk.is_network and "another host's write is still on its way" in str(error)
+
     def may_strike(self):
         """Brief trials are spared until they are sent ahead, or no run would get so far."""
         return not self.scenario.is_brief or next(reversed(self.runs.values())).jobs > _JOBS_BEFORE_AHEAD
@@ -226,7 +230,7 @@ class World:
         if isinstance(error, Violation):
             self.kernel.fail(error)
         elif isinstance(error, BesomError):
-            if not any(reason in str(error) for reason in _FAIR_REFUSALS):
+            if not (any(reason in str(error) for reason in _FAIR_REFUSALS) or self.is_told_to_wait(error)):
                 self.kernel.fail(Violation(f"a {process.role} gave up: {error}"))
         elif not is_disk_outage(error):  # which the command line reports in a line
             self.kernel.fail(
