@@ -53,8 +53,9 @@ else
 	$(SIMULATION).safeguards
 endif
 
-fuzz: $(VENV)/.test
-	FUZZ_SCALE=$(FUZZ_SCALE) $(BIN)/pytest -n 2 --timeout 0 tests/fuzz
+# The dashboard's filter is fuzzed in Chromium.
+fuzz: $(VENV)/.frameworks
+	FUZZ_SCALE=$(FUZZ_SCALE) $(BIN)/pytest -n 2 --timeout 0 -m '' tests/fuzz tests/dashboard/test_filter.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
