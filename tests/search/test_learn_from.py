@@ -34,9 +34,8 @@ def earlier(sign=1):
 
 def imported(source, params=SPACE, **keys):
     """The results that an Optimizer keeps of a source."""
-    optimizer = besom.Optimizer(
-        params, **({} if "maximize" in keys else {"minimize": "loss"}), learn_from=source, **keys
-    )
+    objective = {} if "maximize" in keys else {"minimize": "loss"}
+    optimizer = besom.Optimizer(params, learn_from=source, **objective | keys)
     (event,) = (event for event in optimizer._events if isinstance(event, events.Imported))
     return [(result.params, *result.losses) for result in event.results]
 
@@ -118,7 +117,30 @@ def test_an_optuna_storage_is_read_in_its_own_direction_and_left_as_it_is(projec
     assert snapshot(project.root) == before
     with pytest.raises(besom.InputError, match="no study 'old: on'; did you mean 'old: one'"):
         imported(f"{name}:old: on")
-    assert imported(study.trials_dataframe(), maximize="accuracy") == [({"a": 0.25}, -3.0)]
+    assert imported(study, minimize="value") == [({"a": 0.25}, -3.0)]
+    for multi_index in (False, True):
+        with pytest.warns(UserWarning, match="does not say in which direction its value was optimized"):
+            assert imported(study.trials_dataframe(multi_index=multi_index), maximize="score") == [({"a": 0.25}, -3.0)]
+
+
+def test_an_optimizer_warns_of_a_contrary_direction_and_of_a_source_that_hardly_fits():
+    with pytest.warns(UserWarning, match="it optimized loss in the other direction"):
+        imported(earlier(), maximize="loss")
+    table = pandas.DataFrame({"a": [0.5, 50, 70], "loss": [1, 2, 3]})
+    with pytest.warns(UserWarning, match="only 1 of 3 results can be used; for the others, a is outside its range"):
+        imported(table)
+
+
+def test_of_a_table_with_a_row_for_each_epoch_the_last_of_each_run_counts():
+    rows = [(0.1, 0, 1, 9.0), (0.1, 0, 2, 1.0), (0.1, 1, 1, 3.0), (0.2, 0, 2, 4.0), (0.2, 0, 1, 0.0)]
+    table = pandas.DataFrame(rows, columns=["a", "seed", "epoch", "loss"])
+    assert imported(table) == [({"a": 0.1}, 2.0), ({"a": 0.2}, 4.0)]
+    assert imported(table.groupby("a")[["loss"]].min()) == [({"a": 0.1}, 1.0), ({"a": 0.2}, 0.0)]
+    assert len(imported(table, SPACE | {"epoch": besom.integer(1, 2)})) == 4
+
+
+def test_the_score_of_scikit_learn_is_better_when_higher():
+    assert imported(pandas.DataFrame({"param_a": [0.5], "mean_test_score": [0.9]})) == [({"a": 0.5}, -0.9)]
 
 
 def test_a_table_is_read_as_people_save_it(project):
@@ -142,12 +164,13 @@ def test_a_table_is_read_as_people_save_it(project):
         ("runs.csv", b"a;loss\n0,5;1\n", "only one column"),
         ("runs.csv", b"a,loss\n0,5,1\n", "row 1 has more values than the header"),
         ("runs.csv", b"a,los\n0.5,1\n", "it has no 'loss', which is this sweep's objective; did you mean 'los'"),
+        ("runs.csv", b",a,f1\n0,0.5,1\n", "the name must be the same in both, and it has a, f1"),
         ("runs.csv", b"z,loss\n0.5,1\n", "it has none of the searched parameters"),
         ("runs.csv", b"a,loss,loss\n0.5,1,2\n", "two columns called 'loss'"),
         ("runs.csv", "a,loss\n0.5,1\n".encode("utf-16"), "it is not UTF-8"),
         ("runs.csv", b"", "it is empty"),
         ("runs.xlsx", b"PK", "its name does not say how to read it"),
-        ("study.db", b"not a database, though long enough", "Optuna cannot read it"),
+        ("study.db", b"not a database, though long enough", "Optuna cannot read it .*file is not a database"),
         ("rusn.csv", None, "there is no such file or folder"),
         ("mysql://host/db", None, "only files are read"),
     ],
@@ -196,3 +219,22 @@ def test_a_sweep_that_names_itself_learns_from_its_earlier_versions(project):
     results = project.results()
     assert (len(results.trials), len(results.set_aside)) == (1, 6)
     assert results.best.params == pytest.approx(best, abs=0.02)
+
+
+def test_a_new_version_with_another_objective_resumes(project):
+    project.code("def train(config): return {config['metric']: config['x']}")
+    project.sweep("search = 'random'\nsamples = 2\nlearn_from = 'sweep.toml'\nparams.x = { min = 0.0, max = 1.0 }")
+    project.run("metric=loss", "--minimize", "loss")
+    second = ("metric=error", "--minimize", "error", "--set", "version=2")
+    assert "its lowest loss stands for error" in project.run(*second).text
+    assert "2 of 2 results can be used" in project.run(*second).text
+
+
+def test_results_that_the_source_set_aside_for_another_constant_are_left_out(project):
+    project.code("def train(config): return config['a'] + config['epochs']")
+    project.sweep("minimize = 'loss'\nsearch = 'random'\nsamples = 2\nparams.a = { min = 0.0, max = 1.0 }")
+    project.run("epochs=1")
+    project.run("epochs=30")
+    assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [30, 30]
+    project.run("epochs=30", "a=0.5")
+    assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [30, 30, 30]

@@ -22,6 +22,10 @@ from besom.state.trials import Configuration, Trial
 #: cell with that index, or else the user has added it.
 _Place = tuple[int | Addition, Candidate] | str
 
+_CHANGED = " has changed"
+_SEED_CHANGED = f"`seed`{_CHANGED}"
+_SEED_PARAM_CHANGED = f"the parameter that receives its seed{_CHANGED}"
+
 
 @dataclass
 class Reconciliation:
@@ -181,9 +185,9 @@ class _Locator:
         if configuration.version != spec.settings.version:
             return "this rerun replaces an earlier one" if spec.source.pinned else "`version` has changed"
         if configuration.sweep_seed != spec.settings.seed:
-            return "`seed` has changed"
+            return _SEED_CHANGED
         if configuration.seed_param != spec.seed_path:
-            return "the parameter that receives its seed has changed"
+            return _SEED_PARAM_CHANGED
         try:
             params = rebind(spec.shape, configuration.params)
         except InputError as error:
@@ -218,7 +222,7 @@ class _Locator:
         if canonical_of_text(addition.candidate.key) == canonical_of_text(key):
             return addition, addition.candidate
         paths = self._differing_paths(params, addition.candidate.params)
-        return f"{next(iter(paths), 'cell')} has changed"
+        return f"{next(iter(paths), 'cell')}{_CHANGED}"
 
     def _differing_paths(self, old_params: Tree, new_params: Tree) -> list[str]:
         old = flatten(old_params)
@@ -245,7 +249,14 @@ class _Locator:
             return "`where` now rejects it"
         differing = self._differing_paths(params, candidate.params)
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))
-        return f"its {path} is outside the range" if path in cell.dimensions else f"{path} has changed"
+        return f"its {path} is outside the range" if path in cell.dimensions else f"{path}{_CHANGED}"
+
+
+def changed_parameter(reason: str) -> str | None:
+    """Return the parameter whose edit is given as the reason for setting a configuration aside, if one is."""
+    if reason in (_SEED_CHANGED, _SEED_PARAM_CHANGED) or not reason.endswith(_CHANGED):
+        return None
+    return reason.removesuffix(_CHANGED)
 
 
 def _text(flat: Tree, path: str) -> str | None:

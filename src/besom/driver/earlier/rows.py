@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from besom.common.errors import InputError, suggest
+from besom.common.errors import InputError, nearest
 from besom.common.hashing import canonical
 from besom.common.trees import MISSING, Tree, is_number, lookup
 from besom.spec.sweep import Spec
@@ -18,6 +18,7 @@ from besom.state.scoring import aggregate
 
 #: The most results that are kept of one group. Models take a few hundred, but an edit of the ranges changes which.
 MOST_PER_GROUP = 1000
+_MOST_NAMES_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,19 @@ class Reading:
         names: The source's name for each of this sweep's parameters that it has.
         left_out: How many results cannot be used, by reason.
         remarks: What the user should know of how it was read.
+        doubts: The remarks on a direction that may be the wrong one.
     """
 
     rows: list[Row] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def doubt(self, remark: str) -> None:
+        """Remark on a direction that may be the wrong one."""
+        self.remarks.append(remark)
+        self.doubts.append(remark)
 
 
 def wanted_paths(spec: Spec) -> list[str]:
@@ -83,7 +91,9 @@ def _is_tail(one: str, other: str) -> bool:
     return one.endswith(f".{other}") or other.endswith(f".{one}")
 
 
-def match_objectives(spec: Spec, metrics: Collection[str], own: list[Objective], reading: Reading) -> list[Objective]:
+def match_objectives(
+    spec: Spec, metrics: Collection[str], own: list[Objective], reading: Reading, are_named: bool = True
+) -> list[Objective]:
     """Return the source's metric and direction for each of the sweep's objectives.
 
     Args:
@@ -91,6 +101,7 @@ def match_objectives(spec: Spec, metrics: Collection[str], own: list[Objective],
         metrics: The names of the metrics that the source has.
         own: The source's objectives. They stand in for those of the sweep that it lacks.
         reading: Gains a remark on each that does.
+        are_named: Whether the user named the source's objectives. If not, an equal name is no sign of an equal metric.
 
     Raises:
         InputError: There is no telling what stands for an objective.
@@ -98,18 +109,35 @@ def match_objectives(spec: Spec, metrics: Collection[str], own: list[Objective],
     missing = [objective for objective in spec.objectives if objective.name not in metrics]
     spare = [each for each in own if each.name not in spec.objectives_as_written]
     if missing and len(missing) != len(spare):
-        remedy = suggest(missing[0].name, metrics) if metrics else "name a source that has results"
-        raise InputError(f"it has no {missing[0].name!r}, which is this sweep's objective; {remedy}")
+        name = missing[0].name
+        raise InputError(f"it has no {name!r}, which is this sweep's objective; {_remedy_for(name, metrics)}")
     missing.sort(key=lambda objective: spec.objectives_as_written.index(objective.name))
     stand_ins = dict(zip(missing, spare, strict=False))
+    for objective in spec.objectives:
+        contrary = next((each for each in own if _is_contrary(each, objective)), None)
+        if contrary and are_named:
+            reading.doubt(f"it optimized {objective.name} in the other direction; this sweep's is used")
+        elif contrary:
+            stand_ins[objective] = contrary
     for objective, other in stand_ins.items():
         reading.remarks.append(
             f"its {'highest' if other.maximize else 'lowest'} {other.name} stands for {objective.name}"
         )
-    for objective in spec.objectives:
-        if any(each.name == objective.name and each.maximize != objective.maximize for each in own):
-            reading.remarks.append(f"it optimized {objective.name} in the other direction; this sweep's is used")
     return [stand_ins.get(objective, objective) for objective in spec.objectives]
+
+
+def _is_contrary(one: Objective, other: Objective) -> bool:
+    return one.name == other.name and one.maximize != other.maximize
+
+
+def _remedy_for(objective: str, metrics: Collection[str]) -> str:
+    names = sorted(filter(None, metrics))
+    if match := nearest(objective, names):
+        return f"did you mean {match!r}? The name must be the same in both"
+    if not names:
+        return "name a source that has results"
+    shown = ", ".join(names[:_MOST_NAMES_SHOWN]) + (", ..." if len(names) > _MOST_NAMES_SHOWN else "")
+    return f"the name must be the same in both, and it has {shown}"
 
 
 def to_results(reading: Reading, spec: Spec) -> list[EarlierResult]:

@@ -34,6 +34,14 @@ _CELLS_TRIED = 100
 class _SourceMissing(InputError):
     """Nothing is at the place that a source names."""
 
+    remark = "it is gone"
+
+
+class _ObjectiveReplaced(_SourceMissing):
+    """The sweep's own earlier versions lack its objective, and its folder no longer says what theirs was."""
+
+    remark = "its earlier versions had another objective"
+
 
 @dataclass
 class SourceSummary:
@@ -85,14 +93,25 @@ def read_earlier_results(spec: Spec, folder: SweepFolder | None, problems: Probl
         if not summary.used:
             reasons = "; ".join([*summary.left_out, *summary.remarks]) or "it has no results"
             spec.warnings.append(f"learn_from: nothing of {name} can be used: {reasons}")
+        elif folder is None:  # an Optimizer has no plan to show the summary in
+            spec.warnings += [f"learn_from: {name}: {each}" for each in _worth_a_warning(imported, reading, summary)]
     spec.earlier = earlier
     return summaries
+
+
+def _worth_a_warning(imported: Imported, reading: Reading, summary: SourceSummary) -> list[str]:
+    """Return the doubts about a source's direction, and the reasons if most of its results have no place here."""
+    unplaced = Counter(summary.left_out) - reading.left_out
+    if unplaced.total() <= summary.used:
+        return reading.doubts
+    share = f"only {summary.used:,} of {counted(len(imported.results), 'result')} can be used"
+    return [*reading.doubts, f"{share}; for the others, {', or '.join(unplaced)}"]
 
 
 def _import(name: str, spec: Spec, folder: SweepFolder | None) -> tuple[Imported, Reading]:
     try:
         reading = _read(name, spec, folder)
-    except _SourceMissing:
+    except _SourceMissing as missing:
         kept = read_state(folder).imported.get(name) if folder and folder.exists() else None
         if kept is None:
             raise
@@ -100,9 +119,9 @@ def _import(name: str, spec: Spec, folder: SweepFolder | None) -> tuple[Imported
             (each.name, each.maximize) for each in spec.objectives
         ]:
             raise InputError(
-                "it is gone, and was imported for another objective; restore it, or remove it here"
+                f"{missing.remark}, and it was imported for another objective; restore it, or remove it here"
             ) from None
-        return kept, Reading(remarks=["it is gone, so the copy in this sweep's journal is used"])
+        return kept, Reading(remarks=[f"{missing.remark}, so the copy in this sweep's journal is used"])
     if reading.rows and not any(path in reading.names for path in spec.searched_paths):
         paths = ", ".join(spec.searched_paths[:10])
         raise InputError(f"it has none of the searched parameters, {paths}; give them these names in it")
@@ -148,7 +167,7 @@ def _existing(path: Path) -> Path:
 
 def _read_folder(source: SweepFolder, spec: Spec, own: SweepFolder | None) -> Reading:
     if own and source.root == own.root:
-        return read_sweep(read_state(own) if own.exists() else SweepState(), spec, is_own=True)
+        return _read_own(read_state(own) if own.exists() else SweepState(), spec)
     try:
         source.require()
     except InputError as error:
@@ -161,7 +180,15 @@ def _read_object(source: Any, spec: Spec, own: SweepFolder | None) -> Reading:
         return read_study(source, spec)
     if hasattr(type(source), "itertuples"):
         return read_frame(source, spec)
-    return read_sweep(source._state, spec, is_own=own is not None and source.dir == own.root)
+    is_own = own is not None and source.dir == own.root
+    return _read_own(source._state, spec) if is_own else read_sweep(source._state, spec)
+
+
+def _read_own(state: SweepState, spec: Spec) -> Reading:
+    try:
+        return read_sweep(state, spec, is_own=True)
+    except InputError as error:
+        raise _ObjectiveReplaced(error.problems[0][1]) from None
 
 
 def _summarise(imported: Imported, reading: Reading, spec: Spec) -> SourceSummary:

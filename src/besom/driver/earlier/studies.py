@@ -35,7 +35,8 @@ def open_study(path: Path, name: str | None) -> Any:
         storage = _open_storage(optuna, path)
         names = optuna.get_all_study_names(storage)
     except Exception as error:  # each kind of storage has errors of its own
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        wrapped = error.__cause__ or error  # Optuna's own message is about commits, whatever the database said
+        cause = str(getattr(wrapped, "orig", wrapped)).partition("\n")[0]
         raise InputError(f"Optuna cannot read it as a storage ({cause}); name one that Optuna wrote") from None
     if not names:
         raise InputError("it holds no study; name a storage that Optuna wrote")
@@ -71,7 +72,7 @@ def read_study(study: Any, spec: Spec) -> Reading:
     names = study.metric_names or (["value"] if count == 1 else [f"value_{index}" for index in range(count)])
     own = [Objective(name, each.name == "MAXIMIZE") for name, each in zip(names, study.directions, strict=True)]
     metrics = {*names, *(name for trial in trials for name in trial.user_attrs)}
-    objectives = match_objectives(spec, metrics, own, reading)
+    objectives = match_objectives(spec, metrics, own, reading, are_named=bool(study.metric_names))
     reading.names = match_names(wanted_paths(spec), {name for trial in trials for name in trial.params})
     length = 1 + max((step for trial in trials for step in trial.intermediate_values), default=0)  # they count from 0
     for trial in trials:

@@ -7,8 +7,9 @@ import math
 from msgspec.structs import replace
 
 from besom.common.hashing import exact_text
-from besom.common.trees import flatten
+from besom.common.trees import flatten, is_within
 from besom.driver.earlier.rows import Reading, Row, bounded_metrics, match_names, match_objectives, wanted_paths
+from besom.engine.reconciliation import changed_parameter
 from besom.spec.sweep import Spec
 from besom.state.attempts import Objective
 from besom.state.events import Definition
@@ -33,6 +34,8 @@ def read_sweep(state: SweepState, spec: Spec, is_own: bool = False) -> Reading:
             continue
         if configuration.aside and configuration.version != state.definition.version and not is_own:
             reading.left_out["it is of an earlier version of that sweep"] += 1
+        elif not is_own and (path := _changed_constant(configuration)):
+            reading.left_out[f"that sweep set it aside when {path} changed"] += 1
         elif configuration.parent:
             reading.left_out["it is a clone, whose result is its ancestors' work too"] += 1
         else:
@@ -61,6 +64,12 @@ def read_sweep(state: SweepState, spec: Spec, is_own: bool = False) -> Reading:
         else:
             reading.rows.append(row)
     return reading
+
+
+def _changed_constant(configuration: Configuration) -> str | None:
+    """Return the fixed parameter whose edit set a configuration aside. Its loss is not comparable with the others."""
+    path = changed_parameter(configuration.aside)
+    return None if path is None or any(is_within(path, own) for own in flatten(configuration.searched)) else path
 
 
 def _group_of(configuration: Configuration) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from besom.common.errors import InputError
+from besom.common.hashing import canonical
 from besom.common.trees import MISSING, is_number, is_within
 from besom.driver.earlier.rows import Reading, Row, bounded_metrics, match_names, match_objectives, wanted_paths
 from besom.space.distributions import Distribution
@@ -26,6 +27,8 @@ _UNFINISHED_STATES = {
     **dict.fromkeys(("stopped", "pruned"), "it was stopped early"),
     **dict.fromkeys(("running", "waiting", "queued", "paused", "pending"), "it has no result"),
 }
+_STEP_COLUMNS = ("step", "global_step", "_step", "epoch", "training_iteration")
+_RUN_COLUMNS = ("id", "trial_id", "run_id", "run id", "trial", "run", "name", "number", "rep", "seed", "fold")
 _CELLS_EXAMINED = 100
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -60,9 +63,15 @@ def read_csv(path: Path, spec: Spec) -> Reading:
 
 def read_frame(frame: Any, spec: Spec) -> Reading:
     """Return the results in a pandas DataFrame."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame  # as after a groupby
+    # Optuna's table has columns such as ("params", "lr") under multi_index=True.
+    header = [
+        "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns
+    ]
     rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     cells = [list(map(_plain, row)) for row in rows]
-    return _TableReader(list(map(str, frame.columns)), cells, spec).read()
+    return _TableReader(header, cells, spec).read()
 
 
 def _plain(cell: Any) -> Any:
@@ -90,10 +99,7 @@ class _TableReader:
         self._reading = Reading()
         self._metrics = _columns(header, _METRIC_PREFIXES)
         self._state = next((index for index, name in enumerate(header) if name.lower() in ("state", "status")), None)
-        # Optuna's table does not say in which direction its value was optimized.
-        has_value = "value" in self._metrics and len(spec.objectives) == 1
-        own = [Objective("value", spec.objectives[0].maximize)] if has_value else []
-        self._objectives = match_objectives(spec, self._metrics, own, self._reading)
+        self._objectives = self._match_objectives()
 
         columns = _columns(header, _PARAMETER_PREFIXES)
         names = match_names(wanted_paths(spec), columns)
@@ -104,6 +110,9 @@ class _TableReader:
         self._params = {
             name: index for name, index in columns.items() if any(is_within(name, own) for own in names.values())
         }
+        others = {name.lower(): index for index, name in enumerate(header) if index not in self._params.values()}
+        self._step = next((others[name] for name in _STEP_COLUMNS if name in others), None)
+        self._run_columns = [others[name] for name in _RUN_COLUMNS if name in others]
         cells = spec.cells[:_CELLS_EXAMINED]
         self._distributions = {names.get(path): each for cell in cells for path, each in cell.dimensions.items()}
         # An empty cell is no fault where a parameter may be absent, or where the table has no value of it at all.
@@ -116,14 +125,44 @@ class _TableReader:
         ]
 
     def read(self) -> Reading:
-        """Return the table's results."""
+        """Return the table's results. Of a run that has a row for each step, only the last counts."""
+        found = []
+        last_steps: dict[str, float] = {}
         for cells in self._rows:
             row = self._row_of(cells)
             if isinstance(row, str):
                 self._reading.left_out[row] += 1
+                continue
+            run, step = self._run_and_step(row, cells)
+            last_steps[run] = max(step, last_steps.get(run, step))
+            found.append((row, run, step))
+        for row, run, step in found:
+            if step < last_steps[run]:
+                self._reading.left_out["a later step of the same run is used"] += 1
             else:
                 self._reading.rows.append(row)
         return self._reading
+
+    def _match_objectives(self) -> list[Objective]:
+        """Return the column and direction for each objective. Optuna's or scikit-learn's may stand in."""
+        objectives = self._spec.objectives
+        own = []
+        if len(objectives) == 1 and "mean_test_score" in self._metrics:
+            own = [Objective("mean_test_score", maximize=True)]
+        elif len(objectives) == 1 and "value" in self._metrics and objectives[0].name not in self._metrics:
+            own = [Objective("value", objectives[0].maximize)]
+            self._reading.doubt(
+                "it does not say in which direction its value was optimized, so this sweep's is assumed; "
+                f"name the study itself, or call the column {objectives[0].name}"
+            )
+        return match_objectives(self._spec, self._metrics, own, self._reading)
+
+    def _run_and_step(self, row: Row, cells: Sequence[Any]) -> tuple[str, float]:
+        """Return what tells a row's run from the others, and its step. A row without one is a final result."""
+        step: Any = None if self._step is None else _typed(cells[self._step])
+        if not is_number(step):
+            return "", math.inf
+        return canonical([row.params, row.group, [str(cells[index]) for index in self._run_columns]]), step
 
     def _row_of(self, cells: Sequence[Any]) -> Row | str:
         """Return a row's result, or the reason why it has none."""
