@@ -113,3 +113,16 @@ def test_the_noise_of_early_steps_is_not_that_of_the_last():
     assert all(margin(each) < 0.1 for each in found.ranking if each.state == "complete")
     stopped = [margin(each) for each in found.ranking if each.state == "stopped"]
     assert len(stopped) > 8 and 0.7 < np.median(stopped) < 3
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 3], [1, 2, 3, 4, 5, 6]])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_configuration_that_blew_up_is_not_tied_with_the_best(sizes, sign):
+    def loss(each):
+        value = 10.0 ** (85 + 2 * each["rep"]) if each["size"] == 3 else 1 + 0.1 * noise(each["size"], each["rep"])
+        return sign * value
+
+    direction = {} if sign > 0 else {"minimize": [], "maximize": "loss"}
+    *others, blown_up = results(loss, {"size": sizes}, **direction).ranking
+    assert (blown_up.params, blown_up.tied) == ({"size": 3}, False)
+    assert others[1].tied

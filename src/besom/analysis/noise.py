@@ -17,6 +17,7 @@ from besom.state.trials import Configuration
 _MIN_POOLED = 4  # configurations; fewer say too little about whether their noise is alike
 _MAX_FEATURES = 20
 _MAX_LABELS = 30
+_OUT_OF_REACH = 100  # far beyond what noise that differs tenfold could explain
 
 
 class _Estimate(NamedTuple):
@@ -60,6 +61,8 @@ class NoiseModel:
         alone = compare(ours, theirs)
         if alone is None:
             return None
+        if self._has_blown_up(ranked, best):
+            return alone._replace(is_out_of_reach=True)
         our_estimate = self._estimate(ranked, 0)
         their_estimate = self._estimate(best, 0)
         if not (our_estimate and their_estimate):
@@ -77,6 +80,17 @@ class NoiseModel:
         """Whether a configuration cannot be told from the best; None if the noise is unknown."""
         comparison = self.compare(ranked, best)
         return comparison.tied if comparison else None
+
+    def _has_blown_up(self, ranked: Ranked, best: Ranked) -> bool:
+        """Whether all reps are far worse than the best. Losses of 1e85 and 1e87 would tie with it by their spread."""
+        bounds = self.interval(best)
+        if bounds is None:
+            return False
+        objective = self._definition.objectives[0]
+        nearest = min(map(objective.loss, self._finished(ranked.configuration).values()))
+        # The score itself is a yardstick too, since the best's few reps may agree by chance.
+        yardstick = max(bounds[1] - bounds[0], abs(best.score.values[0]))
+        return 0 < _OUT_OF_REACH * yardstick < nearest - objective.loss(best.score.values[0])
 
     def _finished(self, configuration: Configuration, objective: int = 0) -> dict[int, float]:
         """Return the scores of a configuration's finished reps, by seed."""

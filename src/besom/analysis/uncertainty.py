@@ -57,16 +57,18 @@ class Comparison(NamedTuple):
         interval: The 95% confidence interval of the difference of their means.
         paired: Whether their reps were compared in pairs, on shared seeds.
         pooled: Whether it rests on the noise of other configurations too.
+        is_out_of_reach: Whether every rep of the first is so much worse that normal noise is no model of it.
     """
 
     interval: Interval
     paired: bool
     pooled: bool = False
+    is_out_of_reach: bool = False
 
     @property
     def tied(self) -> bool:
         """Whether the difference may be noise."""
-        return self.interval[0] <= 0 <= self.interval[1]
+        return self.interval[0] <= 0 <= self.interval[1] and not self.is_out_of_reach
 
 
 def compare(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Comparison | None:
