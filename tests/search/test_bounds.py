@@ -173,3 +173,19 @@ def test_a_metric_that_no_trial_reports_halts_the_sweep(project, keys):
     assert "Halted: 3 trials finished without a number for 'latncy'" in text
     assert "did you mean 'latency'?" in text
     assert len(project.states()) == 3
+
+
+@pytest.mark.parametrize("method", ["hyperband", "auto"])
+def test_a_bound_that_every_training_breaks_late_does_not_have_them_all_finished(method):
+    def measure(job):
+        return {"loss": job.params["x"], "gap": job.until}
+
+    schedule = {"method": method, "max_step": 9}
+    results = run(measure, search="random", budget={"steps": 50}, schedule=schedule, require="gap <= 5")
+    assert sum(trial.step for trial in results.trials) <= 50 + 5 * 9
+    assert results.best.state == "stopped"
+    complete = sum(each.state == "complete" for each in results.ranking)
+    assert results.findings.summary[:2] == [
+        f"0 of {complete} fully trained configurations kept gap <= 5.",
+        "The winner is feasible only as far as it was trained, and may not be after a full training.",
+    ]

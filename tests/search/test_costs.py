@@ -86,8 +86,10 @@ def test_bad_costs_are_refused():
     job = optimizer.ask()
     with pytest.raises(besom.InputError, match="tell needs a number for 'tokens', which `cost` names"):
         optimizer.tell(job, loss=1)
-    with pytest.raises(besom.InputError, match="must be a number from 0 up"):
-        optimizer.tell(job, loss=1, tokens=-1)
+    for tokens in (-1, math.nan, math.inf, None):
+        with pytest.raises(besom.InputError, match="must be a number from 0 up"):
+            optimizer.tell(job, loss=1, tokens=tokens)
+    optimizer.tell(job, loss=None, tokens=None)
     optimizer = besom.Optimizer(SPACE, minimize="loss", cost="seconds", schedule={"max_step": 9, "min_step": 3})
     job = optimizer.ask()
     optimizer.tell(job, step=1, loss=1, seconds=5)
@@ -143,6 +145,44 @@ def test_a_reported_total_that_begins_again_after_a_resume_adds_up(project):
         params.x = { min = 0.0, max = 1.0 }
     """)
     assert "the search has spent 80 of its budget of 100 tokens" in project.run(workers=1).text
+
+
+@pytest.mark.parametrize("metric", ["tokens", "seconds"])
+def test_steps_that_are_repeated_after_a_crash_are_paid_for_twice(project, metric):
+    project.code(f"""
+        def train(config):
+            marker = besom.trial().dir / "crashed"
+            for step in range(1, 5):
+                besom.report(step=step, loss=1, {metric}=10 * step)
+                if step == 3 and not marker.exists():
+                    marker.touch()
+                    raise RuntimeError
+    """)
+    project.sweep(f"""
+        minimize = "loss"
+        search = "random"
+        cost = "{metric}"
+        budget.cost = 100
+        require = "{metric} <= 40"
+        retries = 1
+        params.x = {{ min = 0.0, max = 1.0 }}
+    """)
+    assert f"the search has spent 70 of its budget of 100 {metric}" in project.run(workers=1).text
+    assert project.results().best.feasible
+
+
+def test_a_cost_that_is_never_a_number_halts_the_run(project):
+    project.code("def train(config): return {'loss': 1, 'tokens': float('nan')}")
+    project.sweep("""
+        minimize = "loss"
+        search = "random"
+        cost = "tokens"
+        budget.cost = 100
+        samples = 9
+        params.x = { min = 0.0, max = 1.0 }
+    """)
+    text = project.run(workers=1, expect=1).text
+    assert "3 trials finished without a number for 'tokens', which `cost` names. Report a finite number" in text
 
 
 def test_seconds_that_are_reported_for_each_epoch_add_up(project):

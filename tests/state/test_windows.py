@@ -126,3 +126,8 @@ def test_a_window_is_advised_only_where_noise_changes_the_winner():
     assert not advice_on([lucky, [value + 3 for value in steady]])
     overtaking = [20 - 1.6 * step for step in range(11)]
     assert not advice_on([overtaking, [4.5] * 11])
+
+
+def test_an_optimizer_without_a_schedule_says_that_a_window_has_no_effect():
+    with pytest.warns(UserWarning, match="score: its window has no effect"):
+        besom.Optimizer({"x": [1]}, minimize="loss", score={"last": 3})

@@ -37,10 +37,13 @@ def describe_bounds(ranked: list[Ranked], definition: Definition) -> Iterator[st
         yield f"Nothing is feasible in {counted(len(misses) - _CELLS_SHOWN, 'more cell')}."
     complete = [each for each in ranked if each.score.standing <= Standing.PARTIAL]
     feasible = list(filter(has_result, complete))
-    if feasible:
+    is_led_by_a_partial_training = bool(complete) and not feasible and has_result(ranked[0])
+    if feasible or is_led_by_a_partial_training:
         bounds = " and ".join(map(str, definition.require))
         yield f"{len(feasible):,} of {counted(len(complete), 'fully trained configuration')} kept {bounds}."
         yield from _describe_unmeasured(complete, definition)
+    if is_led_by_a_partial_training:
+        yield "The winner is feasible only as far as it was trained, and may not be after a full training."
 
 
 def describe_miss(nearest: Ranked, definition: Definition) -> str:

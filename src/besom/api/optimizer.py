@@ -218,22 +218,19 @@ class Optimizer:
 
     def _check_measured_metrics(self, trial: Trial, values: Mapping[str, Any], is_last: bool) -> None:
         """Refuse a cost that is none, and a last report that leaves a bound or the cost unknown."""
-        cost = values.get(self._spec.settings.cost or "")
-        if cost is not None and not (is_number(cost) and not cost < 0):
-            raise InputError(f"the cost {self._spec.settings.cost!r} must be a number from 0 up, not {brief(cost)}")
         losses = [values[objective.name] for objective in self._spec.objectives]
-        if not is_last or not all(loss is not None and abs(loss) <= sys.float_info.max for loss in losses):
+        has_failed = not all(loss is not None and abs(loss) <= sys.float_info.max for loss in losses)
+        metric = self._spec.settings.cost or ""
+        if metric in values and not _is_cost(values[metric], may_be_unknown=has_failed or not is_last):
+            raise InputError(f"the cost {metric!r} must be a number from 0 up, not {brief(values[metric])}")
+        if has_failed or not is_last:
             return
         for name in self._spec.measured_metrics:
-            if (
-                name != SECONDS
-                and name not in trial.curves
-                and not isinstance(values.get(name, ""), int | float | None)
-            ):
-                key = "cost" if name == self._spec.settings.cost else "require"
-                raise InputError(
-                    f"tell needs a number for {name!r}, which `{key}` names; it has {', '.join(map(repr, values))}"
-                )
+            if name == SECONDS or name in trial.curves or isinstance(values.get(name, ""), int | float | None):
+                continue
+            key = "cost" if name == metric else "require"
+            told = f"it is {brief(values[name])}" if name in values else f"it has {', '.join(map(repr, values))}"
+            raise InputError(f"tell needs a number for {name!r}, which `{key}` names; {told}")
 
     def _has_diverged(self, trial: Trial) -> bool:
         latest = [trial.curves[objective.name].values[-1] for objective in self._spec.objectives]
@@ -254,6 +251,12 @@ class Optimizer:
         self._planner.judge_without_model()
 
 
+def _is_cost(value: Any, may_be_unknown: bool) -> bool:
+    if value is None or (is_number(value) and not abs(value) <= sys.float_info.max):
+        return may_be_unknown
+    return is_number(value) and value >= 0
+
+
 def _read_spec(params: Mapping[str, Any], keys: Mapping[str, Any]) -> Spec:
     problems = Problems()
     for key in keys.keys() - set(OPTIMIZER_KEYS):
@@ -265,6 +268,11 @@ def _read_spec(params: Mapping[str, Any], keys: Mapping[str, Any]) -> Spec:
     load_custom_searcher(spec, problems)
     if settings.time_budget:
         problems.add("budget.time", "an Optimizer keeps no time; stop asking when yours is up")
+    if not settings.schedule and any(objective.window > 1 for objective in spec.objectives):
+        spec.warnings.append(
+            "score: its window has no effect, since without a schedule a job is told only once; "
+            "tell the mean of the reports, or set a schedule and tell each step"
+        )
     check_configurations(spec, SweepFolder("."), None, problems)
     problems.raise_any()
     if settings.learn_from and spec.searched_paths:

@@ -60,7 +60,10 @@ def facts(analysis: SweepAnalysis) -> list[str]:
     if definition.objectives:
         found.append(objective_rule(definition))
     if definition.cost:
-        spent = sum(cost_of(trial, definition.cost) or 0.0 for trial in analysis.trials)
+        trials = analysis.trials
+        if definition.cost_budget:  # added configurations and confirmations come on top of it
+            trials = [each for each in trials if each.configuration.added is None and not each.configuration.confirms]
+        spent = sum(cost_of(trial, definition.cost) or 0.0 for trial in trials)
         budget = f" of {format_value(definition.cost_budget * definition.cells, 6)}" if definition.cost_budget else ""
         found.append(f"{format_value(spent, 6)}{budget} {definition.cost} spent")
     return found

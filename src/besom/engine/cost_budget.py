@@ -64,7 +64,7 @@ class CostAccount:
                 start = (trial.step or 0) if trial.saves or trial.status == "running" else 0
                 total += full * max((self._max_step if step is None else step) - start, 0) / self._max_step
             else:
-                total += max(full - (cost_of(trial, self._metric) or 0.0), 0.0)
+                total += max(full - (training_cost(trial, self._metric) or 0.0), 0.0)
         return total
 
     def _projected(self, trial: Trial) -> float | None:

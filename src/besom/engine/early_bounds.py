@@ -68,3 +68,15 @@ def feasible_at_this_pace(configuration: Configuration, definition: Definition, 
     values = [value * scale if value and bound.metric == SECONDS else value for bound, value in checked]
     feasible, _ = check_bounds(definition.require, values, is_fully_trained=True)
     return feasible
+
+
+def broke_a_bound_late(configuration: Configuration, definition: Definition) -> bool:
+    """Return whether its first reports kept every bound that it has broken since, as a metric that grows may."""
+    checked = zip(definition.require, score_of(configuration, definition).bounded, strict=True)
+    broken = [bound for bound, value in checked if value is not None and not bound.holds(value)]
+    kept_at_first = (
+        bound.metric in trial.curves and bound.holds(trial.curves[bound.metric].values[0])
+        for bound in broken
+        for trial in configuration.reps
+    )
+    return bool(broken) and all(kept_at_first)

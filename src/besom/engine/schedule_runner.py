@@ -14,7 +14,7 @@ from besom.common.units import tidy
 from besom.engine.candidate_sampler import searched_values
 from besom.engine.cell_search import CellSearch
 from besom.engine.coroutines import Coroutine
-from besom.engine.early_bounds import EarlyBounds, feasible_at_this_pace
+from besom.engine.early_bounds import EarlyBounds, broke_a_bound_late, feasible_at_this_pace
 from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
 from besom.engine.runs import history_at, run_of
@@ -36,7 +36,7 @@ from besom.state.attempts import reached
 from besom.state.events import Allowed, Held, Stopped
 from besom.state.trials import Configuration
 
-_MOST_BLIND_FINISHES = 5  # full trainings, in search of one that keeps a bound which is only measured at the end
+_MOST_BLIND_FINISHES = 5  # full trainings, in search of one that keeps a bound which is only decided at the end
 
 
 def _furthest_and_best(run: Run) -> tuple[float, float]:
@@ -152,6 +152,9 @@ class ScheduleRunner:
         if any(run.status == "done" and not run.infeasible for run in self._runs):
             return []
         state = self._recorder.state
+        complete = (state.configurations[run.number] for run in self._runs if run.status == "done")
+        if sum(broke_a_bound_late(each, state.definition) for each in complete) >= _MOST_BLIND_FINISHES:
+            return []  # or every run would be finished in turn, whatever the budget
         hopeful = [run for run in held or self._revivable_runs() if not self._why_infeasible(run)]
         outlook = {
             run.number: feasible_at_this_pace(state.configurations[run.number], state.definition, self._max_step)

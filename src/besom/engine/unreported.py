@@ -5,7 +5,7 @@ from __future__ import annotations
 from besom.common.errors import suggest
 from besom.common.units import counted
 from besom.spec.sweep import Spec
-from besom.state.measures import SECONDS
+from besom.state.measures import SECONDS, reported_cost
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 
@@ -35,7 +35,7 @@ class UnreportedMetrics:
         for name in list(self._misses) if trial.state == "done" else ():
             if name != self._always_needed and any(name in each.curves for each in self._state.active_trials()):
                 del self._misses[name]
-            elif name not in trial.curves:
+            elif name not in trial.curves or (name == self._cost and reported_cost(trial, name) is None):
                 self._misses[name] += 1
                 self._others.update(dict.fromkeys(trial.curves))
             elif not self.is_alarming:
@@ -50,8 +50,12 @@ class UnreportedMetrics:
         """Return what to tell the user of each metric that has been missed."""
         return [
             f"{counted(count, 'trial')} finished without a number for {name!r}, "
-            f"which `{'cost' if name == self._cost else 'require'}` names. "
-            f"Report it, or correct the name: {suggest(name, [*self._others, SECONDS])}"
+            f"which `{'cost' if name == self._cost else 'require'}` names. {self._remedy(name)}"
             for name, count in self._misses.items()
             if count
         ]
+
+    def _remedy(self, name: str) -> str:
+        if name == self._cost and name in self._others:
+            return "Report a finite number from 0 up"
+        return f"Report it, or correct the name: {suggest(name, [*self._others, SECONDS])}"

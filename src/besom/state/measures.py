@@ -16,7 +16,15 @@ SECONDS = "seconds"
 
 
 def cost_of(trial: Trial, metric: str) -> float | None:
-    """Return what a trial has cost so far, or None if it has not reported that.
+    """Return what a trial has cost so far, the steps that it had to repeat included; None if that is not known."""
+    reported = reported_cost(trial, metric)
+    if trial.discarded_costs and metric in trial.discarded_costs:
+        return trial.discarded_costs[metric] + (reported or 0.0)
+    return trial.seconds if reported is None and metric == SECONDS else reported
+
+
+def reported_cost(trial: Trial, metric: str) -> float | None:
+    """Return the cost that a trial's curve holds, or None if it holds no number from 0 up.
 
     The metric is a running total. Where it falls, a resumed attempt has begun to count from 0 again. If it falls more
     often than the trial was resumed, it is no total, and each report is the cost since the one before.
@@ -24,7 +32,7 @@ def cost_of(trial: Trial, metric: str) -> float | None:
     curve = trial.curves.get(metric)
     amounts = [value for value in curve.values if 0 <= value < math.inf] if curve else []
     if not amounts:
-        return trial.seconds if metric == SECONDS else None
+        return None
     totals_before_falls = [before for before, after in pairwise(amounts) if after < before]
     if len(totals_before_falls) >= max(trial.attempts, 1):
         return sum(amounts)
@@ -42,10 +50,12 @@ def inherited_cost(trial: Trial, metric: str) -> float:
 
 def training_cost(trial: Trial, metric: str) -> float | None:
     """Return what it takes to train as far as a trial has, without the steps that it had to repeat."""
-    cost = cost_of(trial, metric)
-    if cost and metric not in trial.curves and trial.step and trial.steps_spent > trial.step:
-        return cost * trial.step / trial.steps_spent
-    return cost
+    cost = reported_cost(trial, metric)
+    if cost is not None or metric != SECONDS:
+        return cost
+    if trial.step and trial.steps_spent > trial.step:
+        return trial.seconds * trial.step / trial.steps_spent
+    return trial.seconds
 
 
 def value_as_of(curve: Curve, step: float) -> float | None:

@@ -15,6 +15,7 @@ from besom.state import events
 from besom.state.attempts import Cause, passed, reached
 from besom.state.curves import Curve
 from besom.state.endings import is_failure
+from besom.state.measures import reported_cost
 from besom.state.scoring import state_of
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
@@ -295,7 +296,7 @@ class SweepState:
             trial.made_by = self._current_code_only
         elif self.code not in trial.made_by:
             trial.made_by += self._current_code_only
-        _rewind(trial, event.checkpoint.step if event.checkpoint else None)
+        self._rewind(trial, event.checkpoint.step if event.checkpoint else None)
         self._set_status(trial, "running")
 
     def _begin_attempt(self, trial: Trial, event: events.Began) -> None:
@@ -340,7 +341,7 @@ class SweepState:
             return
         # One that ran ahead counts as of that step, unless the checkpoint that it leaves is of a later one.
         if passed(trial.step, last_step) and not any(passed(saved.step, last_step) for saved in trial.checkpoints):
-            _rewind(trial, last_step)
+            self._rewind(trial, last_step)
         self._set_status(trial, "done")
 
     def _apply_decision(
@@ -373,8 +374,18 @@ class SweepState:
             trial.preemptions = 0
         if event.from_start:
             trial.checkpoints = ()
-            _rewind(trial, trial.origin.step if trial.origin else None)
+            self._rewind(trial, trial.origin.step if trial.origin else None)
         self._set_status(trial, "queued")
+
+    def _rewind(self, trial: Trial, step: float | None) -> None:
+        """Take a trial back to a step, or with None to its start. What it has cost since stays spent."""
+        metric = self.definition.cost
+        before = reported_cost(trial, metric) or 0.0
+        _forget_reports(trial, step)
+        discarded = before - (reported_cost(trial, metric) or 0.0)
+        if discarded > 0:
+            costs = trial.discarded_costs or {}
+            trial.discarded_costs = costs | {metric: costs.get(metric, 0.0) + discarded}
 
 
 def _change_params(trial: Trial, params: Tree) -> None:
@@ -461,7 +472,7 @@ def _rename_returned_metric(trial: Trial, definition: events.Definition) -> None
         trial.returned = name
 
 
-def _rewind(trial: Trial, step: float | None) -> None:
+def _forget_reports(trial: Trial, step: float | None) -> None:
     """Forget what was reported past a step, or with None all of it."""
     trial.step = step
     if step is None:

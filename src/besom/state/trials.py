@@ -112,6 +112,7 @@ class Trial(Struct, eq=False):
         errors: How many attempts failed.
         kills: How many of those were killed from outside.
         losses: How many attempts vanished without an outcome, since its last checkpoint.
+        discarded_costs: What the reports that a restart discarded had cost, by the metric that `cost` named then.
         end: How its latest attempt ended.
         earlier_ends: How each launch before that one ended.
     """
@@ -146,6 +147,7 @@ class Trial(Struct, eq=False):
     preemptions: int = 0
     waiting: bool = False  # launched, and still in a cluster's queue
     steps_spent: float = 0.0
+    discarded_costs: dict[str, float] | None = None
     code: CodeSeen | None = None
     made_by: tuple[CodeSeen, ...] = ()  # all the code that its results rest on, or that they were said to hold under
     started: float | None = None

@@ -69,6 +69,8 @@ def usable_results(cells: Sequence[Cell], definition: Definition, preferred: Seq
     needed = max(len(layout.basis), 1) + 2
     if len(results) < needed:
         lacking = f", of {len(cells)}, with {MIN_RESULTS} or more results that differ" * (len(results) < len(cells))
+        if lacking and definition.require:
+            lacking += " and keep the bounds"
         remedy = "run more trials" if len(cells) >= needed else "add cells"
         raise InputError(
             f"too few cells to show a trend: it takes {needed}, and the sweep has {len(results)}{lacking}; {remedy}"
