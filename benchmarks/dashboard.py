@@ -92,14 +92,14 @@ def serve_besom(stack: ExitStack, folder: Path) -> str:
 
 
 def serve_optuna(stack: ExitStack, folder: Path) -> str:
-    """Return the address of its table of trials, which is ready sooner than its first page, with the plots."""
+    """Return the address of its list of trials, which has no plots, and is ready sooner than its pages that do."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     program = [sys.executable, "-c", "from optuna_dashboard._cli import main; main()"]
     server = start(stack, folder, *program, "optuna.log", "--host", "127.0.0.1", "--port", str(port), "--quiet")
     while server.poll() is None:
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
-            return f"http://localhost:{port}/dashboard/studies/0/trialTable"
+            return f"http://localhost:{port}/dashboard/studies/0/trials"
         time.sleep(0.05)
     sys.exit("optuna-dashboard did not start")
 
@@ -108,6 +108,8 @@ def load(browser, address: str, wanted: list[str]):
     """Return a new tab, and the seconds until it has painted what the selectors name."""
     tab = browser.new_page(viewport={"width": 1400, "height": 1500})
     tab.set_default_timeout(PATIENCE_SECONDS * 1000)
+    # optuna-dashboard repeats its first request every 10 seconds until that is answered, which would count against it.
+    tab.add_init_script("window.setInterval = () => 0")
     began = time.perf_counter()
     tab.goto(address, wait_until="commit")
     tab.wait_for_function("wanted => wanted.every(each => document.querySelector(each))", arg=wanted)
@@ -162,7 +164,7 @@ def count_reachable(tab) -> int:
 
 def measure(folder: Path, trials: int, rounds: int) -> bool:
     ours = ["[data-trial]", "[data-name=parallel] canvas", "[data-name=curves] canvas", "[data-name=progress] canvas"]
-    theirs = ["tbody tr td:nth-child(5)"]
+    theirs = ["li .MuiChip-root"]
     seconds: dict[tuple[str, str], list[float]] = {}
     reached = {}
     with ExitStack() as stack:

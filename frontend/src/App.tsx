@@ -4,10 +4,10 @@ import type { ComponentChild } from "preact";
 import { costField, scoreFields } from "./data/fields";
 import { everyTrial, isRanked, objectives, sweeps } from "./data/store";
 import { BoundsAndCost } from "./figures/Bounds";
-import { Curves, curveMetrics } from "./figures/Curves";
+import { Curves, curveMetrics, FurtherCurves } from "./figures/Curves";
 import { HeatMap } from "./figures/HeatMap";
 import { Importance } from "./figures/Importance";
-import { Parallel, parallelColumns } from "./figures/Parallel";
+import { Parallel, usualColumns } from "./figures/Parallel";
 import { Pareto } from "./figures/Pareto";
 import { hasClones, Population } from "./figures/Population";
 import { Predictions } from "./figures/Predictions";
@@ -50,10 +50,11 @@ function parts(): Part[] {
       id: "explore",
       title: "Explore",
       contents: [
-        params > 0 && parallelColumns.value.length > 1 && <Parallel key="parallel" />,
+        params > 0 && usualColumns.value.length > 1 && <Parallel key="parallel" />,
         params > 0 && hasMetrics && <InCommon key="common" />,
         curveMetrics.value.length > 0 && <Curves key="curves" />,
         hasScores && all.length > 1 && <Progress key="progress" />,
+        curveMetrics.value.length > 1 && <FurtherCurves key="further" />,
       ],
     },
     { id: "trials", title: "Trials", contents: [<TrialTable key="table" />] },

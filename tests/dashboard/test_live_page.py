@@ -45,6 +45,7 @@ def test_the_view_stays_while_the_run_is_steered_killed_and_resumed(project, tab
     tab.get_by_role("button", name="Set", exact=True).click()
     expect(tab.locator(".workers")).to_contain_text("It has 3 workers now")
     expect(column(tab, "step")).to_have_text(["4"] * 3)
+    expect(figure(tab, "curves").locator(".legend li").last).to_have_text("running")
 
     tab.locator(".trials tbody tr").last.click()
     sheet.get_by_role("button", name="Stop…").click()
@@ -95,3 +96,34 @@ def test_the_view_stays_while_the_run_is_steered_killed_and_resumed(project, tab
     expect(column(tab, "state")).to_have_text(["done", "done"])
     expect(tab.get_by_role("alert")).to_have_count(0)
     expect(tab.locator(".pill")).to_contain_text("read-only")  # the new server has another token
+
+
+def test_long_curves_gain_their_points_as_fewer_are_drawn_and_a_variant_gains_a_parameter(project, tab):
+    project.code("""
+        def train(config):
+            for step in range(1, 4101 if config["x"] == 1 else 3):
+                besom.report(step=step, loss=100 if step == 2 and config["x"] == 1 else config["x"])
+    """)
+    project.sweep(f"""
+        minimize = 'loss'
+        reuse_workers = true
+        params.x = {list(range(1, 12))}
+        params.extra = {{ grid = [1, 2], when = 'x == 11' }}
+    """)
+    project.run()
+    tab.goto(serve(project)[1] + "#curves.log-y=0")
+    curves = figure(tab, "curves")
+    expect(curves).to_contain_text("may hide a spike")
+    tab.get_by_label("Filter").fill("x == 1")
+    expect(curves.locator(".ticks.y text").last).to_have_text("100")
+    expect(curves).not_to_contain_text("thinned")
+
+    tab.locator(".trials tbody tr").click()
+    sheet = tab.get_by_role("dialog")
+    sheet.get_by_role("button", name="Queue a variant…").click()
+    sheet.get_by_label("x", exact=True).fill("11")
+    sheet.get_by_label("extra", exact=True).fill("3")
+    sheet.get_by_role("button", name="Queue", exact=True).click()
+    expect(sheet.locator(".outcome")).to_contain_text("waits for the next")
+    project.run()
+    assert {"x": 11, "extra": 3} in [each.params for each in project.results().trials]

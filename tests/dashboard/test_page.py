@@ -145,7 +145,7 @@ def test_curves_zoom_smooth_and_save_for_a_white_page(page):
     assert "#181c23" not in drawing and "#e8ebf0" not in drawing and "<image" not in drawing
     assert any((each.text or "").startswith("#1 lr1_kind-plain") for each in elements)
     bands = [each for each in elements if each.get("d", "").endswith("Z")]
-    assert len(bands) == 7 + 3  # the leaders are drawn again on top
+    assert len(bands) == 7
 
     expect(curves.get_by_role("button", name="log y")).to_have_attribute("aria-pressed", "true")
     curves.get_by_label("Drag to zoom").click()
@@ -167,8 +167,40 @@ def test_curves_zoom_smooth_and_save_for_a_white_page(page):
     expect(curves).to_contain_text("seconds of training")
 
 
+def test_back_closes_a_trial_and_its_neighbours_follow_the_table(page):
+    page.get_by_label("Filter").fill("kind == 'plain' and rep == 0")
+    page.locator(".trials tbody tr").first.click()
+    sheet = page.get_by_role("dialog")
+    sheet.get_by_label("Next trial").click()
+    page.keyboard.press("Enter")
+    expect(sheet.get_by_role("heading", level=2)).to_have_text("lr10_kind-plain_r0")
+    sheet.get_by_label("Lineage and reps").get_by_role("button").click()
+    expect(sheet.get_by_role("heading", level=2)).to_have_text("lr10_kind-plain_r1")
+    expect(sheet.get_by_label("Close")).to_be_focused()
+    page.go_back()
+    expect(sheet).to_have_count(0)
+    selection(page).to_have_text("4 of 16 trials")
+
+
+def test_any_metric_gets_an_axis_to_brush_and_curves_beside_the_others(page):
+    parallel = figure(page, "parallel")
+    parallel.get_by_role("button", name="Axes").click()
+    parallel.get_by_role("checkbox", name="size").check()
+    parallel.get_by_role("checkbox", name="kind").uncheck()
+    titles = parallel.locator("text[font-weight]")
+    expect(titles).to_have_text(["lr", "size", "loss"])
+    x, top = middle(titles.nth(1))
+    drag(page, (x, top + 10), (x, top + 50))
+    expect(column(page, "size")).to_have_text(["300"] * 2)
+    figure(page, "curves").get_by_role("button", name="All metrics").click()
+    assert 100 <= min(ticks(figure(page, "curves:size"), "y")) <= 150
+
+
 def test_it_fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
+    page.reload()
+    column(page, "name").first.evaluate("cell => cell.closest('.card').scrollIntoView()")
+    expect(column(page, "loss").first).to_be_in_viewport(ratio=1)
     for name in figure_names(page):
         figure(page, name)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -203,7 +235,7 @@ def test_a_population_beside_another_sweep_with_its_own_columns(project, grid, t
     assert "sweeps/sweep/comparison.html" in project.besom("report", "sweep.toml", grid.folder).out
     tab.goto((project.folder / "comparison.html").as_uri())
     expect(tab.locator(".winners h3")).to_contain_text(["Best configurations", "Winner of each cell"])
-    tab.get_by_role("button", name="All columns").click()
+    expect(column(tab, "kind").last).to_be_visible()  # the `columns` of one sweep hide nothing of the other's
     tab.locator(".chips").get_by_role("button", name="grid").click()
     expect(column(tab, "n")).to_have_text(["7"] * 16)
 
@@ -219,6 +251,57 @@ def test_no_trial_of_a_large_sweep_is_out_of_reach_and_the_front_is_whole(tab, t
     expect(column(tab, "x").last).to_be_in_viewport()
     tab.locator(".trials .scroll").evaluate("box => box.scrollTop = box.scrollHeight / 2")
     expect(column(tab, "x").get_by_text("1255", exact=True)).to_be_in_viewport()
+
+
+def test_a_grid_has_one_front_and_either_objective_can_be_plotted(tab, tmp_path):
+    optimizer = besom.Optimizer({"a": [1, 2], "b": [1, 2], "c": [1, 2]}, minimize=["loss", "size"])
+    while job := optimizer.ask():
+        a, b, c = (job.params[name] for name in "abc")
+        optimizer.tell(job, loss=100 * c + 10 * b + a, size=10 * b + a - 5 * c)
+    show(tab, optimizer, tmp_path)
+    expect(tab.locator(".leaders td:first-child")).to_have_text(["1", "5"])
+    expect(tab.locator(".in-common h3")).to_have_text("What the 2 configurations of the front have in common")
+    expect(figure(tab, "pareto")).to_contain_text("The front has 2 selected")
+    choose(tab, "plot", "size")
+    expect(figure(tab, "heat").locator("canvas + svg text")).to_have_text(["12", "11", "2", "1"])
+    expect(figure(tab, "parameter:a:size")).to_contain_text("size")
+
+
+def test_a_parameter_that_few_of_the_best_have_is_not_said_to_be_shared(tab, tmp_path):
+    params = {"x": besom.uniform(0, 1), "rare": {"min": 0.0, "max": 1.0, "when": "x > 0.6 or x < 0.1"}}
+    starts = [{"x": x / 10 + 0.05} | ({"rare": x / 10 + 0.0123} if x in (0, 7, 8) else {}) for x in (0, 1, 2, 7, 8)]
+    optimizer = besom.Optimizer(params, minimize="y", search={"method": "random", "start": starts}, samples=5)
+    while job := optimizer.ask():
+        optimizer.tell(job, y=-job.params["x"] / 7e3 if job.params["x"] < 0.5 else 1.0)
+    show(tab, optimizer, tmp_path)
+    expect(tab.locator(".in-common dd > span:first-child")).to_have_text(["0.05 to 0.25", "0.0123; absent in 2 of 3"])
+    expect(tab.locator(".in-common .shared")).to_have_text(["0.05 to 0.25"])
+    assert ticks(figure(tab, "parameter:x"), "x") == [0.2, 0.4, 0.6, 0.8]
+    cut_short = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth).map(cell => cell.textContent)"
+    assert tab.locator(".trials td.numeric").evaluate_all(cut_short) == []
+
+
+def test_confirmations_and_a_diverged_rep_count_as_in_the_results(project, tab):
+    project.code("""
+        def train(config):
+            for step in (1, 2, 3):
+                has_blown_up = config["x"] == 0 and besom.trial().rep == 1 and step == 3
+                besom.report(step=step, **{"val/loss": float("nan") if has_blown_up else config["x"] + 1 / step})
+    """)
+    project.sweep("minimize = 'val/loss'\nreps = 2\nparams.x = [0, 1, 2]\nconfirm = { top = 1, reps = 1 }")
+    project.run()
+    tab.goto((project.folder / "report.html").as_uri())
+    ranks = zip(column(tab, "x").all_text_contents(), column(tab, "#").all_text_contents(), strict=True)
+    assert list(ranks) == [("1", "1"), ("2", "2"), *[("1", "")] * 2, *[("2", "")] * 2, *[("0", "")] * 2]
+    curves = figure(tab, "curves")
+    expect(curves).to_contain_text("dashed where a rep is missing")
+    assert saved(tab, curves).count("stroke-dasharray") == 1
+    tab.get_by_label("Filter").fill("val/loss < 1")
+    expect(tab.get_by_role("alert")).to_contain_text("cannot hold the name val/loss; write score")
+    tab.get_by_label("Filter").fill("score < 1")
+    selection(tab).to_have_text("1 of 8 trials")
+    tab.locator(".trials tbody tr").click()
+    expect(tab.locator(".why")).to_have_text("Not ranked: another rep of its configuration diverged")
 
 
 def test_an_empty_sweep_and_a_failed_one_say_so(project, tab):

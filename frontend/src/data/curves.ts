@@ -14,14 +14,19 @@ export interface Curve {
   total: number;
 }
 
-/** The most points of a curve that is drawn among many, and of one that is drawn for itself. */
-export const COARSE = 400;
-export const FINE = 20_000;
+/** Returns the most points of each curve in a plot that has so many. */
+export function pointsAmong(curves: number): number {
+  if (curves <= 10) return 20_000;
+  return curves <= 50 ? 4000 : 1000;
+}
 
 interface Entry {
   curve?: Curve;
   /** The trial's `reports` when the curve was last asked for. */
   asked?: string;
+  /** The most points that it has been asked for. */
+  points?: number;
+  isWantedWhole?: boolean;
   isOnItsWay?: boolean;
 }
 
@@ -90,13 +95,21 @@ function embeddedCurve(trial: Trial, metric: string): Curve | undefined {
 
 function fetchedCurve(trial: Trial, metric: string, points: number): Curve | undefined {
   arrivals.value;
-  const entry = entryOf(trial.sweep, `${trial.id} ${points} ${metric}`);
-  if (entry.asked !== trial.reports && !entry.isOnItsWay && !outage.value) {
+  const entry = entryOf(trial.sweep, `${trial.id} ${metric}`);
+  const isTooCoarse = isThinned(entry.curve) && points > (entry.points ?? 0);
+  if ((entry.asked !== trial.reports || isTooCoarse) && !entry.isOnItsWay && !outage.value) {
+    entry.points = Math.max(points, entry.points ?? 0);
+    // What is added to a curve is not thinned as its start was, so one that has grown long is fetched anew.
+    entry.isWantedWhole ||= isTooCoarse || (entry.curve?.values.length ?? 0) > 2 * entry.points;
     entry.asked = trial.reports;
     entry.isOnItsWay = true;
-    openBatch(trial.sweep, metric, points).entries.set(trial.id, entry);
+    openBatch(trial.sweep, metric, entry.points).entries.set(trial.id, entry);
   }
   return entry.curve;
+}
+
+export function isThinned(curve: Curve | undefined): boolean {
+  return curve !== undefined && curve.values.length < curve.total;
 }
 
 const unsent = new Set<Batch>();
@@ -116,9 +129,9 @@ function openBatch(sweep: Sweep, metric: string, points: number): Batch {
 async function send(batch: Batch): Promise<void> {
   unsent.delete(batch);
   const { sweep, metric, points, entries } = batch;
-  const trials = [...entries].map(([trial, { curve }]) => ({
+  const trials = [...entries].map(([trial, { curve, isWantedWhole }]) => ({
     trial,
-    count: curve?.total ?? 0,
+    count: isWantedWhole ? 0 : (curve?.total ?? 0),
     seconds: curve?.seconds.at(-1) ?? 0,
   }));
   try {
@@ -127,6 +140,7 @@ async function send(batch: Batch): Promise<void> {
     for (const [id, entry] of entries) {
       const packed = packedById.get(id);
       entry.curve = packed && unpack(packed, answer.steps, entry.curve);
+      entry.isWantedWhole = false;
     }
   } catch {
     // The header shows a lost connection. These are asked for again.

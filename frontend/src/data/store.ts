@@ -5,8 +5,10 @@ import { lookup, type Value } from "./values";
 import type { ConfigurationRecord, State, Summary, SweepUpdate, TrialRecord, Update } from "./wire";
 
 export interface Configuration extends ConfigurationRecord {
-  /** Its place in its sweep's ranking, from 1. */
+  /** Its place among all of its sweep's, best first. */
   place: number;
+  /** Its number in `besom results`. One that has no score, or that a confirmation has replaced, has none. */
+  rank?: number;
 }
 
 export interface Sweep {
@@ -78,8 +80,11 @@ function placeConfigurations(sweep: Sweep): void {
     if (!counted.has(number)) sweep.configurations.delete(number);
   }
   const ranked = [...sweep.configurations.values()].sort(compareConfigurations);
+  let rank = 0;
   ranked.forEach((configuration, index) => {
-    configuration.place = index + 1;
+    if (!configuration.replaced) rank++;
+    configuration.place = index;
+    configuration.rank = configuration.replaced || typeof configuration.values[0] !== "number" ? undefined : rank;
   });
 }
 
@@ -148,10 +153,16 @@ export function byConfiguration(trials: readonly Trial[]): [Trial, ...Trial[]][]
   return [...groups.values()];
 }
 
-/** Whether all sweeps have the same objectives, so that their trials can be ranked together. */
-export const areComparable = computed(
-  () => new Set(sweeps.value.map((sweep) => JSON.stringify(sweep.summary.about.objectives))).size === 1,
-);
+/** Whether all sweeps score their trials alike, so that those can be ranked together. */
+export const areComparable = computed(() => {
+  const rules = sweeps.value.map(({ summary: { about } }) => [about.objectives, about.score, about.aggregate]);
+  return new Set(rules.map((rule) => JSON.stringify(rule))).size === 1;
+});
+
+/** Splits trials into those that are ranked together. */
+export function rankings(trials: Trial[]): Trial[][] {
+  return areComparable.value ? [trials] : sweeps.value.map((sweep) => trials.filter((trial) => trial.sweep === sweep));
+}
 
 /** Every trial, best first, with those that are set aside at the end. */
 export const everyTrial = computed(() => {

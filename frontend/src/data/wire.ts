@@ -42,6 +42,7 @@ export interface ConfigurationRecord {
   standing?: string;
   counts?: boolean;
   wins?: boolean;
+  replaced?: boolean;
   bounded?: (number | null)[];
 }
 
@@ -82,10 +83,13 @@ export interface Summary {
   about: {
     name: string;
     objectives: Objective[];
+    score: string;
     aggregate: string;
     varying: string[];
     columns: [name: string, header: string][];
+    grid: boolean;
     compared: string[];
+    continuous: string[];
     logarithmic: string[];
     curves: string[];
     bounds: Bound[];

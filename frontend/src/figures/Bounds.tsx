@@ -5,12 +5,12 @@ import { aggregateOf, byConfiguration, configurationOf, isRanked, type Sweep, sw
 import type { Bound } from "../data/wire";
 import { Figure } from "../plot/Figure";
 import type { Mark, Point, Scene } from "../plot/scene";
-import { colouring } from "../view/colouring";
 import { axisOf, dimensionOf } from "../view/dimensions";
 import { counted } from "../view/format";
+import { nameWithObjective, shownScore } from "../view/objective";
 import { selected, unselected } from "../view/selection";
 import { namesFor } from "./Importance";
-import { pointLegend, pointRadius, scatter, shapeOf } from "./points";
+import { pointColour, pointLegend, pointRadius, scatter, shapeOf } from "./points";
 
 function drawBound(sweep: Sweep, bound: Bound, index: number, score: Field): Scene {
   const pointsOf = (members: Trial[], colourOf: (trial: Trial) => string) =>
@@ -30,7 +30,7 @@ function drawBound(sweep: Sweep, bound: Bound, index: number, score: Field): Sce
       })
       .filter((point) => !Number.isNaN(point.x + point.y))
       .reverse();
-  const points = pointsOf(selected.value, colouring.value.of);
+  const points = pointsOf(selected.value, pointColour());
   const isUpper = bound.operator.startsWith("<");
   const { limit } = bound;
   const everywhere: [number, number] = [-Infinity, Infinity];
@@ -43,7 +43,7 @@ function drawBound(sweep: Sweep, bound: Bound, index: number, score: Field): Sce
     x: { title: bound.metric },
     y: axisOf(dimensionOf(score)),
     marks: [...limitMarks, ...pointsOf(unselected.value, () => "faint"), ...points],
-    legend: pointLegend(),
+    legend: pointLegend(points),
     caption: `A point is a configuration, and none in the shaded part can win. ${feasible} of ${counted(points.length, "selected configuration")} keep every bound.`,
   };
 }
@@ -55,7 +55,7 @@ function drawCost(cost: Field, score: Field): Scene {
 
 export function BoundsAndCost() {
   const cost = costField.value;
-  const first = scoreFields.value[0] as Field;
+  const shown = shownScore.value as Field;
   return (
     <>
       {sweeps.value.flatMap((sweep) => {
@@ -66,7 +66,13 @@ export function BoundsAndCost() {
           return score && <Figure key={names.name} {...names} draw={() => drawBound(sweep, bound, index, score)} />;
         });
       })}
-      {cost && <Figure name="cost" title={`${first.label} against ${cost.label}`} draw={() => drawCost(cost, first)} />}
+      {cost && (
+        <Figure
+          name={nameWithObjective("cost")}
+          title={`${shown.label} against ${cost.label}`}
+          draw={() => drawCost(cost, shown)}
+        />
+      )}
     </>
   );
 }

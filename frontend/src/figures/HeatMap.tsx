@@ -1,8 +1,8 @@
 // The best score at each pair of two parameters' values.
 
 import { group, range } from "d3-array";
-import { type Field, scoreFields } from "../data/fields";
-import { aggregateOf, configurationOf, isRanked, objectives, type Trial } from "../data/store";
+import type { Field } from "../data/fields";
+import { aggregateOf, configurationOf, isRanked, type Trial } from "../data/store";
 import { Choice, fieldOptions } from "../panels/controls";
 import { Figure } from "../plot/Figure";
 import type { Mark, Scene } from "../plot/scene";
@@ -10,7 +10,7 @@ import { change, setting } from "../view/address";
 import { comparedParams } from "../view/colouring";
 import { type Dimension, dimensionOf, fromUnit, leadingParams, toUnit } from "../view/dimensions";
 import { counted, formatNumber } from "../view/format";
-import { selected } from "../view/selection";
+import { selectedByObjective, shownObjective, shownScore } from "../view/objective";
 import { SHADES } from "../view/theme";
 
 const BINS = 6;
@@ -33,16 +33,16 @@ function binsOf(dimension: Dimension): Bins {
 }
 
 function draw(x: Field, y: Field): Scene {
-  const score = scoreFields.value[0] as Field;
+  const score = shownScore.value as Field;
   const [columns, rows] = [x, y].map(dimensionOf).map(binsOf) as [Bins, Bins];
-  const placed = selected.value.filter((trial) => columns.of(trial) >= 0 && rows.of(trial) >= 0);
+  const placed = selectedByObjective.value.filter((trial) => columns.of(trial) >= 0 && rows.of(trial) >= 0);
   const cells = [...group(placed, (trial) => columns.of(trial) * rows.labels.length + rows.of(trial)).values()].map(
     (reps) => {
       const trial = reps.find(isRanked) ?? (reps[0] as Trial);
       return { trial, reps, value: aggregateOf(trial, score.name) };
     },
   );
-  const sign = objectives.value[0]?.maximize ? -1 : 1;
+  const sign = shownObjective.value?.maximize ? -1 : 1;
   const ordered = cells
     .map((cell) => cell.value)
     .filter((value) => !Number.isNaN(value))
@@ -92,7 +92,7 @@ export function HeatMap() {
   const y = fields.find((field) => field.key === setting("heat.y")) ?? fields.find((field) => field !== x) ?? x;
   const options = fieldOptions(fields);
   return (
-    <Figure name="heat" title={`${scoreFields.value[0]?.name} by ${x.label} and ${y.label}`} draw={() => draw(x, y)}>
+    <Figure name="heat" title={`${shownScore.value?.name} by ${x.label} and ${y.label}`} draw={() => draw(x, y)}>
       <Choice label="x" value={x.key} options={options} onChange={(key) => change({ "heat.x": key })} />
       <Choice label="y" value={y.key} options={options} onChange={(key) => change({ "heat.y": key })} />
     </Figure>

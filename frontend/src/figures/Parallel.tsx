@@ -1,12 +1,13 @@
 // Parallel coordinates: a line for each trial, through its parameters to its score.
 
 import { computed } from "@preact/signals";
-import { metricFields, SWEEP_FIELD, scoreFields } from "../data/fields";
+import { allFields, type Field, metricFields, SWEEP_FIELD, scoreFields } from "../data/fields";
 import { sweeps, type Trial } from "../data/store";
+import { Toggle } from "../panels/controls";
 import { Figure } from "../plot/Figure";
 import { tickLabel, tickValues } from "../plot/frame";
 import { type Dragged, type Line, type Mark, type Scene, thinned } from "../plot/scene";
-import { change } from "../view/address";
+import { change, setting } from "../view/address";
 import { colouring } from "../view/colouring";
 import { type Dimension, dimensionOf, fromUnit, leadingParams, toUnit } from "../view/dimensions";
 import { formatCount, formatNumber, shortened } from "../view/format";
@@ -14,6 +15,7 @@ import { brushes, brushSetting, selected, unselected } from "../view/selection";
 import { chosen, trials } from "../view/trials";
 
 const MOST_PARAMS = 12;
+const FEWEST_COLUMNS = 2;
 const MOST_LINES = 600;
 const BEST_LINES = 100;
 const MOST_FAINT_LINES = 200;
@@ -22,12 +24,45 @@ const COLUMN_PIXELS = 86;
 const ABSENT = -0.09;
 const TITLES = 1.1;
 
-export const parallelColumns = computed(() => {
+export const usualColumns = computed(() => {
   const results = scoreFields.value.length ? scoreFields.value : metricFields.value.slice(0, 2);
   const ends = results.map(dimensionOf).filter(({ low, high }) => low < high);
   const start = sweeps.value.length > 1 ? [dimensionOf(SWEEP_FIELD)] : [];
   return [...start, ...leadingParams.value.slice(0, MOST_PARAMS), ...ends];
 });
+
+function axisKey(field: Field): string {
+  return `axis.${field.key}`;
+}
+
+/** The usual axes, less those that the user has taken away, and with those that were added before the scores. */
+const parallelColumns = computed(() => {
+  const usual = usualColumns.value.filter(({ field }) => setting(axisKey(field)) !== "0");
+  const isAdded = (field: Field) =>
+    setting(axisKey(field)) === "1" && !usual.some((each) => each.field.key === field.key);
+  const all = [...usual, ...allFields.value.filter(isAdded).map(dimensionOf)];
+  return all.sort((one, other) => Number(one.field.kind === "score") - Number(other.field.kind === "score"));
+});
+
+function AxisChoices() {
+  const shown = new Set(parallelColumns.value.map(({ field }) => field.key));
+  const varying = allFields.value.map(dimensionOf).filter(({ field, low, high }) => low < high || shown.has(field.key));
+  return (
+    <fieldset class="checks" aria-label="Axes">
+      {varying.map(({ field }) => (
+        <label key={field.key} class="choice">
+          <input
+            type="checkbox"
+            checked={shown.has(field.key)}
+            disabled={shown.has(field.key) && shown.size <= FEWEST_COLUMNS}
+            onChange={({ currentTarget }) => change({ [axisKey(field)]: currentTarget.checked ? "1" : "0" })}
+          />
+          {field.label}
+        </label>
+      ))}
+    </fieldset>
+  );
+}
 
 function ticksOf(dimension: Dimension): [value: number, text: string][] {
   const { levels, values, low, high, log } = dimension;
@@ -93,8 +128,8 @@ function draw(): Scene {
   const colourOf = colouring.value.of;
 
   function select({ origin, y }: Dragged) {
-    const dimension = columns[Math.min(Math.max(Math.round(origin), 0), columns.length - 1)] as Dimension;
-    change(brushSetting(dimension, fromUnit(dimension, y[0]), fromUnit(dimension, y[1])));
+    const dimension = columns[Math.min(Math.max(Math.round(origin), 0), columns.length - 1)];
+    if (dimension) change(brushSetting(dimension, fromUnit(dimension, y[0]), fromUnit(dimension, y[1])));
   }
 
   const notes = ["Drag along an axis to select the trials in that range."];
@@ -103,8 +138,9 @@ function draw(): Scene {
       `${drawn.length} of ${formatCount(selected.value.length)} lines are drawn, the best among them; a drag selects from all.`,
     );
   }
-  if (leadingParams.value.length > MOST_PARAMS)
-    notes.push(`These are ${MOST_PARAMS} of ${leadingParams.value.length} parameters.`);
+  const params = columns.filter(({ field }) => field.kind === "param").length;
+  if (params < leadingParams.value.length)
+    notes.push(`These are ${params} of ${leadingParams.value.length} parameters.`);
   const margin = Math.min(0.11 * columns.length, 0.5);
   return {
     x: { title: "", hidden: true, fixed: true, domain: [-margin, columns.length - 1 + margin] },
@@ -124,5 +160,18 @@ function draw(): Scene {
 
 export function Parallel() {
   const leastWidth = COLUMN_PIXELS * parallelColumns.value.length;
-  return <Figure name="parallel" title="Parallel coordinates" draw={draw} height={320} leastWidth={leastWidth} wide />;
+  const tools = <Toggle name="parallel.axes" label="Axes" />;
+  return (
+    <Figure
+      name="parallel"
+      title="Parallel coordinates"
+      draw={draw}
+      height={320}
+      leastWidth={leastWidth}
+      tools={tools}
+      wide
+    >
+      {setting("parallel.axes") && <AxisChoices />}
+    </Figure>
+  );
 }

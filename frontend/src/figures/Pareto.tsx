@@ -2,13 +2,13 @@
 
 import { group } from "d3-array";
 import { scoreFields } from "../data/fields";
-import { aggregateOf, byConfiguration, configurationOf, isRanked, objectives, type Trial } from "../data/store";
+import { aggregateOf, byConfiguration, configurationOf, isRanked, objectives, sweeps, type Trial } from "../data/store";
 import type { Objective } from "../data/wire";
 import { Choice } from "../panels/controls";
 import { axesReset, Figure } from "../plot/Figure";
 import type { Axis, Point, Scene } from "../plot/scene";
 import { change, setting } from "../view/address";
-import { lineGroups } from "../view/colouring";
+import { contests } from "../view/colouring";
 import { dimensionOf } from "../view/dimensions";
 import { counted } from "../view/format";
 import { selected, unselected } from "../view/selection";
@@ -38,7 +38,7 @@ function draw(x: Objective, y: Objective): Scene {
       })
       .filter((point) => !Number.isNaN(point.x + point.y));
   const points = pointsOf(selected.value, "muted");
-  const groups = lineGroups();
+  const groups = contests();
   const colourOf = (trial: Trial) => (groups.hasGroups ? groups.of(trial) : "shade1");
   const front = points
     .filter(({ trial }) => configurationOf(trial)?.wins)
@@ -63,6 +63,8 @@ function draw(x: Objective, y: Objective): Scene {
         1.5,
       ),
     );
+  const hasCells = sweeps.value.some(({ summary: { about } }) => !about.grid && about.compared.length);
+  const within = hasCells ? "cell" : "sweep";
   return {
     x: axisFor(x),
     y: axisFor(y),
@@ -70,9 +72,9 @@ function draw(x: Objective, y: Objective): Scene {
     legend: [
       ...(groups.hasGroups ? groups.legend : [{ label: "front", colour: "shade1" }]),
       { label: "dominated", colour: "muted" },
-      ...pointLegend().filter((entry) => entry.shape),
+      ...pointLegend(points).filter((entry) => entry.shape),
     ],
-    caption: `The front has ${counted(front.length, "selected configuration")}. No other of its cell beats one of them in every objective.`,
+    caption: `The front has ${counted(front.length, "selected configuration")}. No other of its ${within} beats one of them in every objective.`,
   };
 }
 

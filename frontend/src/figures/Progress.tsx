@@ -2,17 +2,17 @@
 
 import { computed } from "@preact/signals";
 import { bisectRight, cumsum, group, max } from "d3-array";
-import { costField, scoreFields } from "../data/fields";
-import { aggregateOf, byConfiguration, isFullResult, objectives, sweeps, type Trial } from "../data/store";
+import { costField, type Field } from "../data/fields";
+import { aggregateOf, byConfiguration, isFullResult, sweeps, type Trial } from "../data/store";
 import type { Objective } from "../data/wire";
 import { Choice } from "../panels/controls";
 import { axesReset, Figure } from "../plot/Figure";
 import type { LegendEntry, Line, Scene } from "../plot/scene";
 import { change, setting } from "../view/address";
-import { lineGroups } from "../view/colouring";
-import { axisOf, dimensionOf, leadingParams } from "../view/dimensions";
+import { contests } from "../view/colouring";
+import { axisOf, dimensionOf } from "../view/dimensions";
 import { timeUnit } from "../view/format";
-import { selected } from "../view/selection";
+import { nameWithObjective, selectedByObjective, shownObjective, shownScore } from "../view/objective";
 import { amongLines, pointLegend, staircase, trialPoints } from "./points";
 
 interface Measure {
@@ -73,24 +73,23 @@ function bestSoFar(members: Trial[], objective: Objective, measure: Measure, col
 }
 
 function draw(measure: Measure): Scene {
-  const objective = objectives.value[0] as Objective;
-  const score = dimensionOf(scoreFields.value[0] as (typeof scoreFields.value)[number]);
-  // In a grid each cell has one result, which makes no line.
-  const isSearch =
-    sweeps.value.length > 1 || leadingParams.value.length > (sweeps.value[0]?.summary.about.compared.length ?? 0);
-  const groups = isSearch ? lineGroups() : undefined;
-  const lines = [...group(selected.value, groups?.of ?? (() => "ink"))].flatMap(([colour, members]) =>
+  const objective = shownObjective.value as Objective;
+  const score = dimensionOf(shownScore.value as Field);
+  const groups = contests();
+  const lines = [...group(selectedByObjective.value, groups.of)].flatMap(([colour, members]) =>
     bestSoFar(members, objective, measure, colour),
   );
-  const names = groups?.hasGroups ? groups.legend : [{ label: "best so far", colour: "ink" }];
-  const others = pointLegend(amongLines(groups)).filter((entry) => !names.some(({ label }) => label === entry.label));
+  const names = groups.hasGroups ? groups.legend : [{ label: "best so far", colour: "ink" }];
   const points = trialPoints(measure.of, score.at, amongLines(groups));
+  const others = pointLegend(points, amongLines(groups)).filter(
+    (entry) => !names.some(({ label }) => label === entry.label),
+  );
   return {
     x: { title: measure.title },
     y: axisOf(score),
     marks: points.length ? [...points, ...lines] : [],
     legend: [...names.map((entry): LegendEntry => ({ ...entry, shape: "line" })), ...others],
-    caption: "A point is a trial. A line follows the best fully trained, feasible configuration so far, over its reps.",
+    caption: "A point is a trial. A line follows the best configuration so far, of those that can win.",
   };
 }
 
@@ -101,13 +100,14 @@ export function Progress() {
   ];
   if (costField.value) options.unshift(["cost", "cost"]);
   const [key] = options.find(([key]) => key === setting("progress.x")) ?? (options[0] as [string, string]);
+  const name = nameWithObjective("progress");
   return (
-    <Figure name="progress" title="Best so far" draw={() => draw(measureOf(key))} height={300}>
+    <Figure name={name} title="Best so far" draw={() => draw(measureOf(key))} height={300}>
       <Choice
         label="against"
         value={key}
         options={options}
-        onChange={(x) => change({ "progress.x": x, ...axesReset("progress") })}
+        onChange={(x) => change({ "progress.x": x, ...axesReset(name) })}
       />
     </Figure>
   );

@@ -1,7 +1,7 @@
 // From reported curves to lines: against step or time, smoothed, and with reps joined into a band.
 
 import { bisectLeft, bisectRight, greatest, max, mean, min } from "d3-array";
-import { curveOf } from "../data/curves";
+import { curveOf, isThinned } from "../data/curves";
 import type { Trial } from "../data/store";
 import { isDrawable } from "../data/values";
 import { setting } from "../view/address";
@@ -57,7 +57,7 @@ export function traceOf(trial: Trial, metric: string, points: number): Trace | u
     xs: isAgainstTime() ? curve.seconds : steps,
     ys: weight ? smoothed(values, weight) : values,
     raw: values,
-    isThinned: curve.values.length < curve.total,
+    isThinned: isThinned(curve),
   };
 }
 
@@ -71,15 +71,26 @@ function interpolated(trace: Trace, side: "xs" | "ys", step: number): number {
   return from + ((to - from) * (step - fromStep)) / (toStep - fromStep);
 }
 
+export interface JoinedReps {
+  xs: number[];
+  means: number[];
+  lows: number[];
+  highs: number[];
+  /** Whether each mean is of all the reps. One that has ended, or has diverged, is missing from it. */
+  areWhole: boolean[];
+}
+
 /** Returns the mean of some reps at each step, with the least and the greatest of them. */
-export function joinedReps(reps: Trace[]): { xs: number[]; means: number[]; lows: number[]; highs: number[] } {
+export function joinedReps(reps: Trace[]): JoinedReps {
   const steps = greatest(reps, (trace) => trace.steps.at(-1) ?? 0)?.steps ?? [];
-  const columns = (side: "xs" | "ys") => steps.map((step) => reps.map((trace) => interpolated(trace, side, step)));
+  const columns = (side: "xs" | "ys") =>
+    steps.map((step) => reps.map((trace) => interpolated(trace, side, step)).filter(isDrawable));
   const values = columns("ys");
   return {
     xs: columns("xs").map((column) => mean(column) ?? Number.NaN),
     means: values.map((column) => mean(column) ?? Number.NaN),
     lows: values.map((column) => min(column) ?? Number.NaN),
     highs: values.map((column) => max(column) ?? Number.NaN),
+    areWhole: values.map((column) => column.length === reps.length),
   };
 }

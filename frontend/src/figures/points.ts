@@ -1,9 +1,10 @@
 // Trials as points, for the figures that scatter them.
 
 import type { Trial } from "../data/store";
+import { STATES } from "../data/wire";
 import type { Dragged, LegendEntry, Line, Point, Scene } from "../plot/scene";
 import { change, setting } from "../view/address";
-import { type Colouring, colouring } from "../view/colouring";
+import { type Colouring, colouring, colourKey } from "../view/colouring";
 import { axisOf, type Dimension } from "../view/dimensions";
 import { brushSetting, selected, unselected } from "../view/selection";
 import { chosen, trials } from "../view/trials";
@@ -23,6 +24,12 @@ export function shapeOf(trial: Trial): Point["shape"] {
   return trial.state === "stopped" ? "ring" : undefined;
 }
 
+/** An infeasible trial ranks last, but its cross would not show in the pale colour of the last ranks. */
+export function pointColour(colours = colouring.value): (trial: Trial) => string {
+  const isByRank = !colours.hasGroups && colourKey.value === "rank";
+  return (trial) => (isByRank && trial.fields.feasible === false ? "muted" : colours.of(trial));
+}
+
 function isPlaced(point: Point): boolean {
   return !Number.isNaN(point.x + point.y);
 }
@@ -30,7 +37,7 @@ function isPlaced(point: Point): boolean {
 /** Returns a point for each trial: faint if it is not selected, hollow if it was stopped, and the best on top. */
 export function trialPoints(x: Place, y: Place, colours = colouring.value): Point[] {
   const radius = pointRadius(trials.value.length);
-  const colourOf = colours.of;
+  const colourOf = pointColour(colours);
   const at = (trial: Trial, colour: string): Point => ({
     type: "point",
     x: x(trial),
@@ -51,8 +58,11 @@ export function trialPoints(x: Place, y: Place, colours = colouring.value): Poin
   return [...faint, ...strong, ...rings].filter(isPlaced);
 }
 
-export function pointLegend(colours = colouring.value): LegendEntry[] {
-  const entries = [...colours.legend];
+export function pointLegend(points: Point[], colours = colouring.value): LegendEntry[] {
+  // A trial that failed often has no place in a plot.
+  const placed = new Set(points.map((point) => point.trial?.state));
+  const absent: string[] = colours.hasGroups ? [] : STATES.filter((state) => !placed.has(state));
+  const entries = colours.legend.filter(({ label }) => !absent.includes(label));
   if (selected.value.some((trial) => trial.state === "stopped")) {
     entries.push({ label: "stopped early", colour: "muted", shape: "ring" });
   }
@@ -63,8 +73,8 @@ export function pointLegend(colours = colouring.value): LegendEntry[] {
 }
 
 /** Returns the colours for points among the lines of some groups: those of their lines, unless the user has chosen. */
-export function amongLines(groups: Colouring | undefined): Colouring {
-  return groups?.hasGroups && !setting("colour") ? groups : colouring.value;
+export function amongLines(groups: Colouring): Colouring {
+  return groups.hasGroups && !setting("colour") ? groups : colouring.value;
 }
 
 /** Spreads the trials of one level sideways, so that they do not hide one another. */
@@ -79,11 +89,12 @@ export function scatter(x: Dimension, y: Dimension, colours = colouring.value): 
     const takesAll = from - reach <= dimension.low && to + reach >= dimension.high;
     return takesAll ? {} : brushSetting(dimension, from - reach, to + reach);
   };
+  const points = trialPoints(jittered(x), jittered(y), colours);
   return {
     x: axisOf(x),
     y: axisOf(y),
-    marks: trialPoints(jittered(x), jittered(y), colours),
-    legend: pointLegend(colours),
+    marks: points,
+    legend: pointLegend(points, colours),
     select: (dragged: Dragged) => change({ ...brush(x, dragged.x), ...brush(y, dragged.y) }),
   };
 }

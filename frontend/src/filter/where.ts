@@ -26,9 +26,18 @@ export function where(source: string, trials: Trial[]): Filtered {
   try {
     return filtered(source, trials);
   } catch (error) {
-    if (error instanceof FilterError) return { trials, error: error.message };
-    throw error;
+    if (!(error instanceof FilterError)) throw error;
+    return { trials, error: unwritableName(source) ?? error.message };
   }
+}
+
+/** Explains a name such as val/loss, which an expression reads as a division. */
+function unwritableName(source: string): string | undefined {
+  const name = GROUPS.flatMap(namesIn).find((each) => /\w[-/:@ ]\w/.test(each) && source.includes(each));
+  if (name === undefined) return undefined;
+  const isObjective = sweeps.value.every((sweep) => sweep.summary.about.objectives[0]?.name === name);
+  const remedy = isObjective ? "write score" : "give it an axis in the parallel coordinates, and drag along that";
+  return `an expression cannot hold the name ${name}; ${remedy}`;
 }
 
 function filtered(source: string, trials: Trial[]): Filtered {

@@ -73,9 +73,11 @@ function VariantForm({
 }) {
   const [edits, setEdits] = useState(new Map<string, string>());
   const { varying } = trial.sweep.summary.about;
-  const paths = paramPaths(trial);
   const varies = (path: string) => varying.some((each) => path === each || path.startsWith(`${each}.`));
-  const changed = [...edits].filter(([path, text]) => text !== exactText(paramOf(trial, path)));
+  // A parameter that this trial lacks may come with another choice, as a momentum does with SGD.
+  const paths = [...new Set([...paramPaths(trial), ...trial.sweep.summary.names.params.filter(varies)])];
+  const textOf = (path: string) => (paramOf(trial, path) === undefined ? "" : exactText(paramOf(trial, path)));
+  const changed = [...edits].filter(([path, text]) => text !== textOf(path));
 
   function submit(event: Event) {
     event.preventDefault();
@@ -86,7 +88,8 @@ function VariantForm({
     <label key={path}>
       <span>{path}</span>
       <input
-        value={edits.get(path) ?? exactText(paramOf(trial, path))}
+        value={edits.get(path) ?? textOf(path)}
+        placeholder={paramOf(trial, path) === undefined ? "absent" : undefined}
         spellcheck={false}
         autocapitalize="off"
         onInput={(event) => setEdits(new Map(edits).set(path, event.currentTarget.value))}

@@ -3,12 +3,13 @@
 import { metricFields, ownField, SWEEP_FIELD, scoreFields } from "../data/fields";
 import { paramOf, paramPaths, sweeps, type Trial } from "../data/store";
 import type { Value } from "../data/values";
-import { CurvesOfTrials, rankedName } from "../figures/Curves";
+import { rankedName } from "../figures/Curves";
+import { CurvesOfTrials } from "../figures/TrialCurves";
 import { change, setting } from "../view/address";
 import { seriesColour } from "../view/colouring";
 import { counted, exactText, formatValue } from "../view/format";
 import { chosen } from "../view/trials";
-import { Dot, StateBadge, TrialLink } from "./controls";
+import { StateBadge, TrialLink } from "./controls";
 import { Sheet } from "./Sheet";
 
 type Row = [name: string, values: (Value | undefined)[]];
@@ -70,7 +71,7 @@ function Comparison({ trials }: { trials: Trial[] }) {
               <td />
               {trials.map((trial, index) => (
                 <th key={trial.key} scope="col">
-                  <Dot colour={seriesColour(index)} /> <TrialLink trial={trial} />
+                  <span class="stroke" style={{ background: seriesColour(index) }} /> <TrialLink trial={trial} />
                   <p>
                     <StateBadge state={trial.state} />
                   </p>

@@ -2,7 +2,7 @@
 
 import { computed } from "@preact/signals";
 import { bin, extent, greatest, max, quantile, range, rollup } from "d3-array";
-import { byConfiguration, isFullResult, type Trial } from "../data/store";
+import { byConfiguration, configurationOf, isFullResult, rankings, sweeps, type Trial } from "../data/store";
 import { type Dimension, leadingParams, toUnit } from "../view/dimensions";
 import { counted, formatNumber } from "../view/format";
 import { selected, unselected } from "../view/selection";
@@ -12,17 +12,36 @@ const MOST_ROWS = 12;
 const BINS = 16;
 const BEST_SHARE = 0.1;
 const FEWEST_BEST = 3;
+const MANY = 20;
+/** The share of a group that must agree. */
+const MOST = 0.8;
 
-export const describedGroup = computed(() => {
-  if (unselected.value.length)
+/** Whether a trial has come as far as it will, and was not ruled out. */
+function isCandidate(trial: Trial): boolean {
+  const configuration = configurationOf(trial);
+  const hasEnded = isFullResult(trial) || (trial.state === "stopped" && trial.fields.feasible !== false);
+  return hasEnded && configuration?.rank !== undefined;
+}
+
+function bestOf(ranking: Trial[]): Trial[][] {
+  const all = byConfiguration(ranking.filter(isCandidate));
+  if (all.length <= FEWEST_BEST) return [];
+  return all.slice(0, Math.max(Math.ceil(BEST_SHARE * all.length), all.length >= MANY ? 5 : FEWEST_BEST));
+}
+
+const describedGroup = computed(() => {
+  if (unselected.value.length) {
     return { members: selected.value, name: `the ${counted(selected.value.length, "selected trial")}` };
-
-  const full = byConfiguration(trials.value.filter(isFullResult));
-  const best =
-    full.length > FEWEST_BEST
-      ? full.slice(0, Math.max(Math.ceil(BEST_SHARE * full.length), full.length >= 20 ? 5 : FEWEST_BEST))
-      : [];
-  return { members: best.flat(), name: `the best ${counted(best.length, "configuration")}` };
+  }
+  if (sweeps.value.every((sweep) => sweep.summary.about.objectives.length > 1)) {
+    const front = byConfiguration(trials.value.filter((trial) => configurationOf(trial)?.wins));
+    return {
+      members: front.map(([trial]) => trial),
+      name: `the ${counted(front.length, "configuration")} of the front`,
+    };
+  }
+  const best = rankings(trials.value).flatMap(bestOf);
+  return { members: best.map(([trial]) => trial as Trial), name: `the best ${counted(best.length, "configuration")}` };
 });
 
 function placesOf(dimension: Dimension, members: readonly Trial[]): number[] {
@@ -49,6 +68,10 @@ function histogram(dimension: Dimension, places: number[]): number[] {
     .map((each) => each.length);
 }
 
+function share(count: number, total: number): string {
+  return total < 100 ? `${count} of ${total}` : `${Math.min(Math.max(Math.round((100 * count) / total), 1), 99)}%`;
+}
+
 function describe(dimension: Dimension, places: number[], total: number): { text: string; isShared: boolean } {
   if (!places.length) return { text: "absent", isShared: false };
   const counts = rollup(
@@ -58,14 +81,17 @@ function describe(dimension: Dimension, places: number[], total: number): { text
   );
   const [commonest, count] = greatest(counts, ([, count]) => count) as [number, number];
   const name = dimension.levels?.[commonest] ?? formatNumber(commonest);
+  if (total === 1) return { text: name, isShared: false };
   if (count === total) return { text: `always ${name}`, isShared: true };
   if (dimension.levels || (dimension.values && count > total / 2)) {
-    return { text: `${name} in ${Math.floor((100 * count) / total)}%`, isShared: count >= 0.8 * total };
+    return { text: `${name} in ${share(count, total)}`, isShared: count >= MOST * total };
   }
-  const isMany = places.length >= 20;
+  const isMany = places.length >= MANY;
   const [low = 0, high = 0] = isMany ? [quantile(places, 0.1), quantile(places, 0.9)] : extent(places);
-  const text = `${isMany ? "80% in " : ""}${formatNumber(low, 3)} to ${formatNumber(high, 3)}`;
-  return { text, isShared: toUnit(dimension, high) - toUnit(dimension, low) < 1 / 3 };
+  const ends = [...new Set([low, high].map((end) => formatNumber(end, 3)))].join(" to ");
+  const lacking = places.length < total ? `; absent in ${share(total - places.length, total)}` : "";
+  const isNarrow = toUnit(dimension, high) - toUnit(dimension, low) < 1 / 3;
+  return { text: (isMany ? "80% in " : "") + ends + lacking, isShared: isNarrow && places.length >= MOST * total };
 }
 
 const backgrounds = computed(() =>
@@ -119,6 +145,8 @@ export function InCommon() {
       <p class="note">
         Their values are in colour, over those of all trials in grey. Bold marks a parameter on which they agree
         closely.
+        {leadingParams.value.length > MOST_ROWS &&
+          ` These are ${MOST_ROWS} of ${leadingParams.value.length} parameters.`}
       </p>
     </div>
   );

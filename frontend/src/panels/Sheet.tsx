@@ -8,11 +8,15 @@ interface Props {
   label: string;
   heading: ComponentChildren;
   wide?: boolean;
+  /** Changes with what it shows. */
+  subject?: string;
+  /** Buttons beside the one that closes it. */
+  tools?: ComponentChildren;
   onClose: () => void;
   children: ComponentChildren;
 }
 
-export function Sheet({ label, heading, wide, onClose, children }: Props) {
+export function Sheet({ label, heading, wide, subject, tools, onClose, children }: Props) {
   const dialog = useRef<HTMLDialogElement>(null);
   const closer = useRef<HTMLButtonElement>(null);
 
@@ -22,6 +26,13 @@ export function Sheet({ label, heading, wide, onClose, children }: Props) {
     closer.current?.focus(); // so that Enter closes it, as Escape does
     return () => element?.close(); // which hands the focus back
   }, []);
+
+  // A link to another trial goes with the trial that had it. The header's buttons stay, and keep the place.
+  useLayoutEffect(() => {
+    if (dialog.current?.contains(document.activeElement)) return;
+    dialog.current?.scrollTo(0, 0);
+    closer.current?.focus();
+  }, [subject]);
 
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: a click beside it closes it, for which the keyboard has Escape
@@ -35,9 +46,12 @@ export function Sheet({ label, heading, wide, onClose, children }: Props) {
       <div class="sheet">
         <header>
           <div>{heading}</div>
-          <button ref={closer} type="button" class="tool" aria-label="Close" onClick={onClose}>
-            <Icon name="close" />
-          </button>
+          <div class="tools">
+            {tools}
+            <button ref={closer} type="button" class="tool" aria-label="Close" onClick={onClose}>
+              <Icon name="close" />
+            </button>
+          </div>
         </header>
         {children}
       </div>

@@ -1,14 +1,13 @@
 // What each sweep found: its winners, how far to believe them, and what to change.
 
 import { computed } from "@preact/signals";
-import { type Sweep, sweeps } from "../data/store";
-import { change, setting } from "../view/address";
+import { configurationOf, type Sweep, sweeps } from "../data/store";
 import { seriesColour } from "../view/colouring";
 import { counted, formatCount } from "../view/format";
 import { selected } from "../view/selection";
 import { openTrial, pointedAt } from "../view/trials";
 import { WorkersForm } from "./Actions";
-import { Dot, Prose } from "./controls";
+import { Dot, Prose, Toggle } from "./controls";
 
 const selectedConfigurations = computed(
   () => new Set(selected.value.map((trial) => `${trial.sweep.index} ${trial.configuration}`)),
@@ -35,8 +34,10 @@ function Leaders({ sweep }: { sweep: Sweep }) {
           </tr>
         </thead>
         <tbody>
-          {table.rows.map(([place, ...cells], row) => {
+          {table.rows.map(([number, ...cells], row) => {
             const trial = sweep.trials.get(ids[row] ?? "");
+            // Among the winners of cells, or on a front, it keeps the number that it has everywhere else.
+            const place = (trial && configurationOf(trial)?.rank) ?? number;
             const isSelected = selectedConfigurations.value.has(`${sweep.index} ${trial?.configuration}`);
             return (
               <tr
@@ -93,16 +94,7 @@ function SweepSummary({ sweep }: { sweep: Sweep }) {
           <h3>
             {leaders.title} {hasSeveralWinners && <span class="note">{formatCount(total)} in all</span>}
           </h3>
-          {hasSeveralWinners && (
-            <button
-              type="button"
-              class="tool"
-              aria-pressed={setting("winners") !== ""}
-              onClick={() => change({ winners: setting("winners") ? "" : "1" })}
-            >
-              Select these
-            </button>
-          )}
+          {hasSeveralWinners && <Toggle name="winners" label="Select these" />}
         </header>
         <Leaders sweep={sweep} />
         <ul class="findings">

@@ -8,6 +8,7 @@ import { change, listSetting, setting, toggleItem } from "../view/address";
 import { colourChoices, colourKey, seriesColour } from "../view/colouring";
 import { leadingParams } from "../view/dimensions";
 import { counted, formatCount, formatNumber } from "../view/format";
+import { shownObjective } from "../view/objective";
 import { clearSelection, conditions, filtered, isNarrowed, selected, selectedInAnyState } from "../view/selection";
 import { chosen, trials } from "../view/trials";
 import { Choice, Dot, Icon } from "./controls";
@@ -155,6 +156,14 @@ export function Toolbar({ sections }: { sections: { id: string; title: string }[
               Compare {chosen.value.length}
             </button>
           </>
+        )}
+        {objectives.value.length > 1 && (
+          <Choice
+            label="plot"
+            value={shownObjective.value?.name ?? ""}
+            options={objectives.value.map(({ name }) => [name, name])}
+            onChange={(objective) => change({ objective })}
+          />
         )}
         <Choice
           label="colour by"

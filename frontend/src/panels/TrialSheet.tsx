@@ -6,7 +6,6 @@ import {
   aggregateOf,
   ancestorsOf,
   configurationOf,
-  isRanked,
   paramOf,
   paramPaths,
   sweeps,
@@ -14,11 +13,13 @@ import {
   trialsByKey,
 } from "../data/store";
 import { lookup } from "../data/values";
-import { CurvesOfTrials, type Drawn } from "../figures/Curves";
+import { CurvesOfTrials, type Drawn } from "../figures/TrialCurves";
 import { change, listSetting, setting, toggleItem } from "../view/address";
 import { counted, exactText, formatCount, formatNumber, formatSeconds, formatValue } from "../view/format";
+import { openTrial } from "../view/trials";
 import { TrialActions } from "./Actions";
-import { Prose, StateBadge, TrialLink } from "./controls";
+import { rows } from "./columns";
+import { IconButton, Prose, StateBadge, TrialLink } from "./controls";
 import { Log } from "./Log";
 import { Sheet } from "./Sheet";
 
@@ -52,6 +53,13 @@ function Pairs({ title, pairs }: { title: string; pairs: [name: string, value: C
   );
 }
 
+function whyUnranked(trial: Trial): string | undefined {
+  const configuration = configurationOf(trial);
+  if (configuration?.replaced) return "its confirmation is ranked in its place";
+  const isSpoiled = trial.state === "done" && !configuration?.rank && configuration?.standing === "diverged";
+  return isSpoiled ? "another rep of its configuration diverged" : undefined;
+}
+
 function Why({ trial }: { trial: Trial }) {
   const texts = trial.sweep.summary.about.bounds.map((bound) => bound.text);
   const bounds = `${texts.length > 1 ? "one of " : ""}${texts.join(", ")}`;
@@ -59,6 +67,8 @@ function Why({ trial }: { trial: Trial }) {
     ["Set aside", trial.aside],
     ["Why it diverged", trial.state === "diverged" ? "its objective became NaN or infinite" : undefined],
     [{ failed: "Why it failed", done: "Why it ended" }[trial.state as string] ?? "Why it stopped", trial.why],
+    ["Confirmation", trial.fields.confirmation ? "it measures a leader again, on a fresh seed" : undefined],
+    ["Not ranked", whyUnranked(trial)],
     ["Infeasible", trial.fields.feasible === false ? `it breaks ${bounds}, so it cannot win` : undefined],
   ];
   return (
@@ -88,8 +98,10 @@ function Figures({ trial }: { trial: Trial }) {
       ]);
     }
   }
-  if (isRanked(trial))
-    tiles.push(["rank", `${configuration?.place} of ${formatCount(trial.sweep.configurations.size)}`]);
+  if (configuration?.rank) {
+    const all = [...trial.sweep.configurations.values()].filter((each) => !each.replaced);
+    tiles.push(["rank", `${configuration.rank} of ${formatCount(all.length)}`]);
+  }
   if (trial.fields.step !== null) tiles.push(["step", formatValue(lookup(trial.fields, "step"))]);
   if (costField.value && trial.cost !== undefined) tiles.push([costField.value.label, formatNumber(trial.cost)]);
   if (trial.fields.seconds) tiles.push(["compute", formatSeconds(Number(trial.fields.seconds))]);
@@ -162,6 +174,7 @@ function TrialDetails({ trial }: { trial: Trial }) {
   ];
   if (trial.revision) files.push(["code", <code key="code">{trial.revision}</code>]);
   const metrics = [...scoreFields.value, ...metricFields.value].filter((field) => field.of(trial) !== null);
+  const hasFailed = trial.state === "failed"; // and so its traceback is what the reader has come for
   const isChosen = listSetting("chosen").includes(trial.key);
   return (
     <>
@@ -172,6 +185,7 @@ function TrialDetails({ trial }: { trial: Trial }) {
         <TrialActions trial={trial} />
       </div>
       <Why trial={trial} />
+      {hasFailed && <Log trial={trial} />}
       <Figures trial={trial} />
       <CurvesOfTrials place="trial" drawn={drawn} />
       <div class="columns">
@@ -181,7 +195,20 @@ function TrialDetails({ trial }: { trial: Trial }) {
       <Pairs title="Lineage and reps" pairs={relatives} />
       <Attempts trial={trial} />
       <Pairs title="In the sweep's folder" pairs={files} />
-      <Log trial={trial} />
+      {!hasFailed && <Log trial={trial} />}
+    </>
+  );
+}
+
+/** Buttons that open the trial's neighbours in the table. */
+function Neighbours({ trial }: { trial: Trial }) {
+  const index = rows.value.indexOf(trial);
+  if (index < 0 || rows.value.length < 2) return null;
+  const go = (step: number) => () => openTrial(rows.value[index + step] ?? trial);
+  return (
+    <>
+      <IconButton icon="previous" label="Previous trial" onClick={go(-1)} />
+      <IconButton icon="next" label="Next trial" onClick={go(1)} />
     </>
   );
 }
@@ -199,8 +226,14 @@ export function TrialSheet() {
     </>
   );
   return (
-    <Sheet key={trial.key} label="Trial" heading={heading} onClose={() => change({ trial: "" })}>
-      <TrialDetails trial={trial} />
+    <Sheet
+      label="Trial"
+      heading={heading}
+      subject={trial.key}
+      tools={<Neighbours trial={trial} />}
+      onClose={() => change({ trial: "" })}
+    >
+      <TrialDetails key={trial.key} trial={trial} />
     </Sheet>
   );
 }

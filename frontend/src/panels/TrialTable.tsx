@@ -7,7 +7,7 @@ import { change, listSetting, setting, toggleItem } from "../view/address";
 import { exactText } from "../view/format";
 import { openTrial, pointedAt } from "../view/trials";
 import { type Column, cellText, columns, furtherFields, rows, sorting } from "./columns";
-import { StateBadge } from "./controls";
+import { StateBadge, Toggle } from "./controls";
 
 const ROW_PIXELS = 32;
 const ROWS_IN_SIGHT = 14;
@@ -128,16 +128,7 @@ export function TrialTable() {
           onInput={(event) => change({ find: event.currentTarget.value })}
         />
         <p class="note">Click a trial to open it. Tick several to compare them.</p>
-        {furtherFields.value.length > 0 && (
-          <button
-            type="button"
-            class="tool"
-            aria-pressed={setting("columns") !== ""}
-            onClick={() => change({ columns: setting("columns") ? "" : "all" })}
-          >
-            All columns
-          </button>
-        )}
+        {furtherFields.value.length > 0 && <Toggle name="columns" label="All columns" />}
       </header>
       <div
         ref={scroller}

@@ -12,18 +12,24 @@ import {
   SWEEP_FIELD,
   scoreFields,
 } from "../data/fields";
-import { acrossSweeps, configurationOf, isRanked, sweeps } from "../data/store";
+import { acrossSweeps, configurationOf, sweeps } from "../data/store";
 import type { Value } from "../data/values";
 import { thinned } from "../plot/scene";
 import { setting } from "../view/address";
 import { formatValue } from "../view/format";
 import { selected } from "../view/selection";
+import { textWidth } from "../view/textWidth";
 import { trials } from "../view/trials";
 
+const DIGITS = 5;
 const MOST_METRICS = 8;
 const MOST_PARAMS = 30;
-const CHARACTER_PIXELS = 7.8;
-const MOST_CHARACTERS = innerWidth < 720 ? 14 : 30;
+// Only the rows in sight are laid out, so widths are fixed beforehand: those of texts from a sample of the trials.
+const SAMPLE = 200;
+const IS_PHONE = innerWidth < 720;
+const MOST_PIXELS = IS_PHONE ? 130 : 250;
+const PADDING_PIXELS = 22;
+const BADGE_PIXELS = 14;
 
 export interface Column {
   field: Field;
@@ -37,25 +43,45 @@ export const RANK_FIELD: Field = {
   label: "#",
   kind: "own",
   name: "rank",
-  of: (trial) => (isRanked(trial) ? (configurationOf(trial)?.place ?? null) : null),
+  of: (trial) => configurationOf(trial)?.rank ?? null,
 };
 
 export function cellText(value: Value): string {
-  return value === null ? "" : formatValue(value, 5);
+  return value === null ? "" : formatValue(value, DIGITS);
+}
+
+/** Returns a text as wide as any of a column of numbers can be, since a number that is cut short reads as another. */
+function widestNumber(field: Field): string {
+  let length = 0;
+  for (const trial of trials.value) {
+    const value = field.of(trial);
+    if (typeof value === "number") length = Math.max(length, mostCharacters(value));
+  }
+  return "0".repeat(length);
+}
+
+/** Returns the most characters that `cellText` gives a number of this size, without the time that making it takes. */
+function mostCharacters(number: number): number {
+  if (Number.isInteger(number) || !Number.isFinite(number)) return cellText(number).length;
+  const power = Math.floor(Math.log10(Math.abs(number)));
+  const rest = power < -4 || power >= 9 ? `.e${power}`.length : Math.max(1 - power, power + 1 - DIGITS, 1);
+  return Number(number < 0) + DIGITS + rest;
 }
 
 /** The header that the sweep's `columns` gives each name. */
 const headers = computed(() => new Map(sweeps.value.flatMap((sweep) => sweep.summary.about.columns)));
 
-/** The parameters and metrics that `columns` names, or else those that vary and the first few metrics. */
+/** The parameters and metrics that `columns` names. A sweep without it gets those that vary, and the first metrics. */
 const usualFields = computed(() => {
-  if (!headers.value.size)
-    return [...paramFields.value.slice(0, MOST_PARAMS), ...metricFields.value.slice(0, MOST_METRICS)];
   const params = acrossSweeps((summary) => summary.names.params);
-  return [...headers.value.keys()].flatMap((name) => {
+  const named = [...headers.value.keys()].flatMap((name) => {
     const leaves = params.filter((path) => path === name || path.startsWith(`${name}.`));
     return leaves.length ? leaves.map(paramField) : metricFields.value.filter((field) => field.name === name);
   });
+  const others = sweeps.value.every((sweep) => sweep.summary.about.columns.length)
+    ? []
+    : [...paramFields.value.slice(0, MOST_PARAMS), ...metricFields.value.slice(0, MOST_METRICS)];
+  return [...new Map([...named, ...others].map((field) => [field.key, field])).values()];
 });
 
 /** The parameters and metrics that the table shows only on request. */
@@ -69,10 +95,12 @@ export const columns = computed(() => {
     trials.value.some((trial) => test(trial.fields[name])) ? [ownField(name)] : [];
   const fields = [
     ...(scoreFields.value.length ? [RANK_FIELD] : []),
+    ...(IS_PHONE ? scoreFields.value : []),
     ownField("name"),
     ...(sweeps.value.length > 1 ? [SWEEP_FIELD] : []),
     ownField("state"),
-    ...scoreFields.value,
+    ...(IS_PHONE ? [] : scoreFields.value),
+    ...has("confirmation", (value) => value === true),
     ...has("feasible", (value) => value === false || value === null),
     ...usualFields.value,
     ...(setting("columns") ? furtherFields.value : []),
@@ -82,16 +110,17 @@ export const columns = computed(() => {
     ownField("seconds"),
     ownField("id"),
   ];
-  // Only the rows in sight are laid out, so widths are fixed beforehand, from a sample.
-  const sample = thinned(trials.value, 200);
+  const sample = thinned(trials.value, SAMPLE);
   return fields.map((field): Column => {
     const own = field.kind === "own" ? undefined : headers.value.get(field.name);
     const header = own ? own + field.label.slice(field.name.length) : field.label;
     const values = sample.map(field.of);
-    const longest = (max(values, (value) => cellText(value).length) ?? 0) + (field.key === "trial.state" ? 3 : 0);
-    const characters = Math.min(Math.max(header.length + 2, longest), MOST_CHARACTERS);
     const isNumeric = values.every((value) => value === null || typeof value === "number");
-    return { field, header, width: Math.ceil(characters * CHARACTER_PIXELS) + 22, isNumeric };
+    const texts = isNumeric ? [widestNumber(field)] : [...new Set(values.map(cellText))];
+    const widest = max(texts, (text) => textWidth(text, field.kind === "score")) ?? 0;
+    const content = field.key === "trial.state" ? widest + BADGE_PIXELS : widest;
+    const width = Math.min(Math.max(textWidth(`${header} ↑`), content), MOST_PIXELS) + PADDING_PIXELS;
+    return { field, header, width: Math.ceil(width), isNumeric };
   });
 });
 

@@ -28,6 +28,10 @@ interface Props {
   /** The width below which the plot scrolls sideways. */
   leastWidth?: number;
   wide?: boolean;
+  /** The settings that choose what it plots. A zoom fixes them, since their defaults move as a sweep goes on. */
+  subject?: Record<string, string>;
+  /** Its own buttons, beside those of every figure. */
+  tools?: ComponentChildren;
   /** Its own controls. */
   children?: ComponentChildren;
 }
@@ -98,7 +102,7 @@ function Legend({ entries }: { entries: LegendEntry[] }) {
   );
 }
 
-export function Figure({ name, title, draw, height = 280, leastWidth = 0, wide, children }: Props) {
+export function Figure({ name, title, draw, height = 280, leastWidth = 0, wide, subject, tools, children }: Props) {
   const area = useRef<HTMLDivElement>(null);
   const drawn = useRef<{ scene: Scene; frame: Frame } | null>(null);
   const [tool, setTool] = useState<Tool>(null);
@@ -118,7 +122,7 @@ export function Figure({ name, title, draw, height = 280, leastWidth = 0, wide, 
   function zoom(dragged?: Dragged) {
     const text = (side: "x" | "y") =>
       dragged ? JSON.stringify(dragged[side].map((end) => Number(end.toPrecision(10)))) : "";
-    change({ [`${name}.zoom-x`]: text("x"), [`${name}.zoom-y`]: text("y") });
+    change({ ...subject, [`${name}.zoom-x`]: text("x"), [`${name}.zoom-y`]: text("y") });
   }
 
   function save() {
@@ -139,6 +143,7 @@ export function Figure({ name, title, draw, height = 280, leastWidth = 0, wide, 
       <header>
         <h3>{title}</h3>
         <div class="tools">
+          {tools}
           {(views.x.zoom || views.y.zoom) && (
             <button type="button" class="tool" onClick={() => zoom()}>
               Reset zoom

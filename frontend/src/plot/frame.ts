@@ -8,6 +8,7 @@ import { type Axis, type Mark, type Scene, thinned } from "./scene";
 
 export const CHARACTER_WIDTH = 6.6;
 const PADDING = 0.04;
+const TICK_GAP = 6;
 
 export interface Tick {
   value: number;
@@ -145,7 +146,10 @@ function scaleOf(spanned: ReturnType<typeof span>, pixels: [number, number], sid
   const ticks: Tick[] = [];
   for (const tick of ticksOf(spanned, Math.abs(pixels[1] - pixels[0]), side)) {
     const previous = ticks.at(-1);
-    const needed = side === "y" ? 12 : ((tick.label.length + (previous?.label.length ?? 0)) / 2) * CHARACTER_WIDTH;
+    const needed =
+      side === "y"
+        ? 12
+        : ((tick.label.length + (previous?.label.length ?? 0)) / 2) * CHARACTER_WIDTH + (axis.levels ? 0 : TICK_GAP);
     const isClear = !previous || Math.abs(toPixel(tick.value) - toPixel(previous.value)) >= needed;
     if (isClear && !Number.isNaN(toPixel(tick.value))) ticks.push(tick);
   }

@@ -8,6 +8,8 @@ import { rectangleOf } from "./shapes";
 const REACH_PIXELS = 14;
 /** A point is preferred to a line that is up to this much nearer, or it could never be reached among lines. */
 const POINTS_LEAD = 4;
+/** Likewise a selected trial to one that is drawn faint. */
+const SELECTIONS_LEAD = 8;
 
 export interface Hit {
   mark: Mark;
@@ -55,7 +57,8 @@ export function markAt(marks: Mark[], frame: Frame, x: number, y: number): Hit |
   let least = REACH_PIXELS;
   for (const mark of marks) {
     if (!(mark.trial || mark.remark)) continue;
-    const [distance, values] = measure(mark, frame, x, y);
+    const [pixels, values] = measure(mark, frame, x, y);
+    const distance = pixels + (mark.colour === "faint" ? SELECTIONS_LEAD : 0);
     if (distance <= least) {
       least = distance;
       hit = { mark, values };

@@ -5,6 +5,8 @@ import { computed, type ReadonlySignal, signal } from "@preact/signals";
 // Browsers refuse to rewrite the address more than a few times a second.
 const WRITE_MILLISECONDS = 350;
 const SETTLE_MILLISECONDS = 400;
+/** Opening or closing one of these is a step in the browser's history, so that Back does not leave the page. */
+const SHEETS = ["trial", "compare"];
 
 const settings = signal(fromAddress());
 const signalsByKey = new Map<string, ReadonlySignal<string>>();
@@ -20,10 +22,14 @@ function fromAddress(): Map<string, string> {
   return new Map(new URLSearchParams(location.hash.slice(1)));
 }
 
+function addressOf(view: Map<string, string>): string {
+  const text = new URLSearchParams([...view]).toString();
+  return text ? `#${text}` : location.pathname + location.search;
+}
+
 function writeAddress(): void {
   nextWrite = performance.now() + WRITE_MILLISECONDS;
-  const text = new URLSearchParams([...settings.peek()]).toString();
-  history.replaceState(null, "", text ? `#${text}` : location.pathname + location.search);
+  history.replaceState(null, "", addressOf(settings.peek()));
 }
 
 /** Returns one setting, or "". Whoever reads it is run again only when that one changes. */
@@ -61,6 +67,10 @@ export function change(changes: Record<string, string>): void {
   for (const [key, value] of Object.entries(changes)) {
     if (value) next.set(key, value);
     else next.delete(key);
+  }
+  if (SHEETS.some((key) => next.has(key) !== settings.peek().has(key))) {
+    writeAddress();
+    history.pushState(null, "", addressOf(next));
   }
   isChanging.value = true;
   settings.value = next;

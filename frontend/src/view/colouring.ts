@@ -2,7 +2,7 @@
 
 import { computed } from "@preact/signals";
 import { paramFields } from "../data/fields";
-import { acrossSweeps, areComparable, byConfiguration, isRanked, objectives, sweeps, type Trial } from "../data/store";
+import { acrossSweeps, byConfiguration, isRanked, objectives, rankings, sweeps, type Trial } from "../data/store";
 import { STATES } from "../data/wire";
 import type { LegendEntry } from "../plot/scene";
 import { setting } from "./address";
@@ -17,6 +17,8 @@ export interface Colouring {
   /** Whether its colours stand for groups that a plot may draw a line for each of. */
   hasGroups: boolean;
 }
+
+const NO_GROUPS: Colouring = { of: () => "ink", legend: [], hasGroups: false };
 
 /** The name of each band of the ranking, and the share at which it ends. */
 const BANDS: [string, number][] = [
@@ -34,11 +36,8 @@ export function seriesColour(index: number): string {
 
 function byRank(): Colouring {
   const ranked = trials.value.filter(isRanked);
-  const rankings = areComparable.value
-    ? [ranked]
-    : sweeps.value.map((each) => ranked.filter((trial) => trial.sweep === each));
   const shades = new Map<Trial, string>();
-  for (const ranking of rankings) {
+  for (const ranking of rankings(ranked)) {
     byConfiguration(ranking).forEach((reps, place, all) => {
       const band = BANDS.findIndex(([, end]) => place / all.length < end);
       for (const trial of reps) shades.set(trial, SHADES[band] as string);
@@ -93,7 +92,8 @@ export const colourChoices = computed(() => {
   const few = leadingParams.value.filter((each) => ((each.levels ?? each.values)?.length ?? Infinity) <= SERIES.length);
   const choices: [string, string][] = [];
   if (sweeps.value.length > 1) choices.push(["sweep", "sweep"]);
-  if (objectives.value.length) choices.push(["rank", "rank"]);
+  const [first, second] = sweeps.value[0]?.summary.about.objectives ?? [];
+  if (objectives.value.length) choices.push(["rank", first && second ? `rank in ${first.name}` : "rank"]);
   choices.push(["state", "state"]);
   if (comparedParams.value.length > 1 && byCell.value) choices.push(["cell", "cell"]);
   return [...choices, ...few.map(({ field }): [string, string] => [field.key, field.label])];
@@ -128,5 +128,11 @@ export const colouring = computed((): Colouring => {
 export function lineGroups(without = ""): Colouring {
   if (colouring.value.hasGroups && colourKey.value !== without && colourKey.value !== "cell") return colouring.value;
   const cells = byValues(comparedParams.value.filter(({ field }) => field.key !== without));
-  return cells ?? { of: () => "ink", legend: [], hasGroups: false };
+  return cells ?? NO_GROUPS;
+}
+
+/** Returns the groups that each have a best of their own. In a grid those are not the cells, which have one result each. */
+export function contests(): Colouring {
+  if (!sweeps.value.every((sweep) => sweep.summary.about.grid)) return lineGroups();
+  return colourKey.value === "sweep" ? colouring.value : NO_GROUPS;
 }

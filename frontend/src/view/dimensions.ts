@@ -16,7 +16,7 @@ export interface Dimension {
   field: Field;
   /** Its distinct values as text, unless all are numbers. */
   levels?: string[];
-  /** Its distinct values, if they are a few numbers of a parameter. */
+  /** Its distinct values, if they are a few numbers of a parameter that is not drawn from a continuous range. */
   values?: number[];
   log: boolean;
   low: number;
@@ -56,7 +56,8 @@ function measure(field: Field, all: Value[]): Dimension {
   const [low = 0, high = 0] = extent(numbers);
   const isParam = field.kind === "param";
   const distinct = isParam ? new Set(numbers) : undefined;
-  const values = distinct && distinct.size <= FEW_VALUES ? [...distinct].sort((one, other) => one - other) : undefined;
+  const few = distinct && distinct.size <= FEW_VALUES ? [...distinct].sort((one, other) => one - other) : undefined;
+  const values = acrossSweeps((summary) => summary.about.continuous).includes(field.name) ? undefined : few;
   const isLogarithmic = isParam && acrossSweeps((summary) => summary.about.logarithmic).includes(field.name);
   const at = (trial: Trial) => {
     const value = field.of(trial);
@@ -79,9 +80,13 @@ export function fromUnit({ low, high, log }: Dimension, unit: number): number {
   return log ? low * (high / low) ** unit : low + unit * (high - low);
 }
 
+/** It is kept as it was when the page opened, or a live page's axes would change places under the user's hand. */
+let importantAtFirst: string[] | undefined;
+
 /** The parameters that have several values, those that mattered most first. */
 export const leadingParams = computed(() => {
-  const important = acrossSweeps((summary) => summary.importance?.parameters.map((each) => each.path) ?? []);
+  importantAtFirst ??= acrossSweeps((summary) => summary.importance?.parameters.map((each) => each.path) ?? []);
+  const important = importantAtFirst;
   const place = ({ field }: Dimension) => important.indexOf(field.name) + 1 || important.length + 1;
   const varying = paramFields.value.map(dimensionOf).filter((dimension) => dimension.low < dimension.high);
   return varying.sort((one, other) => place(one) - place(other));

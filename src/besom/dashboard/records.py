@@ -15,6 +15,7 @@ from besom.analysis.ranking import Ranked, has_result, standing_note
 from besom.analysis.rows import flat_params
 from besom.common.hashing import canonical
 from besom.common.trees import MISSING
+from besom.dashboard.front import shown_winners
 from besom.state.events import Definition
 from besom.state.measures import cost_of
 from besom.state.scoring import Standing, error_of, rank_key, scored_checkpoint, scored_metrics, value_of
@@ -97,7 +98,8 @@ class ConfigurationRecord(Struct, omit_defaults=True):
         values: Each objective, aggregated over `n` reps.
         standing: What a table says of its standing.
         counts: Whether it is a full result, which may be the best so far.
-        wins: Whether it is the winner of its cell, or on its Pareto front.
+        wins: Whether it is the winner of its cell, or on the Pareto front that the page shows.
+        replaced: Whether a confirmation has taken its place in the ranking.
         bounded: The value that each of the sweep's bounds is held against.
     """
 
@@ -108,6 +110,7 @@ class ConfigurationRecord(Struct, omit_defaults=True):
     standing: str = ""
     counts: bool = True
     wins: bool = False
+    replaced: bool = False
     bounded: tuple[float | None, ...] = ()
 
 
@@ -169,7 +172,8 @@ def _attempts(trial: Trial) -> list[AttemptRecord]:
 def configuration_records(analysis: SweepAnalysis, numbers: Container[int] | None = None) -> list[ConfigurationRecord]:
     """Return the record of each configuration that is not set aside; or only of those with some `numbers`."""
     definition = analysis.definition
-    winners = {each.configuration for each in analysis.winners if has_result(each)}
+    winners = {each.configuration for each in shown_winners(analysis) if has_result(each)}
+    ranked = {each.configuration for each in analysis.ranked}
     # A confirmation takes the place of its original in the ranking, and the page shows the trials of both.
     scored: dict[int, Ranked] = {each.configuration.number: each for each in (*analysis.planned, *analysis.ranked)}
     return [
@@ -181,6 +185,7 @@ def configuration_records(analysis: SweepAnalysis, numbers: Container[int] | Non
             standing=standing_note(each.score),
             counts=each.score.tier <= Standing.PARTIAL and has_result(each),
             wins=each.configuration in winners,
+            replaced=each.configuration not in ranked,
             bounded=each.score.bounded,
         )
         for number, each in scored.items()

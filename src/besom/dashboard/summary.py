@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from besom.analysis.axes import format_value, value_at
+from besom.analysis.axes import value_at
 from besom.analysis.fields import known_names
 from besom.analysis.findings import SweepAnalysis
 from besom.analysis.ranking import best_rep
 from besom.common.trees import is_number
 from besom.common.units import counted, show_seconds
+from besom.dashboard.front import is_a_grid, shown_winners
 from besom.dashboard.records import wire_value, wire_values
 from besom.dashboard.tables import ranking_table
 from besom.state.measures import cost_of
@@ -30,10 +31,13 @@ def summary_of(analysis: SweepAnalysis) -> dict[str, Any]:
         "about": {
             "name": definition.name,
             "objectives": definition.objectives,
+            "score": definition.score,
             "aggregate": definition.aggregate,
             "varying": definition.varying,
             "columns": list(definition.columns.items()),
+            "grid": is_a_grid(analysis),
             "compared": [axis.path for axis in analysis.axes if not axis.searched],
+            "continuous": [path for path, span in definition.ranges.items() if not span.stepped],
             "logarithmic": [axis.path for axis in analysis.axes if axis.log],
             "bounds": [msgspec.structs.asdict(bound) | {"text": str(bound)} for bound in definition.require],
             "cost": definition.cost,
@@ -53,8 +57,11 @@ def facts(analysis: SweepAnalysis) -> list[str]:
     """Return the sweep's size, its compute and its objective, in words."""
     state = analysis.state
     definition = analysis.definition
+    total = state.counts.total()
+    planned = definition.planned or 0
+    size = f"{total:,} of {counted(planned, 'planned trial')}" if total < planned else counted(total, "trial")
     found = [
-        f"{counted(state.counts.total(), 'trial')} in {counted(definition.cells, 'cell')}",
+        f"{size} in {counted(definition.cells, 'cell')}" if definition.cells > 1 else size,
         f"{show_seconds(sum(trial.seconds for trial in state.trials.values()))} of compute",
     ]
     if definition.objectives:
@@ -64,9 +71,13 @@ def facts(analysis: SweepAnalysis) -> list[str]:
         if definition.cost_budget:  # added configurations and confirmations come on top of it
             trials = [each for each in trials if each.configuration.added is None and not each.configuration.confirms]
         spent = sum(cost_of(trial, definition.cost) or 0.0 for trial in trials)
-        budget = f" of {format_value(definition.cost_budget * definition.cells, 6)}" if definition.cost_budget else ""
-        found.append(f"{format_value(spent, 6)}{budget} {definition.cost} spent")
+        budget = f" of {_amount(definition.cost_budget * definition.cells)}" if definition.cost_budget else ""
+        found.append(f"{_amount(spent)}{budget} {definition.cost} spent")
     return found
+
+
+def _amount(cost: float) -> str:
+    return f"{cost:,.0f}" if 100 <= cost < 1e9 else f"{cost:.3g}"
 
 
 def leaders(analysis: SweepAnalysis) -> dict[str, Any]:
@@ -75,8 +86,8 @@ def leaders(analysis: SweepAnalysis) -> dict[str, Any]:
     if not analysis.best:
         return {"title": "No winner yet", "absence": _why_no_winner(analysis)}
     if len(definition.objectives) > 1:
-        title = "Pareto front"
-        ranked = analysis.winners
+        title = "Pareto front of each cell" if definition.cells > 1 and not is_a_grid(analysis) else "Pareto front"
+        ranked = shown_winners(analysis)
     elif definition.cells > 1:
         title = "Winner of each cell"
         ranked = analysis.winners

@@ -43,7 +43,8 @@ def ranking_table(analysis: SweepAnalysis, ranked: list[Ranked], limit: int) -> 
             ("95% interval", list(map(show_interval, bounds))),
             ("sd", ["" if math.isnan(deviation) else f"{deviation:.2g}" for _, deviation, _ in scores]),
         ]
-    columns.append(("n", [str(each.score.n) for each in ranked]))
+    if any(each.score.n != 1 for each in ranked):
+        columns.append(("n", [str(each.score.n) for each in ranked]))
     for index, bound in enumerate(definition.require):
         values = (each.score.bounded[index] for each in ranked)
         columns.append((str(bound), ["" if value is None else format_value(value) for value in values]))
