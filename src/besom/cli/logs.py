@@ -63,7 +63,8 @@ def _read_log(
     folder: SweepFolder, trial: Trial, attempt: int, lines: int | None, follow: bool = False, rank: int = 0
 ) -> Iterator[str]:
     path = folder.trial_dir(trial) / log_name(attempt, rank)
-    if not path.is_file():
+    is_silent = not path.is_file()  # an empty log is not kept
+    if is_silent and not trial.attempts:
         return
     # A folder from someone else may link to any of the reader's files.
     if not path.resolve().is_relative_to(folder.root):
@@ -75,6 +76,8 @@ def _read_log(
     if attempt == trial.launches:
         title += f", {trial.state}"
     yield printable(f"==> {title} <==\n")
+    if is_silent:
+        return
     reader = AttemptReader(folder.attempt_file(trial))
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with path.open("rb") as file:

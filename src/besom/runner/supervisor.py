@@ -9,7 +9,6 @@ import socket
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -22,10 +21,9 @@ from besom.runner.forking import DEFAULT, set_handler
 from besom.runner.job_queue import JobQueue
 from besom.runner.ranks import FollowerMonitor, LeaderMonitor, join, rank_job, with_rendezvous
 from besom.runner.reporter import WAKEUP_SIGNAL
+from besom.runner.trial_folders import TrialFolders
 from besom.state.attempts import Cause, Closed, CorrectedOutcome, Job, Outcome, Started
 from besom.store.attempt_files import AttemptReader, RecordWriter, claim, rank_file
-from besom.store.checkpoints import remove_unfinished
-from besom.store.files import make_inside, publish
 from besom.store.outages import is_folders_fault, retry_io
 from besom.store.processes import this_process
 
@@ -52,6 +50,7 @@ class Supervisor:
         self._start = start
         self._identity = this_process()
         self._queue = JobQueue(channel)
+        self._folders = TrialFolders()
         self._idle_worker: Child | None = None  # a worker that is to be reused
         self._shutting_down = False
         self._job: Job | None = None
@@ -67,7 +66,9 @@ class Supervisor:
             if self._queue.jobs:
                 self._queue.done(ran=self._run(self._queue.take()))
             else:
+                self._folders.drop_spare()
                 self._receive(self._wait([], None))
+        self._folders.drop_spare()
         if self._idle_worker:
             self._idle_worker.close()
             os.waitpid(self._idle_worker.pid, 0)
@@ -114,7 +115,7 @@ class Supervisor:
         if job.process_group:
             peers = LeaderMonitor(job) if job.rank else FollowerMonitor(job)
         try:
-            retry_io(_prepare_trial_dir, job)
+            retry_io(self._folders.prepare, job)
             files = _metric_files(job)
             self._fork_ranks(job)
             child = self._launch(job)
@@ -123,6 +124,7 @@ class Supervisor:
             writer.write(Outcome(time.time(), cause, f"cannot start: {why_not_started(job, error)}"))
         else:
             self._monitor(job, child, writer, peers, files)
+            self._folders.tidy(job, more_jobs=bool(self._queue.jobs))
         if job.rank or not job.allocation:
             writer.write(Closed())
         if time.monotonic() - began > _MIN_SYNCED_SECONDS:
@@ -220,11 +222,3 @@ def _metric_files(job: Job) -> MetricFiles | None:
     from besom.runner.metric_files.follower import MetricFiles  # which most trials do not need
 
     return MetricFiles(job)
-
-
-def _prepare_trial_dir(job: Job) -> None:
-    make_inside(job.sweep_dir, job.dir)
-    if job.attempt > 1 and job.rank == 0:
-        remove_unfinished(job.dir)
-    for name, text in job.files.items():
-        publish(Path(job.dir, name), text.encode(), durable=False)  # whole, since another rank may be reading it

@@ -212,5 +212,6 @@ class Printer:
 def show_traceback(trial: Trial, state: SweepState, folder: SweepFolder) -> None:
     """Print a failed trial's traceback, and where its log is, to standard error."""
     detail = trial.end.detail.rstrip() if trial.end else ""
-    log = shown_path(folder.trial_dir(trial) / log_name(trial.launches))
-    say(f"\n{trial.name} failed. Its log is {log}\n{detail or error_of(trial, state.definition)}\n")
+    log = folder.trial_dir(trial) / log_name(trial.launches)
+    output = f"Its log is {shown_path(log)}" if log.exists() else "It printed nothing"
+    say(f"\n{trial.name} failed. {output}\n{detail or error_of(trial, state.definition)}\n")

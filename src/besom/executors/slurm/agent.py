@@ -210,7 +210,11 @@ class Agent:
         is_warned = self._is_warned(0.0 if has_returned else _LATE_SIGNAL_SECONDS.get(cause, 1.0))
         self._had_controller = last_job.has_controller(self._settings)
         eviction = JOB_WARNED if is_warned else ""
-        return close_attempt(job, self._settings, eviction, detail=self._node_runner.log_tail())
+        goes_on = close_attempt(job, self._settings, eviction, detail=self._node_runner.log_tail())
+        if not (goes_on or job.process_group):  # nothing reads them any more, and clusters limit the number of files
+            with suppress(OSError):
+                os.unlink(control_path(job.file))
+        return goes_on
 
     def _in_copy(self, copy: tuple[str, str], name: str) -> str:
         path = os.path.normpath(os.path.join(self._settings.cwd, name))
