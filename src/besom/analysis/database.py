@@ -34,7 +34,7 @@ CREATE INDEX metrics_of_trial ON metrics (trial, name);
 _SHOWN_OF_DEFINITION = ("tags", "objectives", "score", "aggregate", "seed_param", "require")
 _MAX_COLUMNS = 1900  # SQLite allows 2000
 _MIN_PAUSE_SECONDS = 2.0
-_MAX_TIME_SHARE = 0.03
+_MAX_TIME_SHARE = 0.01
 _BATCH_SIZE = 1000
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 

@@ -6,6 +6,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_RARE_THRESHOLD = 50_000  # new objects between two collections
+
 
 @contextmanager
 def uncollected() -> Iterator[None]:
@@ -20,3 +22,15 @@ def uncollected() -> Iterator[None]:
             gc.unfreeze()  # which moves all to the oldest generation without looking at them
         if collecting:
             gc.enable()
+
+
+@contextmanager
+def seldom_collected() -> Iterator[None]:
+    """Look for garbage less often, while a long task builds objects of which nearly all live on."""
+    thresholds = gc.get_threshold()
+    if thresholds[0]:  # or the collector is off
+        gc.set_threshold(max(thresholds[0], _RARE_THRESHOLD), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

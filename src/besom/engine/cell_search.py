@@ -70,12 +70,15 @@ class CellSearch:
         self._spec = spec
         self._state = state
         self._changed: dict[Configuration, None] = {}  # whose rows of the history are out of date
+        self._samples = spec.samples_in(cell)
+        self._step_budget = spec.settings.budget.steps if spec.settings.budget and cell.dimensions else None
         self._batch: Iterator[Any] = iter(())  # what is left of the searcher's latest
         self._picker = CandidatePicker(cell, sampler)
         self.guide: CellGuide | None = None
         models_bounds = spec.bounds and (spec.search.plugin.guided or spec.settings.schedule)
         if cell.dimensions and (spec.settings.cost or spec.earlier or models_bounds):
             self.guide = CellGuide(spec, cell, lambda: self.cube, clock)
+        self._needs_history = spec.search.learns or self.guide is not None
         self.is_priced_out = False
         self._expected_cost: float | None = None  # of the latest proposal
 
@@ -90,13 +93,17 @@ class CellSearch:
 
     def mark_changed(self, configuration: Configuration) -> None:
         """Note that a member's trials have changed, so that the history and the count of steps are updated."""
-        if self.cell.dimensions:
+        if not self.cell.dimensions:
+            return
+        if self._needs_history:
             self._changed[configuration] = None
-            if configuration.added is None:  # an added one comes on top of the budget
-                self.steps.mark_changed(configuration)
-                if self.guide and self.guide.account:
-                    self.guide.account.mark_changed(configuration)
-                    self.is_priced_out = False
+        if configuration.added is not None:  # it comes on top of the budgets
+            return
+        if self._step_budget:
+            self.steps.mark_changed(configuration)
+        if self.guide and self.guide.account:
+            self.guide.account.mark_changed(configuration)
+            self.is_priced_out = False
 
     def point(self, configuration: Configuration) -> tuple[float, ...]:
         """Return a member's position in the unit cube."""
@@ -106,8 +113,7 @@ class CellSearch:
         """Return how many more configurations `samples` allows, or None if there is no limit."""
         if self.exhausted or self.finished:
             return 0
-        samples = self._spec.samples_in(self.cell)
-        return None if samples is None else max(samples - self.sampled, 0)
+        return None if self._samples is None else max(self._samples - self.sampled, 0)
 
     def may_start(self) -> bool:
         """Return whether `samples` and the budgets of steps and cost allow another configuration."""
@@ -118,10 +124,9 @@ class CellSearch:
 
     def steps_left(self) -> float | None:
         """Return the budget's steps for one rep that neither are spent nor promised, or None without a budget."""
-        budget = self._spec.settings.budget
-        if not (budget and budget.steps and self.cell.dimensions):
+        if not self._step_budget:
             return None
-        return (budget.steps - sum(self.steps.spent_and_promised())) / self._spec.reps_in(self.cell)
+        return (self._step_budget - sum(self.steps.spent_and_promised())) / self._spec.reps_in(self.cell)
 
     def propose(
         self, candidates: Iterable[Any] = (), history: History | None = None, batch: int = 1

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec.structs import replace
 
 from besom.common.errors import InputError
+from besom.common.garbage import seldom_collected
 from besom.common.units import show_seconds
 from besom.engine.batch_sizer import BatchSizer
 from besom.engine.coroutines import Coroutine
@@ -149,6 +150,7 @@ class Controller:
         self._interrupts += 1
         self._executor.wake()
 
+    @seldom_collected()
     def run(self, retry_failed: bool = False, may_leave: Callable[[], bool] = bool) -> RunOutcome:
         """Run until the sweep is finished, halted, interrupted or out of time.
 

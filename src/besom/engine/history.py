@@ -15,7 +15,7 @@ from besom.space.cell import Point
 from besom.state.events import Definition
 from besom.state.measures import SECONDS, training_cost
 from besom.state.scoring import Score, Standing, aggregate, score_of
-from besom.state.trials import Configuration
+from besom.state.trials import UNFINISHED, Configuration
 
 
 class HistoryTable:
@@ -40,6 +40,8 @@ class HistoryTable:
         self._point_of = point_of
         self._column_splits = np.cumsum([parameters, objectives, objectives, 1, 1])
         self._table = np.empty((16, self._column_splits[-1] + len(metrics)))
+        self._parameters = parameters
+        self._pending_row = np.array([*[math.nan] * 2 * objectives, 1.0, 0.0, *[math.nan] * len(metrics)])
         self._rows: dict[Configuration, int] = {}
         self._max_step = max_step
         self._metrics = metrics
@@ -56,7 +58,10 @@ class HistoryTable:
             self._rows[configuration] = row
             if row == len(self._table):
                 self._table = np.concatenate([self._table, self._table])
-            self._table[row, : self._column_splits[0]] = self._point_of(configuration)
+            self._table[row, : self._parameters] = self._point_of(configuration)
+        if _is_only_training(configuration, definition):  # as most are, when there are many workers
+            self._table[row, self._parameters :] = self._pending_row
+            return
         score = score_of(configuration, definition)
         progress = 1.0
         losses = [objective.loss(value) for objective, value in zip(definition.objectives, score.values, strict=True)]
@@ -79,7 +84,7 @@ class HistoryTable:
             metrics and score.n and losses and math.isfinite(losses[0])
         ):  # a training that broke off says nothing of its cost
             metrics = [_measured(name, configuration, score, definition, progress) for name in self._metrics]
-        self._table[row, self._column_splits[0] :] = [*losses, *variances, progress, excess, *metrics]
+        self._table[row, self._parameters :] = [*losses, *variances, progress, excess, *metrics]
 
     def measurements(self, memo: Any = None) -> Measurements:
         """Return a copy of the rows, with the searcher's latest memo."""
@@ -87,6 +92,14 @@ class HistoryTable:
         points, losses, variances, progress, excess, metrics = columns
         history = History(points, losses, variances, progress[:, 0], memo)
         return Measurements(history, excess[:, 0], dict(zip(self._metrics, metrics.T, strict=True)))
+
+
+def _is_only_training(configuration: Configuration, definition: Definition) -> bool:
+    """Whether a configuration has one rep, which is under way, so that its row holds nothing yet."""
+    if configuration.held or configuration.stop or definition.require or len(configuration.trials) != 1:
+        return False
+    (trial,) = configuration.trials
+    return trial.state in UNFINISHED and not trial.rep_aside
 
 
 def _measured(name: str, configuration: Configuration, score: Score, definition: Definition, progress: float) -> float:

@@ -12,8 +12,12 @@ STOP_SECONDS = 30.0  # for a stopped trial to tidy up
 
 def _reps_behind(configuration: Configuration, objectives: list[Objective]) -> list[Trial]:
     """Return the unfinished reps that have not reached the step at which the configuration is judged."""
-    live = (trial for trial in configuration.wanted_reps if trial.status in UNFINISHED)
-    return [trial for trial in live if not reached(trial.scored_step(objectives), configuration.until)]
+    until = configuration.until
+    return [
+        trial
+        for trial in configuration.wanted_reps
+        if trial.status in UNFINISHED and not reached(trial.scored_step(objectives), until)
+    ]
 
 
 def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
@@ -22,8 +26,13 @@ def is_due(configuration: Configuration, objectives: list[Objective]) -> bool:
         return False
     if configuration.stop or configuration.finish:
         return False
-    has_live_rep = any(trial.status in UNFINISHED for trial in configuration.wanted_reps)
-    return has_live_rep and not _reps_behind(configuration, objectives)
+    has_live_rep = False
+    for trial in configuration.wanted_reps:
+        if trial.status in UNFINISHED:
+            if not reached(trial.scored_step(objectives), configuration.until):
+                return False
+            has_live_rep = True
+    return has_live_rep
 
 
 def awaits_queued_rep(trial: Trial, objectives: list[Objective]) -> bool:

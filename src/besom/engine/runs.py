@@ -14,7 +14,7 @@ from besom.engine.early_bounds import BREAKS
 from besom.engine.rung_control import is_due
 from besom.schedule.protocol import Run
 from besom.search.protocol import History
-from besom.state.attempts import Objective, passed, reached
+from besom.state.attempts import Objective, least_reaching, passed
 from besom.state.events import Definition
 from besom.state.scoring import aggregate, is_feasible
 from besom.state.trials import UNFINISHED, Configuration, Trial
@@ -29,7 +29,8 @@ def _losses(trial: Trial, objective: Objective, rule: str) -> list[float]:
     if window > 1:
         last = len(values) - 1 - curve.ends_in_repeat()
         values = [window_mean(curve.values, min(end, last), window) for end in range(len(values))]
-    losses = [objective.loss(value) if math.isfinite(value) else math.inf for value in values]
+    sign = objective.loss(1.0)
+    losses = [sign * value if math.isfinite(value) else math.inf for value in values]
     if rule != "best":
         return losses
     # The mean of fewer reports than a window stands in only until there is a full one.
@@ -43,6 +44,8 @@ def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list
     """Return the steps, and the losses of the first objective there, aggregated over the reps."""
     objective = definition.objectives[0]
     name = objective.name
+    if len(reps) == 1 and name in reps[0].curves:
+        return reps[0].curves[name].steps.tolist(), _losses(reps[0], objective, definition.score)
     unfinished = [trial for trial in reps if trial.status != "done"]
     if not reps or any(name not in trial.curves for trial in reps):
         return [], []
@@ -52,13 +55,11 @@ def _curve(reps: list[Trial], definition: Definition) -> tuple[list[float], list
     else:
         pace = max(reps, key=lambda trial: trial.curves[name].steps[-1])
     steps = pace.curves[name].steps.tolist()
-    if len(reps) == 1:
-        return steps, _losses(pace, objective, definition.score)
     columns = []
     for trial in reps:
         own = trial.curves[name].steps
         losses = _losses(trial, objective, definition.score)
-        firsts = (bisect_left(own, True, key=lambda at, mark=step: reached(at, mark)) for step in steps)  # type: ignore[misc]
+        firsts = (bisect_left(own, least_reaching(step)) for step in steps)
         columns.append([losses[min(index, len(losses) - 1)] for index in firsts])
     return steps, _aggregated(columns, definition)
 
@@ -105,8 +106,21 @@ def run_of(
 ) -> Run:
     """Return what a schedule may know of a configuration, whose searched `values` lie at `point` of the unit cube."""
     reps = configuration.wanted_reps or configuration.reps
-    saved = [trial.checkpoints[-1].step for trial in reps if trial.checkpoints]
-    counted = [trial for trial in reps if trial.state != "failed"]
+    saved = []
+    counted = []
+    any_saves = False
+    any_ran_without_saving = False
+    restarts = False
+    for trial in reps:
+        if trial.checkpoints:
+            saved.append(trial.checkpoints[-1].step)
+        if trial.state != "failed":
+            counted.append(trial)
+        if trial.saves:
+            any_saves = True
+        else:
+            any_ran_without_saving |= trial.attempts > 0
+            restarts |= configuration.held or trial.status == "paused"
     steps, losses = _curve(counted, definition)
     status = _status(configuration, definition)
     return Run(
@@ -116,12 +130,12 @@ def run_of(
         group=configuration.group,
         steps=steps,
         losses=losses,
-        resumable=all(trial.saves for trial in reps if trial.attempts) and any(trial.saves for trial in reps),
+        resumable=any_saves and not any_ran_without_saving,
         checkpoint_step=min(saved) if saved and len(saved) == len(reps) else None,
         point=point,
         values=values,
         parent=configuration.parent.number if configuration.parent else None,
-        restarts=any(not trial.saves and (configuration.held or trial.status == "paused") for trial in reps),
+        restarts=restarts,
         memo=configuration.schedule_memo,
         first_step=reps[0].origin.step if reps and reps[0].origin else 0.0,
         more_losses=[_further_curve(counted, each, steps, definition) for each in definition.objectives[1:]],

@@ -25,6 +25,7 @@ class ScheduleBudget:
         self._recorder = recorder
         self._search = search
         self._max_step = max_step
+        self._has_time_budget = bool(recorder.spec.settings.time_budget)
         self._steps: dict[Configuration, tuple[float, float]] = {}  # spent and promised, for one rep
         self._spent = 0.0
         self._promised = 0.0
@@ -33,6 +34,8 @@ class ScheduleBudget:
 
     def count_steps(self, configuration: Configuration) -> None:
         """Take in a configuration that has changed."""
+        if not self._has_time_budget:  # which is all that the totals serve
+            return
         reps = configuration.reps
         end = self._max_step if configuration.until is None else configuration.until
         spent = sum(trial.steps_spent for trial in reps) / max(len(reps), 1)

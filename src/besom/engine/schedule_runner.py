@@ -81,6 +81,7 @@ class ScheduleRunner:
         self._stale: dict[Configuration, None] = {}
         self._changed: dict[int, Run] = {}
         self._statuses: Counter[str] = Counter()
+        self._latest_seed = -1, 0  # a number of runs, and its seed
         self._budget = ScheduleBudget(recorder, self._first_search, self._max_step)
 
     @property
@@ -225,8 +226,6 @@ class ScheduleRunner:
         self._stop_diverged()
         may_start = self._may_start()
         starts_left = len(self._searches) if self._is_grid else self._first_search.starts_left()
-        # Not the number of decisions, which counts holds and so varies with the order in which runs arrive.
-        seed = digest("schedule", self._recorder.spec.settings.seed, self._first_search.cell.label, len(self._runs))
         changed = list(self._changed.values())
         self._changed = {}
         training = self._statuses["training"] + self._statuses["due"]
@@ -237,7 +236,7 @@ class ScheduleRunner:
             may_start=may_start,
             starts_left=starts_left,
             steps_left=steps_left,
-            seed=seed,
+            seed=self._seed(),
             reach=reach,
             guidance=self._first_search.guidance() if self.slow else None,
         )
@@ -251,6 +250,14 @@ class ScheduleRunner:
         for decision in decisions:
             acted |= yield from self._apply(decision)
         return acted
+
+    def _seed(self) -> int:
+        """It follows the number of runs. That of decisions counts holds, and so varies with the order of arrival."""
+        count = len(self._runs)
+        if self._latest_seed[0] != count:
+            seed = digest("schedule", self._recorder.spec.settings.seed, self._first_search.cell.label, count)
+            self._latest_seed = count, seed
+        return self._latest_seed[1]
 
     def _apply(self, decision: Decision) -> Coroutine[bool]:
         if isinstance(decision, Start):

@@ -16,7 +16,7 @@ import numpy as np
 
 from besom.space.cube import Cube, Floats
 from besom.space.distributions import Distribution
-from besom.state.attempts import Objective, mark_after, reached
+from besom.state.attempts import Objective, least_reaching, mark_after
 
 if TYPE_CHECKING:
     from besom.search.guidance import Guidance
@@ -26,7 +26,7 @@ NOT_CONTINUED = "it was not continued before the search ended"
 FIRST_REPORT = 0.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, since one is made for each report, and that would take three times as long
 class Run:
     """A run is one configuration, as a schedule sees it.
 
@@ -103,10 +103,10 @@ class Run:
         return max(mark - (0.0 if self.restarts else self.step), 0.0)
 
     def _first_reaching(self, mark: float) -> int:
-        return bisect_left(self.steps, True, key=lambda step: reached(step, mark))
+        return bisect_left(self.steps, least_reaching(mark))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Population:
     """A population holds the runs that compete: those of one cell or, in a plain grid, of all cells."""
 

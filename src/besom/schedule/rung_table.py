@@ -25,9 +25,12 @@ class RungTable:
         """Enter the runs' losses in place of their earlier ones. A run that failed or diverged ranks last."""
         for run in runs:
             passed = self._rungs.steps if run.status == "done" else self._rungs.steps[: self._rungs.level(run.step) + 1]
-            found = (run.loss_at(rung) for rung in passed)
-            losses = [math.inf if run.broken else loss for loss in found if loss is not None]
-            for level, (old, new) in enumerate(zip_longest(self._losses.get(run.number, ()), losses)):
+            is_broken = run.broken
+            losses = [math.inf if is_broken else loss for loss in map(run.loss_at, passed) if loss is not None]
+            earlier = self._losses.get(run.number)
+            if losses == earlier:
+                continue
+            for level, (old, new) in enumerate(zip_longest(earlier or (), losses)):
                 if old != new and old is not None:
                     del self.at[level][bisect_left(self.at[level], (old, run.number))]
                 if old != new and new is not None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from besom.state.attempts import reached
+from besom.state.attempts import least_reaching, reached
 
 # Without min_step, the first rung is no earlier than this share of a training: earlier values mostly mislead.
 _LEAST_SHARE = 1 / 27
@@ -31,7 +32,11 @@ class Rungs:
 
     def level(self, step: float) -> int:
         """Return the index of the highest rung that the step has reached, or -1 if it has reached none."""
-        return bisect_left(self.steps, True, key=lambda rung: not reached(step, rung)) - 1
+        return bisect_right(self._least_steps, step) - 1
+
+    @cached_property
+    def _least_steps(self) -> list[float]:
+        return list(map(least_reaching, self.steps))
 
     def after(self, step: float) -> float | None:
         """Return the first rung that the step has not reached, or None if only the end lies ahead."""

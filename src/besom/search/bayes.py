@@ -38,7 +38,10 @@ _NOISY_DRAWS = 10
 _BRANCHING_DRAWS = 30
 _REFINING_DRAWS = 100
 _BATCH_DRAWS = 16  # for each point of a batch
+_MOST_BATCH_DRAWS = 2048  # in all: a batch is larger only when thousands of workers wait for it
 _BATCH_RUNNING = 32  # the running trials that a batch anticipates; its draws keep it apart from the others
+_REFIT_RESULTS = 32  # the most new results before the hyperparameters are fitted again
+_REFIT_BATCHES = 8  # the same, in batches, when points are asked for a batch at a time
 _COLD_FIT_STEPS = 15
 _WARM_FIT_STEPS = 5
 
@@ -92,7 +95,7 @@ class Bayes:
             if result_count < _STARTUP_RESULTS:
                 return Proposal(cube.draw(count, rng))
             data = TrainingData(history, self._encode, history.guidance.excess if history.guidance else None)
-            models, memo = _fit(data, result_count, history.memo)
+            models, memo = _fit(data, result_count, history.memo, most_new=_REFIT_BATCHES * count)
             running = history.points[history.pending][-_BATCH_RUNNING:]
             if len(models) > 1:
                 score = expected_hypervolume_improvement(models, data, running, exploration=1.0, rng=rng)
@@ -101,7 +104,7 @@ class Bayes:
             best = data.ranked[:_PARENTS]
             better_half = data.ranked[: len(data.ranked) // 2]
             points_per_kind = math.ceil(count / 4)
-            draws_per_kind = points_per_kind * _BATCH_DRAWS
+            draws_per_kind = points_per_kind * min(_BATCH_DRAWS, math.ceil(_MOST_BATCH_DRAWS / count))
             maxima = optimize_acquisition(score, cube, best, rng)
             kinds = [
                 offspring(maxima[:_PARENTS], draws_per_kind, cube, rng),
@@ -197,17 +200,19 @@ def _count_results(history: History) -> int:
     return sum(int((~cell.pending).sum()) for cell in informative)
 
 
-def _fit(data: TrainingData, result_count: int, memo: Any) -> tuple[list[GaussianProcess], Any]:
+def _fit(
+    data: TrainingData, result_count: int, memo: Any, most_new: int = _REFIT_RESULTS
+) -> tuple[list[GaussianProcess], Any]:
     """Return a surrogate for each objective, and the next memo, whose keys are stored in journals.
 
-    Hyperparameters change slowly, so they are refitted only as the results grow by a share.
+    Hyperparameters change slowly, so they are refitted only as the results grow by a share, or by `most_new`.
     """
     features = data.features
     if not memo or np.shape(memo["settings"]) != (len(data.objectives), count_hyperparameters(features)):
         models = [GaussianProcess.fit(features, *objective, steps=_COLD_FIT_STEPS) for objective in data.objectives]
     else:
         earlier = zip(data.objectives, np.array(memo["settings"]), strict=True)
-        if abs(result_count - memo["results"]) < min(result_count / 14, 32):
+        if abs(result_count - memo["results"]) < min(result_count / 14, most_new):
             return [GaussianProcess(features, *objective, fitted) for objective, fitted in earlier], memo
         models = [
             GaussianProcess.fit(features, *objective, start=fitted, steps=_WARM_FIT_STEPS)

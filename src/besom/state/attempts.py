@@ -32,7 +32,12 @@ PRUNED = "it raised TrialPruned"  # begins that of an Optuna objective which end
 
 def reached(step: float | None, mark: float | None) -> bool:
     """Whether a step is at or past a mark. Fractional steps carry rounding errors; whole ones compare exactly."""
-    return step is not None and mark is not None and step >= mark - 1e-3 * min(abs(mark), 1)
+    return step is not None and mark is not None and (step >= mark or step >= least_reaching(mark))
+
+
+def least_reaching(mark: float) -> float:
+    """Return the lowest step that has reached a mark."""
+    return mark - (1e-3 if mark >= 1 else 1e-3 * min(abs(mark), 1))
 
 
 def passed(step: float | None, mark: float | None) -> bool:
