@@ -6,10 +6,11 @@ import { areCurvesComing, pointsAmong } from "../data/curves";
 import { acrossSweeps, byConfiguration, configurationOf, isRanked, objectives, type Trial } from "../data/store";
 import { Choice, Toggle } from "../panels/controls";
 import { axesReset, Figure } from "../plot/Figure";
-import { type LegendEntry, type Scene, thinned } from "../plot/scene";
+import type { LegendEntry, Scene } from "../plot/scene";
 import { change, setting, settingsUnder } from "../view/address";
 import { colouring, seriesColour } from "../view/colouring";
 import { counted, formatCount } from "../view/format";
+import { sampled } from "../view/sample";
 import { selected } from "../view/selection";
 import { STATE_COLOURS } from "../view/theme";
 import { chosen, trials } from "../view/trials";
@@ -39,12 +40,12 @@ function isRunning(reps: Trial[]): boolean {
   return reps.some((trial) => trial.state === "running");
 }
 
-/** Returns the curves that there is room for: the best, those that still grow, and a spread of the rest. */
+/** Returns the curves that there is room for: the best, those that still grow, and a sample of the rest. */
 function withinRoom(all: Trial[][]): Trial[][] {
-  const first = new Set([...all.slice(0, BEST_CURVES), ...all.filter(isRunning).slice(0, RUNNING_CURVES)]);
-  const rest = all.filter((reps) => !first.has(reps));
-  const kept = new Set([...first, ...thinned(rest, MOST_CURVES - first.size)]);
-  return all.filter((reps) => kept.has(reps));
+  const firstOf = (groups: Trial[][]) => groups.map((reps) => reps[0] as Trial);
+  const wanted = [...all.slice(0, BEST_CURVES), ...all.filter(isRunning).slice(0, RUNNING_CURVES)];
+  const kept = new Set(sampled(firstOf(all), MOST_CURVES, firstOf(wanted)));
+  return all.filter((reps) => kept.has(reps[0] as Trial));
 }
 
 function drawSelection(metric: string): Scene {

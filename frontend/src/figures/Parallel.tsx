@@ -11,8 +11,9 @@ import { change, setting } from "../view/address";
 import { colouring } from "../view/colouring";
 import { type Dimension, dimensionOf, fromUnit, leadingParams, toUnit } from "../view/dimensions";
 import { formatCount, formatNumber, shortened } from "../view/format";
+import { sampled } from "../view/sample";
 import { brushes, brushSetting, selected, unselected } from "../view/selection";
-import { chosen, trials } from "../view/trials";
+import { chosen } from "../view/trials";
 
 const MOST_PARAMS = 12;
 const FEWEST_COLUMNS = 2;
@@ -111,8 +112,7 @@ function axisMarks(dimension: Dimension, column: number): Mark[] {
     marks.push(tick(unit, text));
     previous = unit;
   }
-  if (trials.value.some((trial) => Number.isNaN(dimension.at(trial))))
-    marks.push({ ...tick(ABSENT, "none"), colour: "muted" });
+  if (dimension.hasGaps) marks.push({ ...tick(ABSENT, "none"), colour: "muted" });
   return marks;
 }
 
@@ -123,7 +123,7 @@ function draw(): Scene {
     const ys = columns.map((each) => toUnit(each, each.at(trial))).map((unit) => (Number.isNaN(unit) ? ABSENT : unit));
     return { type: "line", xs, ys, colour, width, opacity, trial };
   };
-  const drawn = thinned(selected.value, MOST_LINES, BEST_LINES);
+  const drawn = sampled(selected.value, MOST_LINES, selected.value.slice(0, BEST_LINES));
   const isFew = drawn.length <= 150;
   const colourOf = colouring.value.of;
 
@@ -146,7 +146,7 @@ function draw(): Scene {
     x: { title: "", hidden: true, fixed: true, domain: [-margin, columns.length - 1 + margin] },
     y: { title: "", hidden: true, fixed: true, domain: [ABSENT - 0.04, TITLES + 0.04] },
     marks: [
-      ...thinned(unselected.value, MOST_FAINT_LINES).map((trial) => line(trial, "faint", 1, 0.4)),
+      ...sampled(unselected.value, MOST_FAINT_LINES).map((trial) => line(trial, "faint", 1, 0.4)),
       ...drawn.toReversed().map((trial) => line(trial, colourOf(trial), isFew ? 1.4 : 1, isFew ? 0.8 : 0.55)),
       ...chosen.value.map((trial) => line(trial, "ink", 2, 1)),
       ...columns.flatMap(axisMarks),

@@ -3,7 +3,7 @@
 import { computed } from "@preact/signals";
 import { bisectRight, cumsum, group, max } from "d3-array";
 import { costField, type Field } from "../data/fields";
-import { aggregateOf, byConfiguration, isFullResult, sweeps, type Trial } from "../data/store";
+import { aggregateOf, byConfiguration, everyTrial, isFullResult, sweeps, type Trial } from "../data/store";
 import type { Objective } from "../data/wire";
 import { Choice } from "../panels/controls";
 import { axesReset, Figure } from "../plot/Figure";
@@ -31,10 +31,12 @@ function spending(amounts: (trial: Trial) => [time: number, amount: number][]): 
     all.sort((one, other) => one[0] - other[0]);
     return { times: all.map(([time]) => time), totals: cumsum(all, ([, amount]) => amount) };
   });
-  const of = (trial: Trial) => {
+  const atItsEnd = (trial: Trial) => {
     const spent = bySweep[trial.sweep.index];
     return spent?.totals[bisectRight(spent.times, endOf(trial)) - 1] ?? 0;
   };
+  const byTrial = new Map(everyTrial.value.map((trial) => [trial, atItsEnd(trial)]));
+  const of = (trial: Trial) => byTrial.get(trial) ?? 0;
   return { of, most: max(bySweep, ({ totals }) => totals.at(-1)) ?? 0 };
 }
 

@@ -1,7 +1,7 @@
 // What the selected trials, or else the best ones, have in common: where they lie in each parameter's range.
 
 import { computed } from "@preact/signals";
-import { bin, extent, greatest, max, quantile, range, rollup } from "d3-array";
+import { bin, extent, greatest, max, quantile, range } from "d3-array";
 import { byConfiguration, configurationOf, isFullResult, rankings, sweeps, type Trial } from "../data/store";
 import { type Dimension, leadingParams, toUnit } from "../view/dimensions";
 import { counted, formatNumber } from "../view/format";
@@ -48,17 +48,26 @@ function placesOf(dimension: Dimension, members: readonly Trial[]): number[] {
   return members.map(dimension.at).filter((place) => !Number.isNaN(place));
 }
 
+function tally(places: number[]): Map<number, number> {
+  const counts = new Map<number, number>();
+  for (const place of places) counts.set(place, (counts.get(place) ?? 0) + 1);
+  return counts;
+}
+
+/** Returns the commonest place with its count. In a range, all that matters is whether they are all the same. */
+function commonestOf({ levels, values }: Dimension, places: number[]): [place: number, count: number] {
+  const first = places[0] as number;
+  if (!(levels ?? values)) return [first, places.filter((place) => place === first).length];
+  return greatest(tally(places), ([, count]) => count) as [number, number];
+}
+
 /** Returns how many places fall on each value of a list, or in each part of a range. */
 function histogram(dimension: Dimension, places: number[]): number[] {
   const few =
     dimension.values ??
     (dimension.levels && dimension.levels.length <= BINS ? range(dimension.levels.length) : undefined);
   if (few) {
-    const counts = rollup(
-      places,
-      (same) => same.length,
-      (place) => place,
-    );
+    const counts = tally(places);
     return few.map((value) => counts.get(value) ?? 0);
   }
   const units = places.map((place) => Math.min(Math.max(toUnit(dimension, place), 0), 1));
@@ -74,12 +83,7 @@ function share(count: number, total: number): string {
 
 function describe(dimension: Dimension, places: number[], total: number): { text: string; isShared: boolean } {
   if (!places.length) return { text: "absent", isShared: false };
-  const counts = rollup(
-    places,
-    (same) => same.length,
-    (place) => place,
-  );
-  const [commonest, count] = greatest(counts, ([, count]) => count) as [number, number];
+  const [commonest, count] = commonestOf(dimension, places);
   const name = dimension.levels?.[commonest] ?? formatNumber(commonest);
   if (total === 1) return { text: name, isShared: false };
   if (count === total) return { text: `always ${name}`, isShared: true };

@@ -109,10 +109,9 @@ export interface Scene {
   brushesColumns?: boolean;
 }
 
-/** Returns up to `limit` items: the first `head`, and an even spread of the rest. */
-export function thinned<Item>(items: readonly Item[], limit: number, head = 0): Item[] {
+/** Returns up to `limit` items, evenly spread. */
+export function thinned<Item>(items: readonly Item[], limit: number): Item[] {
   if (items.length <= limit) return [...items];
-  const stride = (items.length - head - 1) / (limit - head - 1);
-  const spread = Array.from({ length: limit - head }, (_, index) => items[head + Math.round(index * stride)] as Item);
-  return [...items.slice(0, head), ...spread];
+  const stride = (items.length - 1) / (limit - 1);
+  return Array.from({ length: limit }, (_, index) => items[Math.round(index * stride)] as Item);
 }

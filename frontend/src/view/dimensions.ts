@@ -21,6 +21,8 @@ export interface Dimension {
   log: boolean;
   low: number;
   high: number;
+  /** Whether some trial has no place on it. */
+  hasGaps: boolean;
   /** Returns a trial's number, or the index of its level; NaN if it has none. */
   at: (trial: Trial) => number;
 }
@@ -50,7 +52,7 @@ function measure(field: Field, all: Value[]): Dimension {
     const levels = [...new Set(shown.map(levelOf))].sort(new Intl.Collator("en", { numeric: true }).compare);
     const places = new Map(levels.map((level, index) => [level, index]));
     const at = (trial: Trial) => places.get(levelOf(field.of(trial))) ?? Number.NaN;
-    return { field, levels, log: false, low: 0, high: levels.length - 1, at };
+    return { field, levels, log: false, low: 0, high: levels.length - 1, hasGaps: shown.length < all.length, at };
   }
   const numbers = present.filter(isDrawable);
   const [low = 0, high = 0] = extent(numbers);
@@ -63,7 +65,8 @@ function measure(field: Field, all: Value[]): Dimension {
     const value = field.of(trial);
     return isDrawable(value) ? value : Number.NaN;
   };
-  return { field, values, log: isParam ? isLogarithmic && low > 0 : needsLog(low, high), low, high, at };
+  const log = isParam ? isLogarithmic && low > 0 : needsLog(low, high);
+  return { field, values, log, low, high, hasGaps: numbers.length < all.length, at };
 }
 
 export function axisOf({ field, levels, values, log }: Dimension): Axis {
