@@ -123,6 +123,28 @@ def test_a_trial_that_outlived_its_controller_is_cancelled_for_good(project):
     assert [(trial.state, trial.attempts) for trial in project.results().trials] == [("stopped", 1), ("done", 1)]
 
 
+def test_a_cancel_holds_although_a_controller_has_seen_the_trial_killed_meanwhile(project):
+    project.code("""
+        def train(config):
+            note(config["x"])
+            if config["x"] == 2:
+                request = json.dumps({"type": "cancel", "trials": [besom.trial().id]})
+                shared("cancel").write_text(request)
+                os.kill(os.getpid(), signal.SIGKILL)
+            if config["x"] == 3:
+                inbox = pathlib.Path("sweeps/sweep/inbox")
+                shared("cancel").rename(inbox / "1.request")
+                while not (inbox / "1.reply").exists():
+                    time.sleep(0.01)
+            return 0
+    """)
+    project.sweep("minimize = 'loss'\nparams.x = [1, 2, 3]")
+    project.run(workers=1)
+    project.run()
+    assert [trial.params["x"] for trial in project.results().trials if trial.state == "stopped"] == [2]
+    assert project.calls() == [1, 2, 3]
+
+
 def test_a_request_that_no_controller_takes_is_withdrawn(finished, monkeypatch):
     monkeypatch.setattr(steer, "_PATIENCE_SECONDS", 0)
     with FolderWriter(SweepFolder(finished.folder)):  # as a run of a release that has no inbox

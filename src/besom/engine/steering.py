@@ -7,6 +7,7 @@ from besom.common.trees import Tree, is_within, lookup
 from besom.engine.additions import Addition, make_addition
 from besom.engine.planner import Planner
 from besom.state import events
+from besom.state.endings import was_killed
 from besom.state.sweep_state import SweepState
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
@@ -40,11 +41,14 @@ def add_configuration(planner: Planner, values: Tree, like: str | None, request:
 def cancel_trials(planner: Planner, ids: list[str], request: str = "") -> list[Trial]:
     """End those of the trials that are unfinished, and return them all.
 
+    One that was killed from outside counts as unfinished: the next run would try it again, and a sender that found no
+    live controller has seen it as queued, and has said that it is cancelled.
+
     Raises:
         InputError: One does not exist, or all have ended by themselves. Nothing has been recorded.
     """
     trials = [_find_trial(planner.state, id) for id in dict.fromkeys(ids)]
-    unfinished = [trial.id for trial in trials if trial.state in UNFINISHED]
+    unfinished = [trial.id for trial in trials if trial.state in UNFINISHED or was_killed(trial)]
     if unfinished:
         planner.record(events.Cancelled(unfinished, request))
     elif trials and not any(trial.cancelled for trial in trials):

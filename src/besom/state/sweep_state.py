@@ -14,7 +14,7 @@ from besom.common.trees import Tree, is_within
 from besom.state import events
 from besom.state.attempts import Cause, passed, reached
 from besom.state.curves import Curve
-from besom.state.endings import is_failure
+from besom.state.endings import is_failure, was_killed
 from besom.state.measures import reported_cost
 from besom.state.scoring import state_of
 from besom.state.trials import UNFINISHED, Configuration, Trial
@@ -125,7 +125,7 @@ class SweepState:
             self.requests[id] = event
 
     def _cancel(self, trial: Trial) -> None:
-        if trial.status in UNFINISHED:
+        if trial.status in UNFINISHED or was_killed(trial):
             trial.cancelled = True
             self._set_status(trial, "running" if trial.status == "running" else "stopped")
 
