@@ -158,6 +158,7 @@ ODD_FILES = {
     "an endless lease": {"journal/000002.lease": ENDLESS},
     "an endless journal": {SECOND: ENDLESS},
     "an endless report file": journal(EVENTS[:LAUNCHED]) | {ATTEMPT: ENDLESS},
+    "a searcher that is no name": journal([{**EVENTS[0], "definition": {"name": "x", "search": {"method": []}}}]),
     "deep params": nested_params(600),
     "deeper params": nested_params(200_000),
     "a line with no number": {SECOND: b"%08x x\n" % crc32(b"x")},

@@ -210,10 +210,13 @@ def test_a_vast_range_is_written_if_a_file_can_hold_it_and_else_named(tmp_path):
             trial.suggest_int("seed", 0, 2**64)
             trial.suggest_int("odd", 1, 2**64, step=2)
             trial.suggest_int("endless", 0, 1e999)
+            trial.suggest_categorical("any", range(2**64))
+            for step in range(2**64):
+                pass
     """
     table, warnings, _ = starter(tmp_path, source)
     assert table["params"] == {"seed": {"min": 0, "max": 2**64}}
-    assert "'odd'" in warnings and "'endless'" in warnings
+    assert "'odd'" in warnings and "'endless'" in warnings and "'any'" in warnings
 
 
 @pytest.mark.parametrize("body", ["trial['lr']", "trial.get('lr')"])

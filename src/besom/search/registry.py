@@ -106,4 +106,4 @@ def searcher_plugin(method: str | None) -> SearcherPlugin:
     """
     if method is None or method == "auto":
         return AUTO
-    return SEARCHERS.get(method, CUSTOM)
+    return SEARCHERS.get(str(method), CUSTOM)  # a folder from someone else may hold anything there

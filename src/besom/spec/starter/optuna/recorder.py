@@ -125,7 +125,8 @@ class Recorder:
         name = given["name"]
         choices = given.get("choices")
         is_sequence = isinstance(choices, list | tuple | range) or type(choices).__name__ == "ndarray"
-        if not (is_sequence and is_concrete(choices) and len(choices)) or name in self.ranges:  # type: ignore[arg-type]
+        is_vast = isinstance(choices, range) and bool(choices[_MOST_LISTED:])
+        if is_vast or not (is_sequence and is_concrete(choices) and len(choices)) or name in self.ranges:  # type: ignore[arg-type]
             return UNKNOWN
         listed = list(choices)  # type: ignore[arg-type]
         variable, guards = self.choices.setdefault(

@@ -241,7 +241,7 @@ class Tracer:
         is_array = type(value).__name__ == "ndarray" and value.ndim == 1
         if id(value) in self._changed or not (is_array or isinstance(value, list | tuple | range | dict | str | set)):
             return None
-        if len(value) > _MOST_ITEMS and not isinstance(value, dict | set):
+        if not isinstance(value, dict | set) and len(value[: _MOST_ITEMS + 1]) > _MOST_ITEMS:  # a range may be vast
             return [*value[:_MOST_ITEMS], value[-1]]
         return list(value)
 
