@@ -148,4 +148,4 @@ def test_the_filter_selects_what_results_does_or_shows_an_error(project, tab):
     assert not refused & {*USUAL} and not {*MISTAKES} - refused
     needless = [expression for expression in refused if wanted(expression) is not None]
     assert len(needless) < 0.15 * len(selected)
-    assert sum(0 < len(answer) < len(state.trials) for answer in selected.values()) > 0.15 * COUNT
+    assert sum(0 < len(answer) < len(state.trials) for answer in selected.values()) > 0.15 * len(answers)
