@@ -2,7 +2,7 @@
 
 import type { ComponentChild } from "preact";
 import { costField, scoreFields } from "./data/fields";
-import { everyTrial, isRanked, objectives, sweeps } from "./data/store";
+import { everyTrial, isRanked, sweeps } from "./data/store";
 import { BoundsAndCost } from "./figures/Bounds";
 import { Curves, curveMetrics, FurtherCurves } from "./figures/Curves";
 import { HeatMap } from "./figures/HeatMap";
@@ -38,6 +38,7 @@ function parts(): Part[] {
   const hasScores = scoreFields.value.length > 0 && all.some(isRanked);
   const hasMetrics = all.some((trial) => Object.keys(trial.metrics).length);
   const hasLimits = costField.value !== undefined || sweeps.value.some(({ summary }) => summary.about.bounds.length);
+  const hasFront = sweeps.value.some(({ summary }) => summary.about.objectives.length > 1);
   const params = leadingParams.value.length;
   const failures = {
     id: "failures",
@@ -62,7 +63,7 @@ function parts(): Part[] {
       id: "trade-offs",
       title: "Trade-offs",
       contents: [
-        hasScores && objectives.value.length > 1 && <Pareto key="pareto" />,
+        hasScores && hasFront && <Pareto key="pareto" />,
         hasScores && hasLimits && <BoundsAndCost key="bounds" />,
       ],
     },

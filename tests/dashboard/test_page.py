@@ -8,7 +8,7 @@ import pytest
 
 import besom
 from besom.analysis.findings import SweepAnalysis
-from besom.dashboard.page import write_report
+from besom.dashboard.page import ShownSweep, write_comparison, write_report
 from dashboard_user import choose, column, drag, expect, figure, figure_names, middle, tick, ticks
 from support import STEPPER, Project
 
@@ -238,6 +238,7 @@ def test_a_population_beside_another_sweep_with_its_own_columns(project, grid, t
     expect(column(tab, "kind").last).to_be_visible()  # the `columns` of one sweep hide nothing of the other's
     tab.locator(".chips").get_by_role("button", name="grid").click()
     expect(column(tab, "n")).to_have_text(["7"] * 16)
+    assert [name for name in figure_names(tab) if name.startswith("schedule:")] == ["schedule:x"]
 
 
 def test_no_trial_of_a_large_sweep_is_out_of_reach_and_the_front_is_whole(tab, tmp_path):
@@ -265,6 +266,21 @@ def test_a_grid_has_one_front_and_either_objective_can_be_plotted(tab, tmp_path)
     choose(tab, "plot", "size")
     expect(figure(tab, "heat").locator("canvas + svg text")).to_have_text(["12", "11", "2", "1"])
     expect(figure(tab, "parameter:a:size")).to_contain_text("size")
+
+
+def test_sweeps_with_different_objectives_have_no_front_and_an_accuracy_no_log_axis(tab, tmp_path):
+    sweeps = []
+    for name, goal in [("one", {"maximize": "accuracy"}), ("other", {"minimize": "loss"})]:
+        optimizer = besom.Optimizer({"x": [0.01, 0.8, 0.9]}, **goal)
+        while job := optimizer.ask():
+            optimizer.tell(job, accuracy=job.params["x"], loss=1 / job.params["x"])
+        sweeps.append(ShownSweep(name, SweepAnalysis(optimizer.results._state)))
+    tab.goto(write_comparison(sweeps, tmp_path).as_uri())
+    expect(figure(tab, "progress").get_by_role("button", name="log y")).to_have_attribute("aria-pressed", "false")
+    choose(tab, "plot", "loss")
+    expect(figure(tab, "progress:loss").get_by_role("button", name="log y")).to_have_attribute("aria-pressed", "true")
+    expect(column(tab, "loss (last)").first).to_have_text("1.1111")
+    assert "pareto" not in figure_names(tab)
 
 
 def test_a_parameter_that_few_of_the_best_have_is_not_said_to_be_shared(tab, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import besom
 from besom.analysis.findings import SweepAnalysis
 from besom.dashboard.page import ShownSweep, offline_page
+from besom.dashboard.summary import summary_of
 from support import REPOSITORY
 
 GRID = "minimize = 'loss'\nreps = 2\nparams = { a = [1, 2, 3], kind = ['x', 'y'] }"
@@ -75,6 +76,15 @@ def test_a_file_thins_long_curves_but_keeps_their_ends_and_all_of_the_best(monke
     steps = [list(memoryview(b64decode(packed["steps"][curve[2]])).cast("d")) for curve in packed["curves"]]
     assert steps == [list(range(1, 101))] * 20 + [[*range(1, 100, 2), 100]] * 180
     assert packed["curves"][0][0] == optimizer.results.best.trials[0]
+
+
+@pytest.mark.parametrize(("widths", "plots"), [([16, 64], 0), ([16, 64, 256], 1)])
+def test_two_cells_get_no_plot_of_a_trend(widths, plots):
+    params = {"width": widths, "lr": besom.loguniform(1e-4, 1)}
+    optimizer = besom.Optimizer(params, minimize="loss", search="quasirandom", samples=4)
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=abs(job.params["lr"] * job.params["width"] - 1))
+    assert len(summary_of(SweepAnalysis(optimizer.results._state))["trends"]) == plots
 
 
 def test_advice_has_no_placeholder_for_the_user_to_fill_in():

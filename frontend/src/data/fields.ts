@@ -68,7 +68,10 @@ export const metricFields = computed(() => {
   const names = acrossSweeps((summary) => summary.names.metrics);
   const isScore = (name: string) =>
     sweeps.value.every(({ summary }) => summary.about.objectives.some((objective) => objective.name === name));
-  if (!hasEarlierScores.value) return names.filter((name) => !isScore(name)).map((name) => metricField(name));
+  // What is the score of one sweep may be a plain metric of another.
+  const plain = (name: string) => (objectives.value.some((each) => each.name === name) ? `${name} (last)` : name);
+  if (!hasEarlierScores.value)
+    return names.filter((name) => !isScore(name)).map((name) => metricField(name, plain(name)));
   const scored = (name: string): Field => ({
     ...metricField(name, `${name} (at score)`),
     key: `scored.${name}`,

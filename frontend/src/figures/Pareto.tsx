@@ -2,7 +2,16 @@
 
 import { group } from "d3-array";
 import { scoreFields } from "../data/fields";
-import { aggregateOf, byConfiguration, configurationOf, isRanked, objectives, sweeps, type Trial } from "../data/store";
+import {
+  acrossSweeps,
+  aggregateOf,
+  byConfiguration,
+  configurationOf,
+  isRanked,
+  objectives,
+  sweeps,
+  type Trial,
+} from "../data/store";
 import type { Objective } from "../data/wire";
 import { Choice } from "../panels/controls";
 import { axesReset, Figure } from "../plot/Figure";
@@ -13,6 +22,14 @@ import { dimensionOf } from "../view/dimensions";
 import { counted } from "../view/format";
 import { selected, unselected } from "../view/selection";
 import { pointLegend, pointRadius, shapeOf, staircase } from "./points";
+
+/** The objectives of the sweeps that have several. */
+function tradedOff(): Objective[] {
+  const names = acrossSweeps(({ about }) =>
+    about.objectives.length > 1 ? about.objectives.map(({ name }) => name) : [],
+  );
+  return objectives.value.filter(({ name }) => names.includes(name));
+}
 
 function axisFor({ name, maximize }: Objective): Axis {
   const field = scoreFields.value.find((each) => each.name === name);
@@ -52,7 +69,7 @@ function draw(x: Objective, y: Objective): Scene {
     .sort((one, other) => (x.maximize ? other.x - one.x : one.x - other.x));
   // With more objectives, or several fronts in one colour, a front is no line.
   const isLine = (members: Point[]) =>
-    objectives.value.length === 2 &&
+    tradedOff().length === 2 &&
     members.every((point, index) => (y.maximize ? 1 : -1) * (point.y - (members[index - 1] ?? point).y) >= 0);
   const lines = [...group(front, (point) => point.colour)]
     .filter(([, members]) => isLine(members))
@@ -79,7 +96,7 @@ function draw(x: Objective, y: Objective): Scene {
 }
 
 export function Pareto() {
-  const all = objectives.value;
+  const all = tradedOff();
   const chosen = (side: string, usual: number) =>
     all.find(({ name }) => name === setting(`pareto.${side}`)) ?? (all[usual] as Objective);
   const sides = { x: chosen("x", 0), y: chosen("y", 1) };

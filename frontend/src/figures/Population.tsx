@@ -110,12 +110,13 @@ function drawSchedule(field: Field): Scene {
 }
 
 export function Population() {
+  const varied = leadingParams.value.filter(({ field }) => new Set(members.value.map(field.of)).size > 1);
   return (
     <>
       <Figure name="lineage" title="Lineage" draw={drawLineage} height={320} wide />
       <div class="wide">
         <div class="grid small">
-          {leadingParams.value.slice(0, MOST_SCHEDULES).map(({ field }) => (
+          {varied.slice(0, MOST_SCHEDULES).map(({ field }) => (
             <Figure
               key={field.key}
               name={`schedule:${field.name}`}

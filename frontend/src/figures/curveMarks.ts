@@ -65,6 +65,7 @@ export function curveScene(
   notes: string[],
 ): Scene {
   const [low = 0, high = 0] = extent(traces.flatMap((trace) => extent(trace.ys.filter(isDrawable)) as number[]));
+  const lasts = traces.map((trace) => trace.ys.findLast(isDrawable)).filter(isDrawable);
   const endings = byState(traces.map((trace) => trace.trial)).legend.filter((entry) => END_SHAPES.has(entry.label));
   const remarks = [...notes];
   if (marks.some((mark) => mark.type === "line" && mark.dashed)) remarks.push("It is dashed where a rep is missing.");
@@ -77,7 +78,7 @@ export function curveScene(
     : "This file has no curve of this metric for these trials.";
   return {
     x: { title: isAgainstTime() ? "seconds of training" : "step" },
-    y: { title: metric, log: needsLog(low, high) },
+    y: { title: metric, log: needsLog(low, high, lasts) },
     marks: [...marks, ...traces.flatMap(endMark)],
     legend: [
       ...legend.filter((entry) => !endings.some(({ label }) => label === entry.label)),

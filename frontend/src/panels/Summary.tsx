@@ -29,7 +29,7 @@ function Leaders({ sweep }: { sweep: Sweep }) {
         <thead>
           <tr>
             {table.header.map((header, column) => (
-              <th key={column}>{header}</th>
+              <th key={column}>{column ? header : "rank"}</th>
             ))}
           </tr>
         </thead>

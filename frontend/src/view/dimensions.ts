@@ -31,8 +31,9 @@ export function levelOf(value: Value): string {
   return formatValue(value, 12);
 }
 
-export function needsLog(low: number, high: number): boolean {
-  return low > 0 && high > LOG_SPAN * low;
+/** Whether values span far and crowd at their low end, as losses do and accuracies do not. */
+export function needsLog(low: number, high: number, usual: number[]): boolean {
+  return low > 0 && high > LOG_SPAN * low && 2 * usual.filter((value) => value < high / 2).length >= usual.length;
 }
 
 const cache = computed(() => ({ all: trials.value, byKey: new Map<string, Dimension>() }));
@@ -65,7 +66,7 @@ function measure(field: Field, all: Value[]): Dimension {
     const value = field.of(trial);
     return isDrawable(value) ? value : Number.NaN;
   };
-  const log = isParam ? isLogarithmic && low > 0 : needsLog(low, high);
+  const log = isParam ? isLogarithmic && low > 0 : needsLog(low, high, numbers);
   return { field, values, log, low, high, hasGaps: numbers.length < all.length, at };
 }
 

@@ -21,6 +21,7 @@ from besom.state.scoring import objective_rule
 
 _WINNERS_SHOWN = 200
 _BEST_SHOWN = 5
+_FEWEST_CELLS = 3  # whose winners are worth a plot without a prediction
 
 
 def summary_of(analysis: SweepAnalysis) -> dict[str, Any]:
@@ -143,6 +144,8 @@ def _trends(analysis: SweepAnalysis) -> list[dict[str, Any]]:
 
     found = []
     for trend in trends(analysis):
+        if len(trend.bests) < _FEWEST_CELLS and not trend.line:
+            continue
         ids = {}
         for configuration, _ in reversed(analysis.ranked):
             if all(configuration.cell.get(path) == value for path, value in trend.group.items()):
