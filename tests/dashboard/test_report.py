@@ -55,7 +55,7 @@ def test_a_sweep_with_no_trials(project):
 
 
 def test_a_log_that_links_outside_the_folder_stays_out_of_the_page(project):
-    project.sweep("", "command = 'true'")
+    project.sweep("", "command = 'echo hello'")
     project.run()
     log = project.results().trials[0].dir / "attempt-1.log"
     log.unlink()
