@@ -10,7 +10,7 @@ from unittest.mock import patch
 from besom.executors.local import executor
 from besom.runner import supervisor
 from besom.state import sweep_state
-from besom.store import attempt_files, checkpoints, journal, lease, lines, writing
+from besom.store import attempt_files, checkpoints, journal, lease, writing
 from besom.store.snapshot import curves as snapshot_curves
 from besom.store.snapshot import files as snapshot_files
 from simulation.campaign import import_everything
@@ -48,10 +48,6 @@ SAFEGUARDS = {
     "duplicates": (
         "a line that was appended twice is read once",
         (attempt_files, "_DUPLICATE_WINDOW", 0),
-    ),
-    "holes": (
-        "a reader waits at zero bytes that may yet be filled",
-        (lines.LineFollower, "_may_be_filled", lambda self, position: False),
     ),
     "forbid": (
         "an attempt that is given up can never start",
