@@ -18,6 +18,7 @@ import besom
 import besom.driver.run
 from besom.cli import main
 from besom.state.curves import Curve
+from besom.state.paging import fields_of
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
 WORKERS, STEPS = 2, 4
@@ -67,7 +68,9 @@ def described(state):
             return {str(key): plain(item) for key, item in value.items()}
         return value.number if isinstance(value, Configuration) else value
 
-    records = [plain(msgspec.structs.asdict(each)) for each in (*state.configurations, *state.trials.values())]
+    records = [
+        plain(msgspec.structs.asdict(fields_of(each))) for each in (*state.configurations, *state.trials.values())
+    ]
     whole = [state.definition, dict(+state.counts), plain(state.memos), state.halted, *records]
     return json.loads(msgspec.json.encode(whole))
 

@@ -59,6 +59,7 @@ class Scenario:
         fault_rates: For each kind of process, the chance of a fault at one of its writes.
         snapshot_events: After how many events a snapshot is written.
         inline_reports: The longest curve that a snapshot holds in its state, and not in a file of curves.
+        configurations_in_memory: How many of the newest are never paged out.
     """
 
     keys: dict
@@ -74,6 +75,7 @@ class Scenario:
     fault_budget: int
     snapshot_events: int
     inline_reports: int
+    configurations_in_memory: int
 
 
 def _weighted(random, weights):
@@ -117,6 +119,7 @@ def draw_scenario(random):
         fault_budget=random.choice([15, 60, 150]),
         snapshot_events=10 * snapshot_events if is_brief else snapshot_events,
         inline_reports=random.choice([1, 1, 2, 8]),
+        configurations_in_memory=random.choice([1, 10_000]),
     )
 
 

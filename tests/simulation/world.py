@@ -149,7 +149,8 @@ class World:
             (writing, "SNAPSHOT_EVENTS", self.scenario.snapshot_events),
             (writing, "SNAPSHOT_EVENTS_PER_TRIAL", 0),
             (writing, "_NEGLIGIBLE_EVENTS", 0),
-            (curves, "_MOST_INLINE", self.scenario.inline_reports),
+            (curves, "MOST_INLINE", self.scenario.inline_reports),
+            (writing, "CONFIGURATIONS_IN_MEMORY", self.scenario.configurations_in_memory),
             (sys, "stderr", SimpleNamespace(write=self._warn)),
             (write_results, "write_results", lambda folder: None),
         ]

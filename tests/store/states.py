@@ -3,6 +3,7 @@
 import msgspec
 
 from besom.state.curves import Curve
+from besom.state.paging import fields_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.journal import read_events
@@ -17,6 +18,8 @@ def plain(value, is_reference=False):
         return {name: plain(each, name not in owned) for name, each in vars(value).items()}
     if isinstance(value, Configuration | Trial) and is_reference:
         return type(value), value.number
+    if isinstance(value, Configuration | Trial):
+        value = fields_of(value)
     if isinstance(value, msgspec.Struct):
         return {name: plain(each, True) for name, each in msgspec.structs.asdict(value).items()}
     if isinstance(value, dict):

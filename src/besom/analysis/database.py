@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import Any
@@ -21,7 +21,7 @@ from besom.store.files import scratch_beside, sync
 from besom.store.folder import SweepFolder
 
 _SCHEMA = """
-PRAGMA cache_size = -32000;
+PRAGMA cache_size = -8000;
 CREATE TABLE trials (
     id TEXT PRIMARY KEY, name TEXT, state TEXT, rep INTEGER, seed INTEGER, step NUMERIC,
     attempts INTEGER, parent TEXT, seconds REAL, error TEXT, aside TEXT, revision TEXT, dir TEXT,
@@ -218,12 +218,12 @@ class Database:
         with closing(sqlite3.connect(f"{self._folder.database.as_uri()}?immutable=1", uri=True)) as published:
             published.backup(self._private)
         self._stale = changed
-        self._note_columns(list(state.trials.values()))
+        for trial in state.active_trials():
+            self._note_columns(flat_params(trial), trial.metrics)
 
-    def _note_columns(self, trials: list[Trial]) -> None:
-        active = [trial for trial in trials if not trial.aside]
-        self._params.update({name: None for trial in active for name in flat_params(trial)})
-        self._metrics.update({name: None for trial in active for name in trial.metrics})
+    def _note_columns(self, params: Iterable[str], metrics: Iterable[str]) -> None:
+        self._params.update(dict.fromkeys(params))
+        self._metrics.update(dict.fromkeys(metrics))
 
     def _store(self, trials: list[Trial], definition: Definition) -> None:
         write = self._private.executemany
@@ -236,8 +236,10 @@ class Database:
         write("DELETE FROM metrics WHERE trial = ?", [(trial.id,) for trial in trials])
         write("INSERT INTO metrics VALUES (?, ?, ?, ?)", chain.from_iterable(map(_metric_rows, trials)))
         active = [trial for trial in trials if not trial.aside]
-        self._params.update({name: None for trial in active for name in params[trial]})
-        self._metrics.update({name: None for trial in active for name in trial.metrics})
+        self._note_columns(
+            params=(name for trial in active for name in params[trial]),
+            metrics=(name for trial in active for name in trial.metrics),
+        )
 
     def _define_view(self, definition: Definition) -> None:
         params = [name for name in self._params if not name == definition.seed_param == "seed"]

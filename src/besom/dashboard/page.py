@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from html import escape
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,7 +87,7 @@ def offline_page(sweeps: Sequence[ShownSweep]) -> bytes:
         definition = analysis.definition
         trials = _embedded_trials(analysis)
         constants = constant_params(trials[0], definition) if trials else {}
-        numbers = {trial.configuration.number for trial in trials}
+        configurations = {trial.configuration for trial in trials}
         parts = {
             "constants": wire_values(constants),
             "running": running,
@@ -97,7 +98,7 @@ def offline_page(sweeps: Sequence[ShownSweep]) -> bytes:
                 "label": label,
                 "summary": summary.summary_of(analysis) | parts,
                 "trials": [trial_record(trial, definition, constants) for trial in trials],
-                "configurations": configuration_records(analysis, numbers),
+                "configurations": configuration_records(analysis, configurations),
             }
         )
         details.append(
@@ -113,10 +114,17 @@ def offline_page(sweeps: Sequence[ShownSweep]) -> bytes:
 
 def _embedded_trials(analysis: SweepAnalysis) -> list[Trial]:
     """Return the trials, best first. Of a huge sweep, only the best and some that failed or still run."""
-    ranked = (trial for each in (*analysis.winners, *analysis.ranked) for trial in each.configuration.reps)
-    trials = list(dict.fromkeys([*ranked, *analysis.state.trials.values()]))
-    urgent = [trial for trial in trials[_MOST_TRIALS:] if trial.state in ("failed", "running")][:_MOST_FAILURES]
-    return trials[:_MOST_TRIALS] + urgent
+    ranked = (trial for each in chain(analysis.winners, analysis.ranked) for trial in each.configuration.reps)
+    state = analysis.state
+    best: dict[Trial, None] = {}
+    for trial in chain(ranked, state.trials.values()):
+        if len(best) == _MOST_TRIALS:
+            break
+        best[trial] = None
+    if len(best) == len(state.trials) or not (state.counts["failed"] or state.counts["running"]):
+        return list(best)
+    urgent = (trial for trial in state.trials.values() if trial not in best and trial.state in ("failed", "running"))
+    return [*best, *islice(urgent, _MOST_FAILURES)]
 
 
 def plain_summary(analysis: SweepAnalysis) -> Html:

@@ -19,7 +19,7 @@ from besom.dashboard.front import shown_winners
 from besom.state.events import Definition
 from besom.state.measures import cost_of
 from besom.state.scoring import Standing, error_of, rank_key, scored_checkpoint, scored_metrics, value_of
-from besom.state.trials import Trial
+from besom.state.trials import Configuration, Trial
 
 _LARGEST_EXACT = 2**53  # up to which JavaScript holds every whole number
 
@@ -169,16 +169,22 @@ def _attempts(trial: Trial) -> list[AttemptRecord]:
     return records
 
 
-def configuration_records(analysis: SweepAnalysis, numbers: Container[int] | None = None) -> list[ConfigurationRecord]:
-    """Return the record of each configuration that is not set aside; or only of those with some `numbers`."""
+def configuration_records(
+    analysis: SweepAnalysis, shown: Container[Configuration] | None = None
+) -> list[ConfigurationRecord]:
+    """Return the record of each configuration that is not set aside; or only of those that are `shown`."""
     definition = analysis.definition
     winners = {each.configuration for each in shown_winners(analysis) if has_result(each)}
-    ranked = {each.configuration for each in analysis.ranked}
+
+    def select(results: list[Ranked]) -> dict[Configuration, Ranked]:
+        return {each.configuration: each for each in results if shown is None or each.configuration in shown}
+
+    ranked = select(analysis.ranked)
     # A confirmation takes the place of its original in the ranking, and the page shows the trials of both.
-    scored: dict[int, Ranked] = {each.configuration.number: each for each in (*analysis.planned, *analysis.ranked)}
+    scored = select(analysis.planned) | ranked
     return [
         ConfigurationRecord(
-            number=number,
+            number=each.configuration.number,
             order=rank_key(each.score, definition),
             values=each.score.values,
             n=each.score.n,
@@ -188,6 +194,5 @@ def configuration_records(analysis: SweepAnalysis, numbers: Container[int] | Non
             replaced=each.configuration not in ranked,
             bounded=each.score.bounded,
         )
-        for number, each in scored.items()
-        if numbers is None or number in numbers
+        for each in scored.values()
     ]

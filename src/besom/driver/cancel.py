@@ -34,7 +34,7 @@ def cancel(folder: SweepFolder) -> tuple[bool, bool]:
         request_cancel(folder.journal, holder)
         if not _wait_until(lambda: live_holder(folder.journal, holder.epoch) is None):
             return True, False
-    running = [trial for trial in replay(folder)[0].trials.values() if trial.status == "running"]
+    running = replay(folder)[0].running_trials()
     orphans = [reader for trial in running if (reader := end_attempt(folder, trial, interruption))]
     stopped = wait_for_attempts(orphans)
     for backend in queue_backends(folder.root).values():

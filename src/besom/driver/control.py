@@ -113,7 +113,7 @@ def _cache_results(writer: FolderWriter, has_snapshot: bool) -> None:
         if has_snapshot:  # which is quicker, since checking the list means reading the whole journal
             writer.folder.listing.unlink(missing_ok=True)
             return
-        if any(trial.status == "running" for trial in writer.state.trials.values()):
+        if writer.state.running_trials():
             return
         if packed := packed_listing(writer.state, writer.folder.segments()):
             writer.flush()  # raises if another run has taken over, and so may have written to the journal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 # These are slow to import. So they are imported inside functions, and ahead of that while the target is.
 _PRELOADED = ("besom.driver.control", "besom.engine.staleness", "besom.terminal.summaries", "besom.dashboard.page")
 _WINNERS_SHOWN = 20
+_TRIALS_WORTH_COLLECTING = 10_000
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ def run(
                 since=time.time(),
                 searched=time_searched(prepared.spec, writer.state, options),
             )
+    if len(writer.state.trials) > _TRIALS_WORTH_COLLECTING:
+        gc.collect()  # the planner's tables refer to one another, and the analysis can use their memory
     finished = Finished(writer.state, prepared.folder, ending)
     hooks.conclude(finished)
     return finished
@@ -152,8 +156,10 @@ def time_searched(spec: Spec, state: SweepState, options: RunOptions) -> float:
     There are none, unless the sweep is asked to confirm what it has found. It then searches only for what is left.
     """
     seconds = spec.settings.time_budget
+    if not (seconds and options.confirm and spec.planned_trials() is None):
+        return 0.0
     spans = [span for trial in state.active_trials() for span in trial.spans]
-    if not (seconds and spans and options.confirm and spec.planned_trials() is None):
+    if not spans:
         return 0.0
     searched = max(end for _, end in spans) - min(start for start, _ in spans)
     return min(searched, seconds)

@@ -42,7 +42,7 @@ def submit(source: Source, options: RunOptions) -> SweepFolder:
             announce(prepared, placement)
             with closing(backend.open_submitter(workload, writer.epoch, say)) as executor:
                 is_all_queued = _queue_trials(prepared, writer, executor, code, options.retry_failed)
-            has_jobs = any(trial.status == "running" for trial in writer.state.trials.values())
+            has_jobs = bool(writer.state.running_trials())
         if is_all_queued and not has_jobs:  # otherwise the last of them does it
             write_results(prepared.folder)
         elif not is_all_queued:

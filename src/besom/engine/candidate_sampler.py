@@ -13,6 +13,7 @@ from besom.common.trees import MISSING, Tree, flatten, is_number, lookup
 from besom.search.sequences import PointSequence
 from besom.space.cell import Cell, Point, paths_read
 from besom.spec.sweep import Spec
+from besom.state.trials import Configuration
 
 if TYPE_CHECKING:
     from besom.space.cube import Floats
@@ -36,6 +37,23 @@ class Candidate(NamedTuple):
     params: Tree
     key: str
     searched: Tree
+
+
+class Unchanged(NamedTuple):
+    """A candidate with the very values of a configuration that exists. It holds no copy, as there may be a million."""
+
+    configuration: Configuration
+    key: str
+
+    @property
+    def params(self) -> Tree:
+        """All its parameters."""
+        return self.configuration.params
+
+    @property
+    def searched(self) -> Tree:
+        """The values of the searched parameters that are present in it."""
+        return self.configuration.searched
 
 
 def make_candidate(spec: Spec, cell: Cell, searched: Tree) -> Candidate | None:

@@ -61,7 +61,7 @@ class CellSearch:
     def __init__(self, spec: Spec, state: SweepState, cell: Cell, sampler: CandidateSampler, clock: Clock) -> None:
         self.cell = cell
         self.sampler = sampler
-        self.members: dict[Configuration, Tree] = {}  # with their searched values
+        self.members: dict[Configuration, Tree | None] = {}  # with their searched values, if not the recorded ones
         self.sampled = 0  # members that are neither clones nor added by the user
         self.exhausted = False
         self.finished = False
@@ -84,7 +84,7 @@ class CellSearch:
 
     def add(self, configuration: Configuration, searched: Tree) -> None:
         """Make a configuration, with these searched values, a member of the cell."""
-        self.members[configuration] = searched
+        self.members[configuration] = None if searched == configuration.searched else searched
         if configuration.parent is None and configuration.added is None:
             self.sampled += 1
             if self._expected_cost is not None and self.guide and self.guide.account:
@@ -105,9 +105,14 @@ class CellSearch:
             self.guide.account.mark_changed(configuration)
             self.is_priced_out = False
 
+    def searched(self, configuration: Configuration) -> Tree:
+        """Return a member's searched values. After an edit of the space they may differ from the recorded ones."""
+        own = self.members[configuration]
+        return configuration.searched if own is None else own
+
     def point(self, configuration: Configuration) -> tuple[float, ...]:
         """Return a member's position in the unit cube."""
-        return self.cell.encode(self.members[configuration])
+        return self.cell.encode(self.searched(configuration))
 
     def starts_left(self) -> int | None:
         """Return how many more configurations `samples` allows, or None if there is no limit."""

@@ -231,7 +231,7 @@ class Controller:
 
     def _adopt_running_trials(self) -> None:
         """Follow the attempts that an earlier controller left running."""
-        for trial in [trial for trial in self._state.trials.values() if trial.status == "running"]:
+        for trial in self._state.running_trials():
             self._running[trial] = None
             self._adopted.add(trial)
             self._executor.adopt(trial.id, self._folder.attempt_file(trial), trial.records)

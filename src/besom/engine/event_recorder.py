@@ -8,7 +8,7 @@ from typing import Any
 from besom.common.errors import InputError
 from besom.common.hashing import canonical_of_text, digest
 from besom.engine.additions import Addition
-from besom.engine.candidate_sampler import Candidate
+from besom.engine.candidate_sampler import Candidate, Unchanged
 from besom.engine.cell_search import CellSearch
 from besom.engine.time_budget import Clock
 from besom.space.cell import Cell
@@ -48,12 +48,11 @@ class EventRecorder:
         self.state.apply(event)
         self._observe(event)
 
-    def register(self, configuration: Configuration, search: CellSearch, candidate: Candidate) -> None:
+    def register(self, configuration: Configuration, search: CellSearch, candidate: Candidate | Unchanged) -> None:
         """Make a configuration that the state already has a member of a cell's search."""
         self.keys.add(candidate.key)
         self.search_of[configuration] = search
-        same = candidate.searched == configuration.searched
-        search.add(configuration, configuration.searched if same else candidate.searched)
+        search.add(configuration, candidate.searched)
 
     def register_addition(self, configuration: Configuration, addition: Addition) -> None:
         """Take note of an added configuration that the state already has. A search that could have drawn it learns."""

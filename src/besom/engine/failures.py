@@ -131,7 +131,7 @@ class FailureStreak:
         for trial in trials:
             if trial.state in _SUCCEEDED and trial.attempts:
                 self._count_success(trial)
-        if (last := self._last_success) is None:
+        if (last := self._last_success) is None or not state.counts["failed"]:
             return
         for trial in trials:
             if trial.state == "failed" and _is_same_code(trial.code, last.code):

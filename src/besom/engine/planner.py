@@ -242,7 +242,7 @@ class Planner:
             return addition.candidate.params if self.spec.settings.ignore else params
         if self.spec.settings.ignore and search:
             try:
-                searched = searched_values(search.cell, search.members[configuration])
+                searched = searched_values(search.cell, search.searched(configuration))
                 current = make_candidate(self.spec, search.cell, searched)
             except InputError:
                 current = None

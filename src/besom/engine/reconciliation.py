@@ -11,7 +11,7 @@ from besom.common.errors import InputError
 from besom.common.hashing import canonical, canonical_of_text, exact_text
 from besom.common.trees import Tree, flatten, is_number, lookup
 from besom.engine.additions import Addition, make_addition
-from besom.engine.candidate_sampler import Candidate, make_candidate, searched_values
+from besom.engine.candidate_sampler import Candidate, Unchanged, make_candidate, searched_values
 from besom.space.cell import Cell
 from besom.spec.sweep import Spec
 from besom.state.events import Placement, TrialPlacement
@@ -20,7 +20,7 @@ from besom.state.trials import Configuration, Trial
 
 #: Where a configuration belongs and what the sweep makes of it, or the reason why it has no place. It belongs to the
 #: cell with that index, or else the user has added it.
-_Place = tuple[int | Addition, Candidate] | str
+_Place = tuple[int | Addition, Candidate | Unchanged] | str
 
 _CHANGED = " has changed"
 _SEED_CHANGED = f"`seed`{_CHANGED}"
@@ -41,7 +41,7 @@ class Reconciliation:
         respelt: The configurations that are kept, although a 1 of theirs is now 1.0, or the reverse.
     """
 
-    members: list[tuple[Configuration, int, Candidate]] = field(default_factory=list)
+    members: list[tuple[Configuration, int, Candidate | Unchanged]] = field(default_factory=list)
     additions: dict[Configuration, Addition] = field(default_factory=dict)
     placements: list[Placement] = field(default_factory=list)
     trial_placements: list[TrialPlacement] = field(default_factory=list)
@@ -129,7 +129,11 @@ def _done_count(configuration: Configuration) -> int:
 
 
 def _keep(
-    spec: Spec, configuration: Configuration, home: int | Addition, candidate: Candidate, result: Reconciliation
+    spec: Spec,
+    configuration: Configuration,
+    home: int | Addition,
+    candidate: Candidate | Unchanged,
+    result: Reconciliation,
 ) -> None:
     if isinstance(home, Addition):
         cell = replace(home.cell, label=home.label)
@@ -204,7 +208,11 @@ class _Locator:
             if _could_hold(cell, params, spec):
                 candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
                 if candidate and candidate.key == key:
-                    return index, candidate
+                    is_unchanged = (candidate.params, candidate.searched) == (
+                        configuration.params,
+                        configuration.searched,
+                    )
+                    return index, Unchanged(configuration, key) if is_unchanged else candidate
                 if candidate and not respelt_place and canonical_of_text(candidate.key) == canonical_of_text(key):
                     respelt_place = index, candidate
         # Writing 1 as 1.0 seldom means another experiment, so results are kept. It may well be the cure for a failure.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from besom.state.events import Checkpoint
 from besom.state.retention import surplus_checkpoints
 from besom.state.scoring import scored_checkpoint
@@ -22,7 +24,10 @@ class Retention:
     def __init__(self, state: SweepState, keep: int) -> None:
         self._state = state
         self._keep = keep
-        self._clones = [trial for trial in state.trials.values() if trial.origin]
+
+    @cached_property
+    def _clones(self) -> list[Trial]:
+        return [trial for trial in self._state.trials.values() if trial.origin]
 
     def add(self, trial: Trial) -> None:
         """Take note of a new trial, which may start from another's checkpoint."""

@@ -206,7 +206,7 @@ class ScheduleRunner:
             definition = self._recorder.state.definition
             if self._as_logged:
                 definition = replace(definition, score="last")
-            run = run_of(configuration, point, search.members[configuration], definition)
+            run = run_of(configuration, point, search.searched(configuration), definition)
             if old:
                 self._statuses[old.status] -= 1
                 self._runs[row] = run

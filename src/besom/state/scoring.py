@@ -15,6 +15,7 @@ from besom.state.retention import checkpoint_at
 from besom.state.trials import UNFINISHED, Configuration, State, Trial
 
 _MOST_NAMES_SHOWN = 20
+_NO_SPREAD = (math.nan,)
 
 
 def value_of(trial: Trial, objective: Objective, rule: str, mark: float | None = None) -> float | None:
@@ -171,7 +172,7 @@ def score_of(configuration: Configuration, definition: Definition) -> Score:
     is_simple = len(reps) == 1 and len(definition.objectives) == 1 and not definition.require
     if is_simple and reps[0].state == "done":  # nearly all, in a big sweep
         only = reps[0].curves[definition.objectives[0].name].score(definition.objectives[0], definition.score)
-        return Score(standing=Standing.COMPLETE, values=(only,), spreads=(math.nan,), n=1, settled=True)
+        return Score(standing=Standing.COMPLETE, values=(only,), spreads=_NO_SPREAD, n=1, settled=True)
     states = {trial.state for trial in reps}
     settled = states.isdisjoint(UNFINISHED)
     standing, counted = _standing(reps, states, settled)

@@ -16,6 +16,7 @@ from besom.state.attempts import Cause, passed, reached
 from besom.state.curves import Curve
 from besom.state.endings import is_failure, was_killed
 from besom.state.measures import reported_cost
+from besom.state.paging import is_paged_out, page_in
 from besom.state.scoring import state_of
 from besom.state.trials import UNFINISHED, Configuration, Trial
 
@@ -32,6 +33,7 @@ class SweepState:
         trials: Every trial, by its id, in the order in which they were added.
         code: The code that attempts launched from now on run.
         halted: The ids of the trials whose failures halted the latest run.
+        changed_at: When the latest attempt to be launched or to end did so.
         began: When the latest run began.
         additions: The configurations that the user has added.
         requests: The event that applied each request of the inbox, by the request's id, oldest first.
@@ -41,6 +43,7 @@ class SweepState:
     def __init__(self) -> None:
         self.definition = events.Definition("")
         self.changes = 0
+        self.changed_at = 0.0
         self._definition_text = ""
         self.targets: dict[str, str] = {}  # by version
         self.configurations: list[Configuration] = []
@@ -58,7 +61,13 @@ class SweepState:
 
     def active_trials(self) -> list[Trial]:
         """Return the trials that are not set aside."""
+        if self.counts.total() == len(self.trials):
+            return list(self.trials.values())
         return [trial for trial in self.trials.values() if not trial.aside]
+
+    def running_trials(self) -> list[Trial]:
+        """Return the trials whose latest attempt has been launched and has not ended, set aside or not."""
+        return [trial for trial in self.trials.values() if not is_paged_out(trial) and trial.status == "running"]
 
     def apply(self, event: events.Event) -> None:
         """Change the state as an event says.
@@ -70,18 +79,18 @@ class SweepState:
         self.changes += 1
         match event:
             case events.Reported():
-                _apply_report(self.trials[event.trial], event)
+                _apply_report(page_in(self.trials[event.trial]), event)
             case events.Configured():
                 self._add_configuration(event)
                 self._note_request(event.request, event)
             case events.TrialAdded():
                 self._add_trial(event)
             case events.Launched():
-                self._launch(self.trials[event.trial], event)
+                self._launch(page_in(self.trials[event.trial]), event)
             case events.Ended():
-                self._end_attempt(self.trials[event.trial], event)
+                self._end_attempt(page_in(self.trials[event.trial]), event)
             case events.Began():
-                self._begin_attempt(self.trials[event.trial], event)
+                self._begin_attempt(page_in(self.trials[event.trial]), event)
             case events.CheckpointSaved():
                 trial = self.trials[event.trial]
                 trial.checkpoints += (event.checkpoint,)
@@ -153,7 +162,7 @@ class SweepState:
             if configuration in (each, each.confirms):
                 each.cell = event.cell
                 each.aside = ""
-        self.counts = Counter(trial.state for trial in self.active_trials())
+        self._count_trials()
         if not configuration.finish:
             self._apply_decision(configuration, events.Allowed(configuration.number, None))
         self._show_added_values(configuration)
@@ -199,10 +208,20 @@ class SweepState:
             trial = self.trials[moved.trial]
             trial.rep = moved.rep
             trial.rep_aside = moved.aside
+        is_scored_anew = (old.objectives, old.score) != (new.objectives, new.score)
+        if is_scored_anew:
+            self._score_anew()
+        if is_scored_anew or event.placements or event.trial_placements:
+            self._count_trials()
+
+    def _score_anew(self) -> None:
         for trial in self.trials.values():
-            _rename_returned_metric(trial, new)
-            trial.state = state_of(trial, new)
-        self.counts = Counter(trial.state for trial in self.active_trials())
+            _rename_returned_metric(trial, self.definition)
+            if (state := state_of(trial, self.definition)) != trial.state:  # or it would be paged in for nothing
+                trial.state = state
+
+    def _count_trials(self) -> None:
+        self.counts = Counter(trial.state for trial in self.trials.values() if not trial.aside)
 
     def _apply_code(self, event: events.CodeSeen) -> None:
         if event.keeps is None:
@@ -265,14 +284,14 @@ class SweepState:
             configuration=configuration,
             rep=event.rep,
             seed=event.seed,
+            listed_seed=event.listed_seed,
+            parent=event.parent,
+            origin=event.origin,
+            step=event.origin.step if event.origin else None,
         )
-        trial.listed_seed = event.listed_seed
-        trial.parent = event.parent
-        trial.origin = event.origin
-        trial.step = event.origin.step if event.origin else None
-        self.trials[trial.id] = trial
-        configuration.trials.append(trial)
-        self.counts[trial.state] += 1
+        self.trials[event.trial] = trial
+        page_in(configuration).trials.append(trial)
+        self.counts["queued"] += 1
 
     def _launch(self, trial: Trial, event: events.Launched) -> None:
         if not event.waiting:
@@ -287,6 +306,7 @@ class SweepState:
         if event.params is not None:
             _change_params(trial, event.params)
         trial.launched = event.time
+        self.changed_at = event.time
         trial.end = None
         if trial.started is None:
             trial.started = event.time
@@ -315,6 +335,7 @@ class SweepState:
             trial.seconds += event.time - began
             trial.spans += ((began, event.time),)
         trial.end = event
+        self.changed_at = event.time
         trial.waiting = False
         _rename_returned_metric(trial, self.definition)
         if event.status == "done" and trial.origin and not trial.curves:
@@ -467,14 +488,14 @@ def _rename_returned_metric(trial: Trial, definition: events.Definition) -> None
         return
     old_name = trial.returned
     if old_name in trial.curves and trial.curves[old_name].length == 1:
+        trial.returned = name  # first, since that pages it in
         trial.metrics[name] = trial.metrics.pop(old_name)
         trial.curves[name] = trial.curves.pop(old_name)
-        trial.returned = name
 
 
 def _forget_reports(trial: Trial, step: float | None) -> None:
     """Forget what was reported past a step, or with None all of it."""
-    trial.step = step
+    trial.step = step  # first, since that pages it in
     if step is None:
         trial.metrics.clear()
         trial.curves.clear()

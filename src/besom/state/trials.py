@@ -12,6 +12,7 @@ from besom.common.trees import MISSING, lookup
 from besom.state.attempts import PRUNED, Objective, Step
 from besom.state.curves import Curve
 from besom.state.events import Checkpoint, CodeSeen, Ended, Status, Stopped
+from besom.state.paging import pageable
 
 State = Literal["queued", "running", "paused", "done", "stopped", "diverged", "failed"]
 UNFINISHED = ("queued", "running", "paused")
@@ -26,6 +27,7 @@ def shard(number: int) -> str:
     return f"{millions}m/{thousands:03d}" if millions else f"{thousands:03d}"
 
 
+@pageable
 class Configuration(Struct, eq=False):
     """One set of parameter values, which is run once for each rep.
 
@@ -97,6 +99,7 @@ class Configuration(Struct, eq=False):
         return any(trial.cancelled for trial in self.trials) and not self.wanted_reps
 
 
+@pageable
 class Trial(Struct, eq=False):
     """One rep of a configuration, over all its attempts.
 

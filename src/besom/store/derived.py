@@ -32,5 +32,4 @@ def _stamp_file(file: Path) -> Path:
 def _stamp(file: Path, state: SweepState) -> bytes:
     status = file.stat()
     # A journal that was cut back may come to as many changes again, but not with the same times.
-    latest = max((trial.end.time if trial.end else trial.launched or 0.0 for trial in state.trials.values()), default=0)
-    return repr((__version__, str(file), status.st_size, status.st_mtime_ns, state.changes, latest)).encode()
+    return repr((__version__, str(file), status.st_size, status.st_mtime_ns, state.changes, state.changed_at)).encode()

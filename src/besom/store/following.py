@@ -43,7 +43,7 @@ class StateFollower:
             applied = list(self._journal.read())
             for event in applied:
                 self.state.apply(event)
-        elif is_known and not any(trial.status == "running" for trial in self.state.trials.values()):
+        elif is_known and not self.state.running_trials():
             applied = []
         elif self.has_controller and folder.segments():
             self.state, count = replay(folder)

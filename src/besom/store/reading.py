@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,8 @@ from besom.store.folder import SweepFolder
 from besom.store.inbox import Inbox
 from besom.store.journal import JournalDamage, read_lines, segment_path
 from besom.store.lease import live_holder
+
+_EVENTS_BETWEEN_TRIMS = 1000
 
 
 class Replayed(NamedTuple):
@@ -46,8 +48,13 @@ def replay(folder: SweepFolder, copies: Mapping[Path, bytes] | None = None) -> t
     return state, count
 
 
-def replay_from_snapshot(folder: SweepFolder) -> Replayed:
-    """Replay the events after the folder's snapshot, or all if it has none that can be believed."""
+def replay_from_snapshot(folder: SweepFolder, trim: Callable[[SweepState], None] | None = None) -> Replayed:
+    """Replay the events after the folder's snapshot, or all if it has none that can be believed.
+
+    Args:
+        folder: The sweep's folder.
+        trim: Is given the state now and then, to page out what it can.
+    """
 
     def replay_first(count: int) -> SweepState:
         return _replay_onto(SweepState(), folder, islice(read_lines(folder.journal), count), count=0)[0]
@@ -58,14 +65,19 @@ def replay_from_snapshot(folder: SweepFolder) -> Replayed:
 
         snapshot = read_snapshot(folder, replay_first)
     if snapshot is None:
-        return Replayed(*_replay_onto(SweepState(), folder, read_lines(folder.journal), count=0), in_snapshot=0)
+        state, count = _replay_onto(SweepState(), folder, read_lines(folder.journal), count=0, trim=trim)
+        return Replayed(state, count, in_snapshot=0)
     start = snapshot.position
-    state, count = _replay_onto(snapshot.state, folder, read_lines(folder.journal, start=start), start.number)
+    state, count = _replay_onto(snapshot.state, folder, read_lines(folder.journal, start=start), start.number, trim)
     return Replayed(state, count, start.number)
 
 
 def _replay_onto(
-    state: SweepState, folder: SweepFolder, lines: Iterable[tuple[Path, int, Event]], count: int
+    state: SweepState,
+    folder: SweepFolder,
+    lines: Iterable[tuple[Path, int, Event]],
+    count: int,
+    trim: Callable[[SweepState], None] | None = None,
 ) -> tuple[SweepState, int]:
     try:
         with uncollected():
@@ -75,6 +87,8 @@ def _replay_onto(
                 except (LookupError, ValueError, ArithmeticError):  # it cannot have followed the earlier events
                     raise JournalDamage(segment, line) from None
                 count += 1
+                if trim and not count % _EVENTS_BETWEEN_TRIMS:
+                    trim(state)
     except JournalDamage as damage:
         if not _is_still_being_written(folder, damage):
             raise _damage_error(damage, state, count) from None
@@ -123,7 +137,7 @@ def read_state(folder: SweepFolder) -> SweepState:
     has_controller = live_holder(folder.journal) is not None
     if not has_controller:
         _apply_waiting_cancels(state, folder)
-    for trial in [trial for trial in state.trials.values() if trial.status == "running"]:
+    for trial in state.running_trials():
         while _catch_up(state, folder, trial, has_controller):
             claim = next_claim(folder, trial)
             if claim is None:

@@ -18,12 +18,14 @@ from besom.store.lease import Lease, refuse_if_held
 from besom.store.reading import replay_from_snapshot
 
 if TYPE_CHECKING:
+    from besom.store.pager import Pager
     from besom.store.snapshot.files import SnapshotWriter
 
 # A snapshot is written after this many events, and this many for each trial, since its own cost is that of a few.
 SNAPSHOT_EVENTS = 20_000
 SNAPSHOT_EVENTS_PER_TRIAL = 15
 _NEGLIGIBLE_EVENTS = 1000
+CONFIGURATIONS_IN_MEMORY = 10_000  # the newest. Older ones are paged out once they have finished
 
 
 def _segment_sizes(folder: SweepFolder) -> dict[str, int]:
@@ -43,10 +45,11 @@ class FolderWriter:
 
     def __init__(self, folder: SweepFolder, check: Callable[[SweepState], object] = id) -> None:
         self.folder = folder
+        self._pager: Pager | None = None
         folder.exists()  # refuses a folder of a newer format
         refuse_if_held(folder.journal)
         sizes = _segment_sizes(folder)
-        self.state, count, self._in_snapshot = replay_from_snapshot(folder)
+        self.state, count, self._in_snapshot = replay_from_snapshot(folder, self._trim)
         check(self.state)
         folder.create()
         try:
@@ -56,7 +59,7 @@ class FolderWriter:
             raise InputError(message, source=str(folder.root)) from None
         try:
             if _segment_sizes(folder) != sizes:  # another run came and went meanwhile
-                self.state, count, self._in_snapshot = replay_from_snapshot(folder)
+                self.state, count, self._in_snapshot = replay_from_snapshot(folder, self._trim)
                 check(self.state)
             # A controller that was killed did not sync its last events. If a power cut took those, and left the
             # ones that this run adds, the journal would have a gap.
@@ -89,6 +92,7 @@ class FolderWriter:
         self._lease.check()
         if self._journal.count - self._in_snapshot >= self._events_worth_a_snapshot():
             self._write_snapshot()
+        self._trim(self.state)
 
     def finish(self) -> bool:
         """Bring the snapshot up to date at the end of a run. Returns whether the sweep is large enough to have one."""
@@ -97,6 +101,15 @@ class FolderWriter:
         if is_large and self._journal.count - self._in_snapshot > max(len(self.state.trials), _NEGLIGIBLE_EVENTS):
             self._write_snapshot()
         return is_large
+
+    def _trim(self, state: SweepState) -> None:
+        if len(state.configurations) <= CONFIGURATIONS_IN_MEMORY:
+            return
+        if self._pager is None or self._pager.state is not state:
+            from besom.store.pager import Pager
+
+            self._pager = Pager(state, kept=CONFIGURATIONS_IN_MEMORY)
+        self._pager.trim()
 
     def _events_worth_a_snapshot(self) -> int:
         return max(SNAPSHOT_EVENTS, SNAPSHOT_EVENTS_PER_TRIAL * len(self.state.trials))

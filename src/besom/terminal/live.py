@@ -67,7 +67,7 @@ class LiveProgress:
         """Take in new events, and redraw if that is due."""
         for event in events:
             if isinstance(event, Defined):
-                self._running = {trial: None for trial in state.trials.values() if trial.status == "running"}
+                self._running = dict.fromkeys(state.running_trials())
             elif isinstance(event, Launched):
                 self._running[state.trials[event.trial]] = None
             elif isinstance(event, Ended):

@@ -17,7 +17,7 @@ from besom.state.events import Definition
 
 _ARRAYS = {"steps": "d", "values": "d", "seconds": "f"}
 _REPORT_BYTES = sum(array(code).itemsize for code in _ARRAYS.values())
-_MOST_INLINE = 8  # reports, which take less room than a chunk and a summary would
+MOST_INLINE = 8  # reports, which take less room than a chunk and a summary would
 _HASH_BYTES = 16
 
 _Natural = Annotated[int, Meta(ge=0)]
@@ -42,6 +42,19 @@ class ShortCurve(Struct, array_like=True, tag=0, gc=False):
 
     attempt: int
     content: bytes
+
+    @classmethod
+    def of(cls, curve: Curve) -> ShortCurve:
+        """Return the record of a curve."""
+        return cls(curve.attempt, _packed(curve, 0))
+
+    def curve(self) -> Curve:
+        """Return the curve. Raises ValueError if the content is none."""
+        if not self.content or len(self.content) % _REPORT_BYTES:
+            raise ValueError("a curve has no whole number of reports")
+        curve = _unpacked([self.content])
+        curve.attempt = self.attempt
+        return curve
 
 
 class LongCurve(Struct, array_like=True, tag=1, gc=False):
@@ -72,18 +85,16 @@ def curves_file(directory: Path, epoch: int) -> Path:
 
 
 def _packed(curve: Curve, start: int) -> bytes:
-    return b"".join(getattr(curve, name)[start:].tobytes() for name in _ARRAYS)
+    return curve.steps[start:].tobytes() + curve.values[start:].tobytes() + curve.seconds[start:].tobytes()
 
 
 def _unpacked(parts: list[bytes]) -> Curve:
     curve = Curve()
     for content in parts:
-        count = len(content) // _REPORT_BYTES
-        offset = 0
-        for name in _ARRAYS:
-            numbers = getattr(curve, name)
-            numbers.frombytes(content[offset : offset + count * numbers.itemsize])
-            offset += count * numbers.itemsize
+        column = len(content) // _REPORT_BYTES * curve.steps.itemsize
+        curve.steps.frombytes(content[:column])
+        curve.values.frombytes(content[column : 2 * column])
+        curve.seconds.frombytes(content[2 * column :])
     return curve
 
 
@@ -103,11 +114,7 @@ class ChunkReader:
         """Return the curve that a record stands for. A long one is not read yet."""
         if isinstance(record, LongCurve):
             return StoredCurve(self, trial, metric, record)
-        if not record.content or len(record.content) % _REPORT_BYTES:
-            raise ValueError("a curve has no whole number of reports")
-        curve = _unpacked([record.content])
-        curve.attempt = record.attempt
-        return curve
+        return record.curve()
 
     def read(self, trial: str, metric: str, chunks: list[Chunk]) -> tuple[Curve, bool]:
         """Return a long curve's reports, and whether its chunks were whole. If not, they come from the journal."""
@@ -211,8 +218,8 @@ class ChunkWriter:
 
     def record_of(self, metric: str, curve: Curve) -> ShortCurve | LongCurve:
         """Return the record of a metric's curve."""
-        if curve.length <= _MOST_INLINE:
-            return ShortCurve(curve.attempt, _packed(curve, 0))
+        if curve.length <= MOST_INLINE:
+            return ShortCurve.of(curve)
         record = self._earlier.get(curve) or (curve.record if isinstance(curve, StoredCurve) else None)
         if record and any(chunk.end > self._sizes.get(chunk.epoch, 0) for chunk in record.chunks):
             record = None

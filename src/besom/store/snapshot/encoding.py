@@ -1,4 +1,4 @@
-"""A sweep's state as bytes, and back. References between its objects become numbers."""
+"""A sweep's state as bytes, and back."""
 
 from __future__ import annotations
 
@@ -14,25 +14,12 @@ from besom.common.version import __version__
 from besom.state import events
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
-from besom.store.snapshot.curves import ChunkReader, ChunkWriter, LongCurve, ShortCurve
+from besom.store.records import FIELD_NAMES, Records, StoredConfiguration, StoredTrial
+from besom.store.snapshot.curves import ChunkReader, ChunkWriter
 
-_VERSION = 1  # raise it when the same journal comes to give another state, so that stored snapshots are passed over
+_VERSION = 2  # raise it when the same journal comes to give another state, so that stored snapshots are passed over
 #: A snapshot is read only by code that gives the same.
-RELEASE = " ".join(
-    (__version__, str(_VERSION), sys.byteorder, *Configuration.__struct_fields__, *Trial.__struct_fields__)
-)
-
-
-def _stored_form(kind: type[Struct], **references: Any) -> Any:
-    """Return a struct with the fields of `kind`, so that a new one is stored too, and other types for `references`."""
-    fields = [(field.name, references.get(field.name, field.type)) for field in msgspec.structs.fields(kind)]
-    return msgspec.defstruct(f"Stored{kind.__name__}", fields, array_like=True, gc=False)
-
-
-_StoredConfiguration = _stored_form(Configuration, parent=int | None, confirms=int | None, trials=None)
-_StoredTrial = _stored_form(
-    Trial, configuration=int, code=int | None, made_by=tuple[int, ...], curves=dict[str, ShortCurve | LongCurve]
-)
+RELEASE = " ".join((__version__, str(_VERSION), sys.byteorder, *FIELD_NAMES))
 
 
 class _StoredState(Struct, array_like=True):
@@ -41,6 +28,7 @@ class _StoredState(Struct, array_like=True):
     definition: events.Definition
     definition_text: str
     changes: int
+    changed_at: float
     targets: dict[str, str]
     counts: dict[str, int]
     halted: list[str]
@@ -52,8 +40,8 @@ class _StoredState(Struct, array_like=True):
     imported: dict[str, events.Imported]
     code: int | None
     codes: list[events.CodeSeen]
-    configurations: list[_StoredConfiguration]  # type: ignore[valid-type]
-    trials: list[_StoredTrial]  # type: ignore[valid-type]
+    configurations: list[StoredConfiguration]
+    trials: list[StoredTrial]
 
 
 def encode_state(state: SweepState, chunks: ChunkWriter) -> bytes:
@@ -63,34 +51,14 @@ def encode_state(state: SweepState, chunks: ChunkWriter) -> bytes:
         OverflowError: It holds an integer beyond 64 bits.
         UnicodeError: It holds text that is not Unicode, such as an undecodable file name.
     """
-    codes: list[events.CodeSeen] = []
-    indices: dict[int, int] = {}  # by identity: the trials of a run share one object
-
-    def index_of(code: events.CodeSeen | None) -> int | None:
-        if code is not None and id(code) not in indices:
-            indices[id(code)] = len(codes)
-            codes.append(code)
-        return indices.get(id(code))
-
-    configurations = []
-    for configuration in state.configurations:
-        stored = _StoredConfiguration(*astuple(configuration))
-        stored.parent = configuration.parent.number if configuration.parent else None
-        stored.confirms = configuration.confirms.number if configuration.confirms else None
-        stored.trials = None
-        configurations.append(stored)
-    trials = []
-    for trial in state.trials.values():
-        stored = _StoredTrial(*astuple(trial))
-        stored.configuration = trial.configuration.number
-        stored.code = index_of(trial.code)
-        stored.made_by = tuple(map(index_of, trial.made_by))
-        stored.curves = {metric: chunks.record_of(metric, curve) for metric, curve in trial.curves.items()}
-        trials.append(stored)
+    records = Records(state, codes=[])
+    configurations = list(map(records.store_configuration, state.configurations))
+    trials = [records.store_trial(trial, chunks.record_of) for trial in state.trials.values()]
     whole = _StoredState(
         definition=state.definition,
         definition_text=state._definition_text,
         changes=state.changes,
+        changed_at=state.changed_at,
         targets=state.targets,
         counts=dict(state.counts),
         halted=state.halted,
@@ -100,8 +68,8 @@ def encode_state(state: SweepState, chunks: ChunkWriter) -> bytes:
         additions=[configuration.number for configuration in state.additions],
         requests=state.requests,
         imported=state.imported,
-        code=index_of(state.code),
-        codes=codes,
+        code=records.index_of(state.code),
+        codes=records.codes,
         configurations=configurations,
         trials=trials,
     )
@@ -118,31 +86,23 @@ def decode_state(content: bytes, chunks: ChunkReader) -> SweepState:
     whole = msgspec.msgpack.decode(content, type=_StoredState)
     state = SweepState()
     configurations = state.configurations
+    records = Records(state, whole.codes)
     stored: Any
     for stored in whole.configurations:
-        configuration = Configuration(*astuple(stored))
-        configuration.parent = None if stored.parent is None else configurations[stored.parent]
-        configuration.confirms = None if stored.confirms is None else configurations[stored.confirms]
-        configuration.trials = []
-        configurations.append(configuration)
-    made_by: dict[tuple[int, ...], tuple[events.CodeSeen, ...]] = {}
+        stored.trials = []  # they join it below
+        configurations.append(Configuration(*astuple(records.load_configuration(stored))))
     for stored in whole.trials:
         if not stored.id.isalnum():  # it becomes part of paths
             raise ValueError("a trial's id is not valid")
-        if stored.made_by not in made_by:
-            made_by[stored.made_by] = tuple(whole.codes[index] for index in stored.made_by)
-        trial = Trial(*astuple(stored))
-        trial.configuration = configurations[stored.configuration]
-        trial.code = None if stored.code is None else whole.codes[stored.code]
-        trial.made_by = made_by[stored.made_by]
-        trial.curves = {metric: chunks.curve(trial.id, metric, record) for metric, record in stored.curves.items()}
+        trial = Trial(*astuple(records.load_trial(stored, chunks.curve)))
         trial.configuration.trials.append(trial)
-        state.trials[trial.id] = trial
+        state.trials[stored.id] = trial
     if whole.code is not None:
         state.apply(whole.codes[whole.code])
     state.definition = whole.definition
     state._definition_text = whole.definition_text
     state.changes = whole.changes
+    state.changed_at = whole.changed_at
     state.targets = whole.targets
     state.counts = Counter(whole.counts)
     state.halted = whole.halted
