@@ -23,14 +23,16 @@ def test_a_trial_that_wrote_nothing_leaves_one_file_and_the_others_keep_their_ow
     project.sweep(f"minimize = 'loss'\nreuse_workers = {reuse}\nparams.x = {list(range(200))}")
     project.run()
     folders = {trial.params["x"]: trial.dir for trial in besom.load(project.folder).trials if trial.dir.exists()}
-    assert sorted(folders) == [10, 20, 60, 70, 110, 120, 160, 170]
+    assert sorted(folders) == [*range(50), 60, 70, 110, 120, 160, 170]
     for x, folder in folders.items():
-        assert "".join(file.read_text() for file in folder.iterdir()).strip() == str(x)
-    assert len([path for path in files_of(project) if ".spare" not in str(path)]) == 200 + 8 + 12
+        written = str(x) if x % 50 in (10, 20) else ""
+        assert "".join(file.read_text() for file in folder.iterdir()).strip() == written
     wait_until(lambda: not list(project.folder.glob("trials/*/.spare*")))
+    assert len(files_of(project)) == 200 + 2 * len(folders) + 4  # attempts, folders with their logs, and models
+    assert project.besom("logs", "sweep.toml", "x199").out.endswith("x199, attempt 1, done <==\n")
 
 
-def test_silent_trials_under_a_schedule_leave_one_file_for_each_attempt_and_still_have_logs_to_show(project):
+def test_no_control_messages_are_left_of_an_attempt(project):
     project.code("""
         def train(config):
             for step in range(1, 4):
@@ -38,5 +40,4 @@ def test_silent_trials_under_a_schedule_leave_one_file_for_each_attempt_and_stil
     """)
     project.sweep("minimize = 'loss'\nparams.x = [1, 2, 3]\nschedule = { method = 'asha', max_step = 3 }")
     project.run("--workers", 1)
-    assert [path.suffix for path in files_of(project)] == [".jsonl"] * 3
-    assert project.besom("logs", "sweep.toml", "x1").out.endswith("x1, attempt 1, done <==\n")
+    assert [path.suffix for path in project.folder.glob("attempts/*/*")] == [".jsonl"] * 3

@@ -12,6 +12,7 @@ from besom.store.checkpoints import remove_unfinished
 from besom.store.files import make_inside, publish
 
 _FIRST_LOG = log_name(1)
+_ALWAYS_KEPT = 50  # a sweep's first trials. In so small a sweep the files do no harm, and a script may count on them
 
 
 class TrialFolders:
@@ -42,7 +43,7 @@ class TrialFolders:
             if job.until is not None and not job.allocation:  # a Slurm job reads them to choose its next attempt
                 os.unlink(control_path(job.file))
         with suppress(OSError):
-            if os.listdir(job.dir) != [log_name(job.attempt)] or os.stat(job.log).st_size:
+            if job.number < _ALWAYS_KEPT or os.listdir(job.dir) != [log_name(job.attempt)] or os.stat(job.log).st_size:
                 return
             if more_jobs and job.attempt == 1 and not self._spare:
                 spare = f"{job.dir.rpartition('/')[0]}/{self._spare_name}"
