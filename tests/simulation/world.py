@@ -24,6 +24,7 @@ from besom.engine.controller import Update
 from besom.executors.local import executor as local_executor
 from besom.executors.local.slots import Slots
 from besom.executors.workload import TrialResources
+from besom.runner import trial_folders
 from besom.runner.channel import Channel, Target
 from besom.runner.children import Child
 from besom.runner.supervisor import Supervisor
@@ -151,6 +152,7 @@ class World:
             (writing, "_NEGLIGIBLE_EVENTS", 0),
             (curves, "MOST_INLINE", self.scenario.inline_reports),
             (writing, "CONFIGURATIONS_IN_MEMORY", self.scenario.configurations_in_memory),
+            (trial_folders, "_ALWAYS_KEPT", 0),
             (sys, "stderr", SimpleNamespace(write=self._warn)),
             (write_results, "write_results", lambda folder: None),
         ]
