@@ -117,6 +117,15 @@ def test_the_best_value_at_an_edge(parameter, sign, edit):
     assert (found["edge"].edit if "edge" in found else None) == edit
 
 
+def test_a_list_has_no_edge_until_every_cell_has_begun():
+    optimizer = besom.Optimizer({"x": [16, 32, 64, 128]}, minimize="loss")
+    edits = []
+    while job := optimizer.ask():
+        optimizer.tell(job, loss=-job.params["x"])
+        edits.append([each.edit for each in optimizer.results.findings.advice])
+    assert edits == [[], [], [], ["add 256 to x"]]
+
+
 def test_a_search_that_was_still_improving():
     losses = iter(range(20, 0, -1))
     found = advice(results(lambda p: next(losses), {"x": UNIT}, samples=20))["improving"]

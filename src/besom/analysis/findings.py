@@ -215,7 +215,8 @@ class SweepAnalysis:
         needed = _results_needed(axes)
         if count < needed or not axes:
             kind = "full results" if step is None else "results"
-            return None, f"There is too little data to say which parameters matter: {count} of {needed} {kind}."
+            shortfall = f"{count} of the {needed} {kind} needed"
+            return None, f"There is too little data to say which parameters matter: {shortfall}."
         found = self._sensitivity(self._losses, with_dependence=True)
         if not found.fit >= _MIN_FIT:  # which holds for NaN too
             fit = f"cross-validated R² {max(found.fit, 0):.2f}"
@@ -265,6 +266,11 @@ class SweepAnalysis:
             for path, share in importance.shares.items()
             if max(share, capped_shares[path]) < _NEGLIGIBLE_SHARE
         }
+
+    def _axes_with_known_ends(self) -> list[Axis]:
+        """Return the axes, less the lists while some cell has not begun: their ends are only those seen so far."""
+        have_all_begun = len(self.cells) >= self.definition.cells
+        return [axis for axis in self.axes if have_all_begun or axis.bounded]
 
     def _describe_best(self) -> Iterator[str]:
         """Yield sentences on how far the best score can be trusted."""
@@ -322,9 +328,8 @@ class SweepAnalysis:
             irrelevant = {} if self.definition.require else self._irrelevant_shares(importance)
             leader = self.complete[0].configuration
             results = by_progress(self.scored, self.definition) if self._stops_early else self.complete
-            yield from advice.edges(
-                list(filter(has_result, results)), [axis for axis in self.axes if axis.path not in irrelevant]
-            )
+            axes = [axis for axis in self._axes_with_known_ends() if axis.path not in irrelevant]
+            yield from advice.edges(list(filter(has_result, results)), axes)
             yield from advice.still_improving(self.cells[exact_text(leader.cell)], self.definition)
             if importance:
                 yield from advice.irrelevant(irrelevant, importance.fit, leader)
