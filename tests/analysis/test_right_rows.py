@@ -69,6 +69,18 @@ def test_metrics_stand_beside_the_score_of_their_own_step(project):
     assert "<th>acc</th><th>test (last)</th>" in (project.folder / "report.html").read_text()
 
 
+def test_a_name_with_a_slash_goes_in_quotes(project):
+    project.code("""
+        def train(config):
+            return {"loss": 1.0, "val/loss": config["x"] / 10}
+    """)
+    project.sweep('minimize = "loss"\nparams.x = [1, 2]')
+    project.run()
+    assert [trial["params"] for trial in project.trials("--where", "metrics['val/loss'] > 0.15")] == [{"x": 2}]
+    refusal = project.besom("results", "sweep.toml", "--where", "val/loss > 0.15", expect=2)
+    assert "write val/loss as metrics['val/loss']" in refusal.text
+
+
 def test_own_names_come_first_and_csv_keeps_its_rows(project):
     project.code("""
         def train(config):

@@ -18,6 +18,7 @@ def train(config):
     if x == 5:
         raise ValueError
     extra = {"odd": [float("inf"), "text", 2**70 + 1, -0.5][x // 2]} if x % 2 else {}
+    extra["val/loss"] = x % 3
     besom.report(step=1, loss=9.0, constructor=x)
     besom.report(step=2, loss=float("nan") if x == 4 else x / 10, seconds=x * 0.1, fits=x > 2, **extra)
 """
@@ -62,13 +63,17 @@ round(lr, 1) == 0.3
 max(x, 3) * 2 // 4 == 2 or x ** 2 < 2
 trial.seconds < metrics.seconds or params.x == 0
 constructor > 5
+metrics["val/loss"] == 1 and params['model.width'] > 64
+params['layers'][0] > 2 and trial['state'] == 'done'
 opt > '\uff00'
 x if x > 3 else 0
 """.strip().splitlines()
 MISTAKES = ["x=1", "opt == adam", "sgd", "x == 1 && x", "x ==", "opt > 1", "x == 01", "lambda == 1", "toString", "1/x"]
+MISTAKES += ["val/loss < 1", "metrics['x'] > 1", "opt['a']", "metrics['loss'"]
 
 NUMBERS = ["x", "lr", "loss", "score", "model.width", "beta", "step", "rep", "seconds", "seed", "fits", "odd"]
 NUMBERS += ["0", "1", "2", "3", "-1", "0.1", ".2", "0.3", "2.5", "64", "1_28", "1e-1", "1e300", "True", "layers[-1]"]
+NUMBERS += ["metrics['val/loss']"]
 TEXTS = ["opt", "state", "name", "fixed", "opt[0]", "'adam'", '"a b"', "''", "'done'", "'128'", "'a'", "'\\'é'"]
 OTHERS = ["None", "null", "false", "layers", "parent", "confirmation", "[]", "9007199254740993"]
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "==", "<", "in", "not in"]

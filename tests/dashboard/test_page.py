@@ -313,8 +313,8 @@ def test_confirmations_and_a_diverged_rep_count_as_in_the_results(project, tab):
     expect(curves).to_contain_text("dashed where a rep is missing")
     assert saved(tab, curves).count("stroke-dasharray") == 1
     tab.get_by_label("Filter").fill("val/loss < 1")
-    expect(tab.get_by_role("alert")).to_contain_text("cannot hold the name val/loss; write score")
-    tab.get_by_label("Filter").fill("score < 1")
+    expect(tab.get_by_role("alert")).to_contain_text('write val/loss as metrics["val/loss"]')
+    tab.get_by_label("Filter").fill('metrics["val/loss"] < 1')
     selection(tab).to_have_text("1 of 8 trials")
     tab.locator(".trials tbody tr").click()
     expect(tab.locator(".why")).to_have_text("Not ranked: another rep of its configuration diverged")

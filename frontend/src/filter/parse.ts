@@ -1,5 +1,6 @@
 // Parsing the part of Python's expressions that `besom results --where` takes.
 
+import type { Group } from "../data/wire";
 import { FilterError, unsupported } from "./errors";
 import { type Token, tokenize } from "./tokens";
 
@@ -14,6 +15,9 @@ export type Node =
   | { type: "if"; operands: [then: Node, test: Node, otherwise: Node] }
   | { type: "item"; index: number; operands: [Node] }
   | { type: "call"; name: string; operands: Node[] };
+
+/** A bare name means the first group that has it. `metrics.loss` and `metrics["val/loss"]` say which. */
+export const GROUPS: Group[] = ["params", "metrics", "trial"];
 
 // Both are within the limits of src/besom/space/expressions.py, which counts in other units.
 const MOST_TOKENS = 900;
@@ -191,6 +195,12 @@ class Parser {
     } while (this.take("."));
     const name = parts.join(".");
     if (this.take("(")) return { type: "call", name, operands: this.items(")") };
+    const quoted = this.tokens[this.position + 1];
+    if (GROUPS.some((group) => group === name) && quoted?.kind === "string" && this.take("[")) {
+      this.position++;
+      this.expect("]");
+      return { type: "name", name: `${name}.${quoted.value}`, operands: [] };
+    }
     const constant = NAMED_CONSTANTS.get(name);
     return constant === undefined
       ? { type: "name", name, operands: [] }

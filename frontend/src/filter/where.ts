@@ -7,7 +7,7 @@ import type { Group } from "../data/wire";
 import { EvaluationError, FilterError } from "./errors";
 import { check, evaluate } from "./evaluate";
 import { isTrue } from "./operators";
-import { parse, walk } from "./parse";
+import { GROUPS, parse, walk } from "./parse";
 
 export interface Filtered {
   trials: Trial[];
@@ -17,9 +17,7 @@ export interface Filtered {
   warning?: string;
 }
 
-// A bare name means the first group that has it.
 const FIELDS = { params: paramField, metrics: metricField, trial: ownField };
-const GROUPS = Object.keys(FIELDS) as Group[];
 
 export function where(source: string, trials: Trial[]): Filtered {
   if (!source.trim()) return { trials };
@@ -27,17 +25,18 @@ export function where(source: string, trials: Trial[]): Filtered {
     return filtered(source, trials);
   } catch (error) {
     if (!(error instanceof FilterError)) throw error;
-    return { trials, error: unwritableName(source) ?? error.message };
+    return { trials, error: quotingHint(source) ?? error.message };
   }
 }
 
 /** Explains a name such as val/loss, which an expression reads as a division. */
-function unwritableName(source: string): string | undefined {
-  const name = GROUPS.flatMap(namesIn).find((each) => /\w[-/:@ ]\w/.test(each) && source.includes(each));
-  if (name === undefined) return undefined;
-  const isObjective = sweeps.value.every((sweep) => sweep.summary.about.objectives[0]?.name === name);
-  const remedy = isObjective ? "write score" : "give it an axis in the parallel coordinates, and drag along that";
-  return `an expression cannot hold the name ${name}; ${remedy}`;
+function quotingHint(source: string): string | undefined {
+  const unquoted = source.replace(/"[^"]*"?|'[^']*'?/g, "");
+  for (const group of GROUPS) {
+    const name = namesIn(group).find((each) => /\w[-/:@ ]\w/.test(each) && unquoted.includes(each));
+    if (name !== undefined) return `write ${name} as ${group}[${JSON.stringify(name)}]`;
+  }
+  return undefined;
 }
 
 function filtered(source: string, trials: Trial[]): Filtered {

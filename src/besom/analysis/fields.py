@@ -11,6 +11,7 @@ from besom.state.scoring import is_feasible, value_of
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Trial
 
+GROUPS = ("params", "metrics", "trial")
 _ATTRIBUTES = ("id", "name", "state", "rep", "seed", "step", "seconds", "attempts")
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from besom.analysis.fields import known_names, own_fields
+from besom.analysis.fields import GROUPS, known_names, own_fields
 from besom.analysis.ranking import Ranked
 from besom.analysis.rows import flat_params
 from besom.common.errors import InputError, Problems, suggest
@@ -25,6 +26,15 @@ Fields = dict[str, Any]
 def _sort_key(value: Any) -> tuple[int, float, str]:
     """Put numbers first, and order everything else as text."""
     return (0, value, "") if is_number(value) else (1, 0, str(value))
+
+
+def _quoting_hint(unknown: str, source: str, known: dict[str, dict[str, None]]) -> str:
+    """Say how to write a name such as val/loss, if the expression has taken it apart and `unknown` is a part."""
+    for group, names in known.items():
+        for name in names:
+            if name in source and unknown in re.split(r"[^\w.]+", name):
+                return f"write {name} as {group}[{name!r}]"
+    return ""
 
 
 class Selection:
@@ -48,7 +58,7 @@ class Selection:
         problems = Problems()
         if where is not None:
             with problems.at("--where"):
-                self._where = Expression(where)
+                self._where = Expression(where, GROUPS)
         asked = [("--where", name) for name in self._where.names] if self._where else []
         if sort:
             asked.append(("--sort", self._sort))
@@ -72,6 +82,8 @@ class Selection:
         group, _, inner = name.partition(".")
         if inner in known.get(group, ()):
             return group, inner
+        if self._where and (hint := _quoting_hint(name, self._where.source, known)):
+            raise InputError(f"unknown name {name!r}; {hint}")
         every = {each: None for names in known.values() for each in names}
         raise InputError(f"unknown name {name!r} (text needs quotes); {suggest(name, every)}")
 

@@ -6,7 +6,7 @@ import ast
 import math
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -93,7 +93,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 class _JoinDottedNames(ast.NodeTransformer):
-    """Turns `model.width` into one name with a dot in it."""
+    """Turns `model.width` into one name with a dot in it, and `group["val/loss"]` too, for any of `groups`."""
+
+    def __init__(self, groups: Collection[str]) -> None:
+        self._groups = groups
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        """Return the joined name, or the node itself if it is an ordinary index."""
+        match node:
+            case ast.Subscript(ast.Name(group), ast.Constant(str(name))) if group in self._groups:
+                return ast.Name(f"{group}.{name}", ast.Load())
+        return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         """Return the joined name, or the node itself if its owner is no name."""
@@ -104,6 +114,10 @@ class _JoinDottedNames(ast.NodeTransformer):
 class Expression:
     """An expression that has been parsed and checked.
 
+    Args:
+        source: Its text.
+        groups: The prefixes after which any name may stand in quotes: `metrics["val/loss"]` reads `metrics.val/loss`.
+
     Attributes:
         source: Its text.
         names: The dotted paths that it reads.
@@ -112,11 +126,11 @@ class Expression:
         InputError: If it is not valid, too large, or uses anything but arithmetic, comparisons and the known functions.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, groups: Collection[str] = ()) -> None:
         if not isinstance(source, str):
             raise InputError(f"an expression is text, not {brief(source)}; put it in quotes")
         self.source = source
-        self._tree = _parse(source)
+        self._tree = _parse(source, groups)
         called = {node.func for node in ast.walk(self._tree) if isinstance(node, ast.Call)}
         read = (node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name) and node not in called)
         self.names = tuple(dict.fromkeys(name for name in read if name not in _CONSTANTS))
@@ -155,7 +169,7 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _parse(source: str) -> ast.expr:
+def _parse(source: str, groups: Collection[str]) -> ast.expr:
     if len(source) > MOST_CHARACTERS:
         raise InputError(f"the expression is over {MOST_CHARACTERS} characters long; shorten it")
     try:
@@ -171,7 +185,7 @@ def _parse(source: str) -> ast.expr:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level or sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > MOST_NODES:
         raise InputError(f"the expression has over {MOST_NODES} parts or {MOST_DEPTH} levels; simplify it")
-    joined: ast.expr = _JoinDottedNames().visit(tree)
+    joined: ast.expr = _JoinDottedNames(groups).visit(tree)
     for node in ast.walk(joined):
         _check_node(node, source)
     return joined
