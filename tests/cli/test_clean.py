@@ -29,6 +29,14 @@ def swept(project):
     return project
 
 
+def test_the_next_report_names_no_deleted_checkpoint(swept):
+    report = swept.folder / "report.html"
+    assert report.read_text().count("/checkpoints/step-") == 3
+    clean(swept, "--yes")
+    swept.run()
+    assert report.read_text().count("/checkpoints/step-") == 1
+
+
 def test_it_asks_and_then_deletes_only_the_losers_files(swept, monkeypatch):
     before = snapshot(swept.folder)
     for answer in ("", "n\n"):
@@ -41,7 +49,7 @@ def test_it_asks_and_then_deletes_only_the_losers_files(swept, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     assert "from 2 trials" in clean(swept).out.splitlines()[-1]
     after = snapshot(swept.folder)
-    assert {path.name for path in before.keys() - after.keys()} == {"step", "predictions"}
+    assert {path.name for path in before.keys() - after.keys()} == {"step", "predictions", ".report.html.stamp"}
     assert after.items() <= before.items()
     assert [trial.params["x"] for trial in swept.results().trials if trial.checkpoint] == with_files(swept) == [1]
     assert swept.besom("status", "sweep.toml", "--json").json()["bytes"] < size

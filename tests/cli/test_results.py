@@ -9,6 +9,8 @@ from contextlib import closing
 
 import pytest
 
+from besom.cli.logs import read_logs
+from besom.store.folder import SweepFolder
 from support import wait_until
 
 SCORES = {"steady": [0.3, 0.31, 0.32], "lucky": [0.01, 0.5, 0.6], "poor": [0.7, 0.8, 0.9], "spiky": [0.2, 0.2, 5.0]}
@@ -121,6 +123,16 @@ def test_users_text_stays_text_in_sql_spreadsheets_and_paths(project):
     (row,) = csv.DictReader(io.StringIO(project.besom("results", "sweep.toml", "--format", "csv").out))
     assert row["cell"] == "'=1+1"
     assert project.results().trials[0].dir.resolve().parent == project.folder / "trials" / "000"
+
+
+def test_an_empty_log_may_be_removed_while_logs_are_shown(project):
+    project.code("def train(config): return 1.0")
+    project.sweep("minimize = 'loss'\nparams.x = 1")
+    project.run()
+    shown = read_logs(SweepFolder(project.folder), wanted=None, lines=None, follow=False)
+    assert "attempt 1, done" in next(shown)
+    (project.results().trials[0].dir / "attempt-1.log").unlink()
+    assert list(shown) == []
 
 
 def test_logs_by_name_and_without_one(project):

@@ -80,7 +80,11 @@ def _read_log(
         return
     reader = AttemptReader(folder.attempt_file(trial))
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    with path.open("rb") as file:
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:  # the trial has just ended, and had printed nothing
+        return
+    with file:
         if lines:
             file.seek(0, os.SEEK_END)
             if text := tail(path, lines, most_bytes=max(lines * 1000, 100_000)):

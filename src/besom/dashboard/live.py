@@ -121,7 +121,7 @@ class LiveSweep:
             self._constants = constant_params(next(iter(state.trials.values())), definition)
         constants = self._constants or {}
         for trial in _touched_trials(state, applied):
-            self._trials.put(trial.id, trial_record(trial, definition, constants), version)
+            self._trials.put(trial.id, trial_record(trial, definition, constants, self.folder.root), version)
         for record in configuration_records(self.analysis):
             self._configurations.put(record.number, record, version)
         parts = {"constants": wire_values(constants), "running": self._follower.has_controller, "omitted": 0}

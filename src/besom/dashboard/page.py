@@ -97,7 +97,7 @@ def offline_page(sweeps: Sequence[ShownSweep]) -> bytes:
             {
                 "label": label,
                 "summary": summary.summary_of(analysis) | parts,
-                "trials": [trial_record(trial, definition, constants) for trial in trials],
+                "trials": [trial_record(trial, definition, constants, root) for trial in trials],
                 "configurations": configuration_records(analysis, configurations),
             }
         )

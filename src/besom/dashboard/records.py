@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Container
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -120,8 +122,8 @@ def constant_params(trial: Trial, definition: Definition) -> dict[str, Any]:
     return {path: value for path, value in flat_params(trial).items() if path not in varying}
 
 
-def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any]) -> TrialRecord:
-    """Return the record of a trial. `constants` are the sweep's, from `constant_params`."""
+def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any], root: Path | None) -> TrialRecord:
+    """Return the record of a trial. `constants` are the sweep's, from `constant_params`, and `root` is its folder."""
     params = flat_params(trial)
     own = {}
     for path, value in params.items():
@@ -131,6 +133,8 @@ def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any]
     scored = scored_metrics(trial, definition)
     stop = trial.stop_event
     checkpoint = (scored_checkpoint(trial, definition) or trial.checkpoints[-1]) if trial.checkpoints else None
+    if checkpoint and root and not os.path.isdir(root / checkpoint.path):  # `besom clean` writes no event
+        checkpoint = None
     return TrialRecord(
         number=trial.number,
         configuration=trial.configuration.number,

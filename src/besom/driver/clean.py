@@ -20,6 +20,7 @@ from besom.common.errors import BesomError
 from besom.state.trials import Trial
 from besom.store.attempt_files import next_file
 from besom.store.checkpoints import FOLDER
+from besom.store.derived import mark_stale
 from besom.store.folder import SweepFolder
 from besom.store.lease import live_holder
 from besom.store.reading import read_state
@@ -104,6 +105,8 @@ def clean(folder: SweepFolder, agreed: Iterable[Path] | None = None) -> list[Pat
             except OSError as error:
                 faults.append(f"{path} ({error.strerror})")
                 break
+    if deleted:
+        mark_stale(folder.report)  # it names checkpoints
     shutil.rmtree(trash, ignore_errors=True)  # which removes links, and follows none
     if _holds_anything(trash):
         faults.append(f"{trash} (it is in use, or holds something that is not yours to delete)")

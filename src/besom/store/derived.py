@@ -25,6 +25,12 @@ def mark_current(file: Path, state: SweepState) -> None:
         publish(_stamp_file(file), _stamp(file, state), durable=False)
 
 
+def mark_stale(file: Path) -> None:
+    """Have the next run make a file again, because it shows something that has changed outside the journal."""
+    with suppress(OSError):
+        _stamp_file(file).unlink()
+
+
 def _stamp_file(file: Path) -> Path:
     return file.with_name(f".{file.name}.stamp")
 
