@@ -43,7 +43,7 @@ class Pager:
         self._kept = kept
         self._records = Records(state, codes=[])
         self._seen = 0  # the configurations before this one have been considered
-        self._unfinished: deque[Configuration] = deque()  # of those
+        self._unfinished: deque[Configuration] = deque()  # those of them that had not finished, to be tried again
         self._file: Any = None
         self._size = 0
         self._has_failed = False
@@ -106,6 +106,7 @@ class Pager:
 
 
 def _page_class(read_page: Callable[[Page], Any]) -> type[Page]:
+    """Return a class of pages that know their file, so that each page can be a bare number."""
     cached = lru_cache(_CACHED_PAGES)(read_page)
 
     class FilePage(Page):

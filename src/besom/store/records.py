@@ -37,7 +37,7 @@ class Records:
 
     Args:
         state: In which references are looked up.
-        codes: The codes that stored trials refer to by index. Storing a trial may add to them.
+        codes: The versions of the user's code, which stored trials refer to by index. Storing a trial may add one.
     """
 
     def __init__(self, state: SweepState, codes: list[CodeSeen]) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # A snapshot is written after this many events, and this many for each trial, since its own cost is that of a few.
 SNAPSHOT_EVENTS = 20_000
 SNAPSHOT_EVENTS_PER_TRIAL = 15
-_NEGLIGIBLE_EVENTS = 1000
+_NEGLIGIBLE_EVENTS = 1000  # so few are replayed at once, and do not earn a snapshot at the end of a run
 CONFIGURATIONS_IN_MEMORY = 10_000  # the newest. Older ones are paged out once they have finished
 
 
@@ -125,6 +125,7 @@ class FolderWriter:
         return SnapshotWriter(self.folder, self.epoch)
 
     def _vouch(self, event: Snapshotted) -> tuple[str, int]:
+        """Put a snapshot's hash in the journal, and return the segment and the offset at which readers find it."""
         offset = self._journal.size
         self._lease.check()
         self.append(event)
