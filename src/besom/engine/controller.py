@@ -20,6 +20,7 @@ from besom.engine.interruption import CANCELLATION, interruption
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
 from besom.engine.replies import describe_added, describe_cancelled, repeat_reply
+from besom.engine.resume_points import ResumePoints
 from besom.engine.retention import Retention
 from besom.engine.rung_control import awaits_queued_rep, control_message_for
 from besom.engine.steering import add_configuration, cancel_trials
@@ -32,8 +33,8 @@ from besom.state.endings import ended_event, pruned_event
 from besom.state.requests import AddRequest, CancelRequest, Reply, Request, UpdateRequest
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
-from besom.store.checkpoints import damage, remove_checkpoint
-from besom.store.reading import began_event, event_of, first_claim, next_claim, resumed_from
+from besom.store.checkpoints import remove_checkpoint
+from besom.store.reading import began_event, event_of, first_claim, next_claim
 from besom.store.writing import FolderWriter
 
 OVERTIME_SECONDS = 10.0  # past a time budget, before running trials are interrupted
@@ -138,6 +139,7 @@ class Controller:
         """Set all that depends on the sweep as it is written. A plan that was under way is dropped."""
         self._spec = spec
         self._planner = Planner(spec, self._state, self._on_event)
+        self._resume_points = ResumePoints(self._folder, self._executor, self._planner.record, self._note)
         self._planning: tuple[Coroutine[None], Future[Any]] | None = None
         self._every_report = spec.settings.schedule is not None and spec.settings.schedule.judges_every_report
         self._batch_sizer = BatchSizer(len(spec.cells))
@@ -242,7 +244,7 @@ class Controller:
             trial = self._state.trials[item.trial]
             if trial.waiting and item.claim:
                 self._planner.record(began_event(trial, item.claim))
-                self._newest_intact_checkpoint(trial, after=item.claim.job.step)
+                self._resume_points.newest_intact(trial, after=item.claim.job.step)
                 self._changed[trial.configuration] = None
             for record in item.records:
                 self._planner.record(event_of(trial, record))
@@ -429,7 +431,7 @@ class Controller:
         code = self._code_of_next_attempt(trial)
         if code != self._state.code:
             self._planner.record(code)
-        checkpoint = self._checkpoint_to_resume(trial)
+        checkpoint = self._resume_points.choose(trial)
         max_step = self._planner.max_step_of(trial.configuration)
         changed_params = self._planner.changed_params(trial)
         is_edited = max_step != trial.max_step or changed_params is not None
@@ -467,49 +469,6 @@ class Controller:
         if trial.code and trial.code.revision == claim.job.revision:
             return trial.code
         return events.CodeSeen(claim.job.revision, versions={})
-
-    def _checkpoint_to_resume(self, trial: Trial) -> events.Checkpoint | None:
-        if claim := next_claim(self._folder, trial):
-            self._newest_intact_checkpoint(trial, after=claim.job.step)
-            return resumed_from(claim)
-        if checkpoint := self._newest_intact_checkpoint(trial):
-            return checkpoint
-        if trial.origin and (fault := self._checkpoint_damage(trial.origin)):
-            self._note(
-                f"warning: {trial.id} trains from scratch, and no longer counts as a clone: "
-                f"the checkpoint of its parent {trial.parent} is broken ({fault})"
-            )
-            return None
-        return trial.origin
-
-    def _newest_intact_checkpoint(self, trial: Trial, after: float | None = None) -> events.Checkpoint | None:
-        """Return the trial's newest checkpoint that is not damaged.
-
-        Damaged ones on the way are pointed out and forgotten, but their files stay.
-
-        Args:
-            trial: The trial. Its parent's checkpoint is not considered.
-            after: The step that a cluster's job has already chosen to resume from. Only later checkpoints are checked.
-        """
-        for checkpoint in reversed(trial.checkpoints):
-            if after is not None and checkpoint.step <= after:
-                break
-            fault = self._checkpoint_damage(checkpoint)
-            if not fault:
-                return checkpoint
-            self._planner.record(events.CheckpointDropped(trial.id, checkpoint.path))
-            then = "tries the one before" if trial.resume_from else "starts again"
-            self._note(
-                f"warning: {trial.id} passes over its broken checkpoint of step {checkpoint.step:.10g} ({fault}), "
-                f"and {then}"
-            )
-        return None
-
-    def _checkpoint_damage(self, checkpoint: events.Checkpoint) -> str:
-        path = self._folder.root / checkpoint.path
-        if self._executor.has_checkpoint(path, checkpoint):
-            return ""
-        return damage(path, checkpoint) or "it was not whole"
 
     def _commit(self, durable: bool = False) -> None:
         """Write the new events to the journal, and then carry out what they decide."""
