@@ -39,6 +39,12 @@ class Ratio(NamedTuple):
         return self.value < (self.least or 0) or (self.most is not None and self.value > self.most)
 
 
+class Growth(NamedTuple):
+    run: float  # ms a trial
+    resume: float
+    megabytes: float  # the controller's peak
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
@@ -72,7 +78,7 @@ def throughput(options: argparse.Namespace) -> Iterator[Ratio]:
 
     rate = rates(options.trials, [HYDRA, SQLITE, ISOLATED, FORK])
     yield Ratio("isolated trials a second, over Optuna on SQLite", rate[ISOLATED] / rate[SQLITE], least=5)
-    yield Ratio("  over a bare fork", rate[ISOLATED] / rate[FORK])
+    yield Ratio("  over a bare fork", rate[ISOLATED] / rate[FORK], least=0.25)
     for trials in (options.trials, 5 * options.trials):  # in the shorter run, start-up is a third of besom's time
         rate = rates(trials, [JOURNAL, RUSTUNA, REUSING])
         yield Ratio(
@@ -116,26 +122,27 @@ def open_and_list(options: argparse.Namespace) -> Iterator[Ratio]:
 
 
 def growth(options: argparse.Namespace) -> Iterator[Ratio]:
-    print(f"\n{'trials':>11}{'ms a trial':>12}{'ms a trial to resume':>22}{'MB':>8}")
-    costs = []
+    print(f"\n{'trials':>11}{'ms a trial':>12}{'ms a trial to resume':>22}{'MB':>8}{'files':>11}{'MB of disk':>12}")
+    costs = {}
     for trials in (10_000, 100_000, 1_000_000)[: 2 + options.million]:
         with scratch() as folder:
             first = REUSING.run(folder, trials, options.workers)
             again = REUSING.run(folder, trials + 1, options.workers)
-        costs.append(
-            (1e3 * first.seconds / trials, 1e3 * again.seconds / trials, max(first.megabytes, again.megabytes))
-        )
-        print("{:11,}{:12.3f}{:22.3f}{:8.0f}".format(trials, *costs[-1]))
-    yield Ratio("time a trial, 100,000 trials over 10,000", costs[1][0] / costs[0][0], most=1.5)
-    yield Ratio("  time a trial to resume", costs[1][1] / costs[0][1], most=1.5)
-    yield Ratio("  the controller's GB at 100,000", costs[1][2] / 1024, most=1)
+            blocks = [path.stat().st_blocks for path in folder.glob("sweeps/**/*")]
+        cost = Growth(1e3 * first.seconds / trials, 1e3 * again.seconds / trials, max(first.megabytes, again.megabytes))
+        costs[trials] = cost
+        print("{:11,}{:12.3f}{:22.3f}{:8.0f}{:11,}{:12.0f}".format(trials, *cost, len(blocks), sum(blocks) / 2048))
+    yield Ratio("time a trial, 100,000 trials over 10,000", costs[100_000].run / costs[10_000].run, most=1.5)
+    yield Ratio("  time a trial to resume", costs[100_000].resume / costs[10_000].resume, most=1.5)
+    if options.million:
+        yield Ratio("  the controller's kB a trial, at a million", costs[1_000_000].megabytes * 2**20 / 1e9, most=1)
 
 
 def workers(options: argparse.Namespace) -> Iterator[Ratio]:
     from speed_at_scale import simulate
 
     print(f"\n{'workers':>11}{'minutes':>9}{'trials':>10}{'time used':>11}{'controller busy':>17}{'best loss':>11}")
-    for count, minutes, least in ((1000, 10, 0.95), (10_000, 3, None)):
+    for count, minutes, least in ((1000, 10, 0.95), (10_000, 3, 0.9)):
         usage = simulate(count, 60 * minutes)
         print(f"{count:11,}{minutes:9}{usage.trials:10,}{usage.share:11.1%}{usage.busy:17.0%}{usage.best:11.4f}")
         yield Ratio(f"share of their time that {count:,} workers train", usage.share, least)
@@ -197,7 +204,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=2000, help="for throughput")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--million", action="store_true", help="grow to a million trials, which takes 8 GB of disk")
+    parser.add_argument("--million", action="store_true", help="grow to a million trials, which takes 5 GB of disk")
     options = parser.parse_args()
     if unknown := set(options.measures) - MEASURES.keys():
         parser.error(f"no measure is called {unknown.pop()}")
