@@ -63,7 +63,7 @@ SAFEGUARDS = {
     ),
     "rewind": (
         "reports past a checkpoint are forgotten when a trial resumes from it",
-        (sweep_state, "_rewind", lambda trial, step: None),
+        (sweep_state.SweepState, "_rewind", lambda self, trial, step: None),
     ),
 }
 
@@ -86,6 +86,8 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(SAFEGUARDS):
         parser.error(f"no safeguard is called {unknown.pop()}")
+    for _, (owner, attribute, _) in SAFEGUARDS.values():
+        getattr(owner, attribute)  # so that `make test`, which removes only two, notices when one is renamed
     import_everything()
     missed = 0
     for name in arguments.names or SAFEGUARDS:
