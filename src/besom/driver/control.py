@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -26,6 +27,8 @@ from besom.terminal.progress import PlainProgress, is_terminal, may_end_sooner
 if TYPE_CHECKING:
     from besom.driver.tracker_processes import Trackers
     from besom.terminal.live import LiveProgress
+
+_TRIALS_WORTH_COLLECTING = 10_000
 
 
 def run_controller(
@@ -81,6 +84,9 @@ def run_controller(
                     "mend that, and repeat the command"
                 ) from None
             database.publish(writer.state)
+            if len(writer.state.trials) > _TRIALS_WORTH_COLLECTING:
+                controller.forget_plans()
+                gc.collect()  # the planner's tables refer to one another, and what follows can use their memory
             _cache_results(writer, has_snapshot)
         if trackers:
             trackers.finish(hurried=ending.kind in ("interrupted", "left"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
 # These are slow to import. So they are imported inside functions, and ahead of that while the target is.
 _PRELOADED = ("besom.driver.control", "besom.engine.staleness", "besom.terminal.summaries", "besom.dashboard.page")
 _WINNERS_SHOWN = 20
-_TRIALS_WORTH_COLLECTING = 10_000
 
 
 @dataclass(frozen=True)
@@ -136,8 +134,6 @@ def run(
                 since=time.time(),
                 searched=time_searched(prepared.spec, writer.state, options),
             )
-    if len(writer.state.trials) > _TRIALS_WORTH_COLLECTING:
-        gc.collect()  # the planner's tables refer to one another, and the analysis can use their memory
     finished = Finished(writer.state, prepared.folder, ending)
     hooks.conclude(finished)
     return finished

@@ -152,6 +152,10 @@ class Controller:
         self._interrupts += 1
         self._executor.wake()
 
+    def forget_plans(self) -> None:
+        """Let go of the planner's tables, which are large in a huge sweep. Call it only after `run`."""
+        del self._planner, self._planning, self._resume_points
+
     @seldom_collected()
     def run(self, retry_failed: bool = False, may_leave: Callable[[], bool] = bool) -> RunOutcome:
         """Run until the sweep is finished, halted, interrupted or out of time.
