@@ -38,3 +38,10 @@ def test_batches_are_distinct_points_that_learn(method, searcher):
     with patch.object(searcher, "propose_batch", autospec=True, side_effect=searcher.propose_batch) as asked:
         assert last_round(method) < last_round("random") / 3
     assert 3 <= asked.call_count < 20
+
+
+def test_a_batch_also_serves_the_workers_that_are_about_to_be_idle():
+    sizer = BatchSizer(1)
+    sizer.observe(SimpleNamespace(seconds=5.0))
+    assert [sizer.batch_size(20, busy) for busy in (200, 4000, 100_000)] == [20, 200, 512]
+    assert sizer.batch_size(2, 4000) == 1

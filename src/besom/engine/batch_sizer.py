@@ -6,6 +6,7 @@ from besom.state.trials import Trial
 
 _SUGGESTION_SECONDS = 0.015  # about what `bayes` takes
 _ACCEPTABLE_WAIT = 0.01  # as a share of a trial's time
+_SOON_IDLE = 0.05  # of the busy workers. With that many results still to come, a batch loses little by not waiting
 _SMALLEST_BATCH = 12
 _LARGEST_BATCH = 512
 _AVERAGED_ATTEMPTS = 100
@@ -30,11 +31,12 @@ class BatchSizer:
         self._attempts += 1
         self._mean_seconds += (trial.seconds - self._mean_seconds) / min(self._attempts, _AVERAGED_ATTEMPTS)
 
-    def batch_size(self, idle_workers: int) -> int:
+    def batch_size(self, idle_workers: int, busy_workers: int = 0) -> int:
         """Return how many points a cell's searcher should be asked for."""
         if not self._attempts:  # there is usually no model yet, and suggestions are quick
             return 1
         wait_seconds = idle_workers * _SUGGESTION_SECONDS
         if idle_workers < _SMALLEST_BATCH or wait_seconds < _ACCEPTABLE_WAIT * self._mean_seconds:
             return 1
-        return min(max(idle_workers // self._cells, _SMALLEST_BATCH), _LARGEST_BATCH)
+        wanted = max(idle_workers, int(_SOON_IDLE * busy_workers))
+        return min(max(wanted // self._cells, _SMALLEST_BATCH), _LARGEST_BATCH)

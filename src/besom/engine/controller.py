@@ -415,7 +415,7 @@ class Controller:
                     return
                 self._resume_planning(coroutine, future.result())
             elif planner.has_decisions(wanted):
-                planner.recorder.batch_size = self._batch_sizer.batch_size(free_slots)
+                planner.recorder.batch_size = self._batch_sizer.batch_size(free_slots, len(self._running))
                 # Drawing many and then launching many is faster than taking turns.
                 self._resume_planning(planner.plan(wanted, free_slots if self._spec.is_fixed else 1), None)
             else:
