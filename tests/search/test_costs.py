@@ -5,6 +5,8 @@ from schedule.simulation import Simulation, Training
 
 import besom
 from besom.state import events
+from besom.state.measures import cost_of
+from besom.state.sweep_state import SweepState
 
 SPACE = {"x": besom.uniform(0, 1), "size": besom.loguniform(1, 100)}
 
@@ -200,3 +202,31 @@ def test_plan_suggests_a_cost_beside_a_time_budget(project):
     project.sweep("minimize = 'loss'\nbudget.time = '1h'\nparams.x = { min = 0.0, max = 1.0 }")
     assert 'cost = "seconds" finds more' in project.besom("plan", "sweep.toml").text
     assert "finds more" not in project.besom("plan", "sweep.toml", "--set", "cost=seconds").text
+
+
+@pytest.mark.parametrize(
+    ("cause", "status", "spent"),
+    [
+        ("error", "queued", 70),
+        ("obeyed", "paused", 70),
+        ("obeyed", "queued", 40),
+        ("killed", "queued", 40),
+        ("preempted", "queued", 40),
+        ("lost", "queued", 40),
+    ],
+)
+def test_an_interruption_adds_nothing_to_a_reported_cost(cause, status, spent):
+    def attempt(steps):
+        return [events.Launched("a", 0.0), *(events.Reported("a", 0.0, step, {"tokens": 10 * step}) for step in steps)]
+
+    state = SweepState()
+    for event in (
+        events.Defined(0.0, events.Definition("", cost="tokens")),
+        events.Configured(0, {}, {}),
+        events.TrialAdded("a", 0, 0, 0, "a"),
+        *attempt([1, 2, 3]),
+        events.Ended("a", 0.0, cause, status),
+        *attempt([1, 2, 3, 4]),
+    ):
+        state.apply(event)
+    assert cost_of(state.trials["a"], "tokens") == spent

@@ -290,9 +290,6 @@ def is_reproducible(world, user):
     # A trial that cannot pause trains on while no controller judges it, and the schedule then knows more of it.
     if keys.get("cost") == "seconds" or ("schedule" in keys and not world.scenario.program.saves):
         return False
-    # Steps that had to be repeated are spent from `budget.cost`, which leaves the searcher less.
-    if "budget" in keys and world.record.has_repeated_a_step():
-        return False
     # A member whose report outlived its checkpoint is cloned from the checkpoint before.
     if method_of(keys, "schedule") == "pbt" and world.record.has_unsaved_report():
         return False

@@ -81,7 +81,6 @@ class Record:
         self._kernel = world.kernel
         self._program = world.scenario.program
         self._by_identity = {}
-        self._steps = []  # the trial and the number of each that was trained
 
     def all_attempts(self):
         return [attempt for attempts in self.attempts.values() for attempt in attempts]
@@ -119,9 +118,6 @@ class Record:
                 attempt.saved_step = 0
                 attempt.has_ended_well &= attempt.is_finished
 
-    def has_repeated_a_step(self):
-        return len(self._steps) > len({*self._steps})
-
     def has_unsaved_report(self):
         """Return whether any attempt's file has more whole reports than checkpoints."""
         files = (self._world.disk.peek(attempt.job.file) for attempt in self.all_attempts())
@@ -152,7 +148,6 @@ class Record:
                 raise ProgramError(f"x is {job.params['x']}")
             loss = next_loss(program, job.params, job.seed, step, attempt.history[-1][2] if step > 1 else 1.0)
             attempt.history.append((job.trial, step, loss))
-            self._steps.append((job.trial, step))
             metrics = {"loss": loss, "latency": latency_of(job.params), "flops": step * (1 + job.params["x"])}
             try:
                 reporter.report(metrics, step, save if program.saves else None)

@@ -63,7 +63,7 @@ SAFEGUARDS = {
     ),
     "rewind": (
         "reports past a checkpoint are forgotten when a trial resumes from it",
-        (sweep_state.SweepState, "_rewind", lambda self, trial, step: None),
+        (sweep_state, "_forget_reports", lambda trial, step: None),
     ),
 }
 

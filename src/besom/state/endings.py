@@ -19,6 +19,13 @@ def is_failure(cause: Cause) -> bool:
     return cause in ("error", "timeout", "memory", "killed")
 
 
+def was_interrupted(end: Ended | None) -> bool:
+    """Return whether an attempt was ended from outside, and neither by its own code, its limits nor its schedule."""
+    if end is None or end.cause in ("killed", "lost", "preempted", "unstarted"):
+        return True
+    return end.cause == "obeyed" and end.status == "queued"
+
+
 def goes_on(cause: Cause, retries_left: int) -> bool:
     """Return whether a trial that is still wanted gets another attempt after one that was preempted or failed."""
     return cause == "preempted" or (is_failure(cause) and retries_left > 0)

@@ -14,7 +14,7 @@ from besom.common.trees import Tree, is_within
 from besom.state import events
 from besom.state.attempts import Cause, passed, reached
 from besom.state.curves import Curve
-from besom.state.endings import is_failure, was_killed
+from besom.state.endings import is_failure, was_interrupted, was_killed
 from besom.state.measures import reported_cost
 from besom.state.paging import is_paged_out, page_in
 from besom.state.scoring import state_of
@@ -316,7 +316,11 @@ class SweepState:
             trial.made_by = self._current_code_only
         elif self.code not in trial.made_by:
             trial.made_by += self._current_code_only
-        self._rewind(trial, event.checkpoint.step if event.checkpoint else None)
+        step = event.checkpoint.step if event.checkpoint else None
+        if trial.earlier_ends and was_interrupted(trial.earlier_ends[-1]):
+            _forget_reports(trial, step)  # at no cost, so that the search goes on as an unbroken one would
+        else:
+            self._rewind(trial, step)
         self._set_status(trial, "running")
 
     def _begin_attempt(self, trial: Trial, event: events.Began) -> None:
