@@ -91,7 +91,9 @@ def test_a_point_names_its_trial_and_opens_it_and_text_stays_text(page, grid):
     choose(plot, "y", "kind")
     choose(plot, "x", "loss")
     page.get_by_label("Filter").fill(f"id == '{trial.id}'")
-    plot.get_by_role("application").press("ArrowRight")
+    selection(page).to_have_text("1 of 16 trials")
+    figure(page, "scatter").get_by_role("application").press("ArrowRight")
+    page.evaluate("dispatchEvent(new Event('scroll'))")  # as comes late when the focus has scrolled the page
     expect(page.get_by_role("tooltip")).to_contain_text(trial.name)
     page.mouse.click(*middle(plot.locator("canvas + svg path")))
 
@@ -159,7 +161,7 @@ def test_curves_zoom_smooth_and_save_for_a_white_page(page):
     page.get_by_label("Filter").fill("lr == 10 and kind == 'plain' and rep == 0")
     choose(curves, "metric", "size")
     curves.get_by_label("smoothing").fill("0.5")
-    curves.get_by_role("application").press("ArrowRight")
+    figure(page, "curves").get_by_role("application").press("ArrowRight")
     page.keyboard.press("Tab")
     page.mouse.move(tick(curves, "x", "3"), tick(curves, "y", "25") + 8)
     expect(page.get_by_role("tooltip")).to_contain_text("size24.29")  # (30 + 20/2 + 10/4) / (1 + 1/2 + 1/4)
@@ -169,6 +171,7 @@ def test_curves_zoom_smooth_and_save_for_a_white_page(page):
 
 def test_back_closes_a_trial_and_its_neighbours_follow_the_table(page):
     page.get_by_label("Filter").fill("kind == 'plain' and rep == 0")
+    selection(page).to_have_text("4 of 16 trials")
     page.locator(".trials tbody tr").first.click()
     sheet = page.get_by_role("dialog")
     sheet.get_by_label("Next trial").click()

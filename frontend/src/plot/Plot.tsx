@@ -59,7 +59,7 @@ export function Plot({ title, scene, frame, tool, isInSight, onZoom }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const origin = useRef<Pixel | null>(null);
   const [drag, setDrag] = useState<[from: Pixel, to: Pixel] | null>(null);
-  const [pointed, setPointed] = useState<{ hit: Hit; at: Pixel } | null>(null);
+  const [pointed, setPointed] = useState<{ hit: Hit; at: Pixel; corner: DOMRect } | null>(null);
   const colours = theme.value;
 
   useLayoutEffect(() => {
@@ -67,7 +67,9 @@ export function Plot({ title, scene, frame, tool, isInSight, onZoom }: Props) {
   }, [scene, frame, colours]);
 
   useEffect(() => {
-    const hide = () => setPointed(null);
+    // The event of a scroll comes late, perhaps after a key has pointed at the plot in its new place.
+    const hasMoved = (from: DOMRect) => Math.hypot(corner().left - from.left, corner().top - from.top) >= 1;
+    const hide = () => setPointed((shown) => (shown && !hasMoved(shown.corner) ? shown : null));
     addEventListener("scroll", hide, { capture: true, passive: true });
     return () => removeEventListener("scroll", hide, { capture: true });
   }, []);
@@ -77,7 +79,7 @@ export function Plot({ title, scene, frame, tool, isInSight, onZoom }: Props) {
 
   function point(hit: Hit | undefined, [x, y]: Pixel = [0, 0]) {
     pointedAt.value = hit?.mark.trial?.key ?? null;
-    setPointed(hit ? { hit, at: [corner().left + (x || 0), corner().top + (y || 0)] } : null);
+    setPointed(hit ? { hit, at: [corner().left + (x || 0), corner().top + (y || 0)], corner: corner() } : null);
   }
 
   function select(dragged: Dragged) {
