@@ -9,6 +9,8 @@ import signal
 import sys
 from contextlib import suppress
 
+from besom.common.garbage import seldom_collected
+
 
 def main() -> None:
     """Run the command line. An error becomes a message and an exit code: 2 for wrong input, and otherwise 1."""
@@ -30,9 +32,9 @@ def _exit_without_teardown(code: int) -> None:
     os._exit(code)
 
 
+@seldom_collected()
 def _run_command() -> None:
     # Nearly all that a command allocates lives to its end, so looking for garbage, above all at exit, is wasted time.
-    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     from besom.cli.commands import app
     from besom.common.errors import BesomError, InputError
