@@ -208,11 +208,7 @@ class _Locator:
             if _could_hold(cell, params, spec):
                 candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
                 if candidate and candidate.key == key:
-                    is_unchanged = (candidate.params, candidate.searched) == (
-                        configuration.params,
-                        configuration.searched,
-                    )
-                    return index, Unchanged(configuration, key) if is_unchanged else candidate
+                    return index, _without_copies(candidate, configuration)
                 if candidate and not respelt_place and canonical_of_text(candidate.key) == canonical_of_text(key):
                     respelt_place = index, candidate
         # Writing 1 as 1.0 seldom means another experiment, so results are kept. It may well be the cure for a failure.
@@ -265,6 +261,12 @@ def changed_parameter(reason: str) -> str | None:
     if reason in (_SEED_CHANGED, _SEED_PARAM_CHANGED) or not reason.endswith(_CHANGED):
         return None
     return reason.removesuffix(_CHANGED)
+
+
+def _without_copies(candidate: Candidate, configuration: Configuration) -> Candidate | Unchanged:
+    if candidate.params == configuration.params and candidate.searched == configuration.searched:
+        return Unchanged(configuration, candidate.key)
+    return candidate
 
 
 def _text(flat: Tree, path: str) -> str | None:

@@ -16,7 +16,7 @@ SECONDS = "seconds"
 
 
 def cost_of(trial: Trial, metric: str) -> float | None:
-    """Return what a trial has cost so far, the steps that it had to repeat included; None if that is not known."""
+    """Return what a trial has cost so far, with its `discarded_costs`; None if that is not known."""
     reported = reported_cost(trial, metric)
     if trial.discarded_costs and metric in trial.discarded_costs:
         return trial.discarded_costs[metric] + (reported or 0.0)
