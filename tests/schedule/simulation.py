@@ -12,7 +12,8 @@ from typing import Any
 
 from besom.binding.shapes import Shape
 from besom.common.errors import Problems
-from besom.engine.controller import Controller, RunOutcome, Update
+from besom.engine.controller import Controller, RunOutcome
+from besom.engine.request_handler import Update
 from besom.executors.protocol import PollResult
 from besom.spec.program import Program
 from besom.spec.resolve import resolve

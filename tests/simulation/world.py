@@ -20,7 +20,7 @@ from besom.common.errors import BesomError, InputError, Problems
 from besom.driver import control, write_results
 from besom.driver.earlier.sources import read_earlier_results
 from besom.driver.update import run_id
-from besom.engine.controller import Update
+from besom.engine.request_handler import Update
 from besom.executors.local import executor as local_executor
 from besom.executors.local.slots import Slots
 from besom.executors.workload import TrialResources

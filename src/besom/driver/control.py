@@ -14,7 +14,8 @@ from besom.analysis.database import Database
 from besom.analysis.rows import packed_listing
 from besom.common.errors import BesomError
 from besom.driver.update import RunSetup, UpdateTaker
-from besom.engine.controller import Controller, Listener, RunOutcome, Update
+from besom.engine.controller import Controller, Listener, RunOutcome
+from besom.engine.request_handler import Update
 from besom.executors.backend import Note
 from besom.executors.protocol import Executor
 from besom.spec.sweep import Spec

@@ -18,7 +18,7 @@ from besom.driver.prepare import prepare
 from besom.driver.saved_run import SavedRun, dump_run, load_run
 from besom.driver.steer import send
 from besom.driver.workload import make_workload
-from besom.engine.controller import Update
+from besom.engine.request_handler import Update
 from besom.engine.sources.dependencies import OWN_FUNCTION
 from besom.executors.protocol import Executor
 from besom.executors.registry import BACKENDS

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec.structs import replace
 
@@ -19,18 +19,17 @@ from besom.engine.failures import SUSPICIOUS, FailureStreak, FirstFailures
 from besom.engine.interruption import CANCELLATION, interruption
 from besom.engine.jobs import make_job
 from besom.engine.planner import Planner
-from besom.engine.replies import describe_added, describe_cancelled, repeat_reply
+from besom.engine.request_handler import RequestHandler, Updater
 from besom.engine.resume_points import ResumePoints
 from besom.engine.retention import Retention
 from besom.engine.rung_control import awaits_queued_rep, control_message_for
-from besom.engine.steering import add_configuration, cancel_trials
 from besom.engine.time_budget import TimeBudget
 from besom.executors.protocol import Executor, PollResult
 from besom.spec.sweep import Spec
 from besom.state import events
 from besom.state.attempts import ControlMessage, Job, Outcome
 from besom.state.endings import ended_event, pruned_event
-from besom.state.requests import AddRequest, CancelRequest, Reply, Request, UpdateRequest
+from besom.state.requests import UpdateRequest
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 from besom.store.checkpoints import remove_checkpoint
@@ -50,22 +49,6 @@ class Listener(Protocol):
 
     def note(self, text: str) -> None:
         """Show a message to the user."""
-
-
-class Update(NamedTuple):
-    """An update that has been checked, and for which the executor has been made ready.
-
-    Attributes:
-        spec: The sweep from now on.
-        notes: What its sender should be told.
-    """
-
-    spec: Spec
-    notes: list[str]
-
-
-#: Takes the id of a request and the request. If it refuses with an InputError, it has changed nothing.
-Updater = Callable[[str, UpdateRequest], Update]
 
 
 @dataclass
@@ -340,43 +323,19 @@ class Controller:
             self._answer_requests(ids)
 
     def _answer_requests(self, ids: list[str]) -> None:
-        """Apply each request unless the journal has it already, and reply once that is on disk."""
-        inbox = self._writer.inbox
-        for id in ids:
-            try:
-                if id in self._state.requests:
-                    reply = repeat_reply(self._state, id)
-                elif request := inbox.read(id):
-                    reply = self._apply_request(id, request)
-                else:  # its sender has given up
-                    continue
-            except InputError as error:
-                reply = Reply(refusal=str(error))
-            self._commit(durable=True)
-            inbox.answer(id, reply)
-            for line in [f"warning: a request was refused: {reply.refusal}"] if reply.refusal else reply.lines:
-                self._note(line)
+        handler = RequestHandler(
+            writer=self._writer,
+            executor=self._executor,
+            planner=lambda: self._planner,
+            wants_work=self._wants_work,
+            update=self._update,
+            commit=lambda: self._commit(durable=True),
+            note=self._note,
+        )
+        handler.answer(ids)
 
-    def _apply_request(self, id: str, request: Request) -> Reply:
-        match request:
-            case AddRequest():
-                known = len(self._state.configurations)
-                configuration = add_configuration(self._planner, request.values, request.like, id)
-                is_queued = any(trial.status == "queued" for trial in configuration.reps)
-                return describe_added(
-                    self._state,
-                    configuration,
-                    is_new=configuration.number >= known,
-                    run_goes_on=self._wants_work(),
-                    goes_first=is_queued and self._executor.clear_queue(),
-                )
-            case CancelRequest():
-                return describe_cancelled(cancel_trials(self._planner, request.trials, id))
-            case UpdateRequest():
-                return self._update(id, request)
-
-    def _update(self, id: str, request: UpdateRequest) -> Reply:
-        """Go on as a new run would, but with the attempts that are running."""
+    def _update(self, id: str, request: UpdateRequest) -> list[str]:
+        """Go on as a new run would, but with the attempts that are running. Returns the notes for the sender."""
         if self._updater is None or self._outcome.kind != "finished":
             raise InputError("the run is ending, so it takes no update; `besom run` takes the edit once it has ended")
         self._commit()  # the jobs that are about to start were made for the executor as it is
@@ -386,7 +345,7 @@ class Controller:
         notes = [*notes, *self._planner.begin(self._start_time, request.retry_failed, id)]
         self._unwanted.update(trial for trial in wanted if trial.aside)
         self._changed.update({trial.configuration: None for trial in self._running})
-        return Reply(lines=["The sweep has been updated", *notes])
+        return notes
 
     def _wants_work(self) -> bool:
         return self._outcome.kind == "finished" and not (self._streak.alarming or self._first_failures_halt())
