@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from besom.executors.local import executor
 from besom.runner import supervisor
-from besom.state import sweep_state
+from besom.state import reports
 from besom.store import attempt_files, checkpoints, journal, lease, writing
 from besom.store.snapshot import curves as snapshot_curves
 from besom.store.snapshot import files as snapshot_files
@@ -63,7 +63,7 @@ SAFEGUARDS = {
     ),
     "rewind": (
         "reports past a checkpoint are forgotten when a trial resumes from it",
-        (sweep_state, "_forget_reports", lambda trial, step: None),
+        (reports, "forget_reports", lambda trial, step: None),
     ),
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections import Counter
 from typing import assert_never
 
@@ -11,16 +10,12 @@ from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from besom.common.trees import Tree, is_within
-from besom.state import events
+from besom.state import events, reports
 from besom.state.attempts import Cause, passed, reached
-from besom.state.curves import Curve
 from besom.state.endings import is_failure, was_interrupted, was_killed
-from besom.state.measures import reported_cost
 from besom.state.paging import is_paged_out, page_in
 from besom.state.scoring import state_of
 from besom.state.trials import UNFINISHED, Configuration, Trial
-
-_NUMBERS = (float, int)
 
 
 class SweepState:
@@ -79,7 +74,7 @@ class SweepState:
         self.changes += 1
         match event:
             case events.Reported():
-                _apply_report(page_in(self.trials[event.trial]), event)
+                reports.apply_report(page_in(self.trials[event.trial]), event)
             case events.Configured():
                 self._add_configuration(event)
                 self._note_request(event.request, event)
@@ -216,7 +211,7 @@ class SweepState:
 
     def _score_anew(self) -> None:
         for trial in self.trials.values():
-            _rename_returned_metric(trial, self.definition)
+            reports.rename_returned_metric(trial, self.definition)
             if (state := state_of(trial, self.definition)) != trial.state:  # or it would be paged in for nothing
                 trial.state = state
 
@@ -318,9 +313,9 @@ class SweepState:
             trial.made_by += self._current_code_only
         step = event.checkpoint.step if event.checkpoint else None
         if trial.earlier_ends and was_interrupted(trial.earlier_ends[-1]):
-            _forget_reports(trial, step)  # at no cost, so that the search goes on as an unbroken one would
+            reports.forget_reports(trial, step)  # at no cost, so that the search goes on as an unbroken one would
         else:
-            self._rewind(trial, step)
+            reports.rewind(trial, step, self.definition.cost)
         self._set_status(trial, "running")
 
     def _begin_attempt(self, trial: Trial, event: events.Began) -> None:
@@ -341,9 +336,9 @@ class SweepState:
         trial.end = event
         self.changed_at = event.time
         trial.waiting = False
-        _rename_returned_metric(trial, self.definition)
+        reports.rename_returned_metric(trial, self.definition)
         if event.status == "done" and trial.origin and not trial.curves:
-            _inherit_metrics(trial, self.trials[trial.parent or ""], trial.origin.step)
+            reports.inherit_metrics(trial, self.trials[trial.parent or ""], trial.origin.step)
         if not trial.steps_spent and event.status in ("done", "failed"):
             trial.steps_spent = 1.0  # so that a budget of steps ends even if none are reported
         self._set_status(trial, event.status)
@@ -366,7 +361,7 @@ class SweepState:
             return
         # One that ran ahead counts as of that step, unless the checkpoint that it leaves is of a later one.
         if passed(trial.step, last_step) and not any(passed(saved.step, last_step) for saved in trial.checkpoints):
-            self._rewind(trial, last_step)
+            reports.rewind(trial, last_step, self.definition.cost)
         self._set_status(trial, "done")
 
     def _apply_decision(
@@ -399,18 +394,8 @@ class SweepState:
             trial.preemptions = 0
         if event.from_start:
             trial.checkpoints = ()
-            self._rewind(trial, trial.origin.step if trial.origin else None)
+            reports.rewind(trial, trial.origin.step if trial.origin else None, self.definition.cost)
         self._set_status(trial, "queued")
-
-    def _rewind(self, trial: Trial, step: float | None) -> None:
-        """Take a trial back to a step, or with None to its start. What it has cost since stays spent."""
-        metric = self.definition.cost
-        before = reported_cost(trial, metric) or 0.0
-        _forget_reports(trial, step)
-        discarded = before - (reported_cost(trial, metric) or 0.0)
-        if discarded > 0:
-            costs = trial.discarded_costs or {}
-            trial.discarded_costs = costs | {metric: costs.get(metric, 0.0) + discarded}
 
 
 def _change_params(trial: Trial, params: Tree) -> None:
@@ -434,80 +419,3 @@ def _count_unfinished_attempt(trial: Trial, cause: Cause) -> None:
             trial.kills += 1
         case "lost":
             trial.losses += 1
-
-
-def _apply_report(trial: Trial, report: events.Reported) -> None:
-    trial.records += 1
-    trial.saves |= report.saves
-    step = report.step or 0
-    if report.step is not None and not report.own_steps:
-        trial.steps_spent += max(step - (trial.step or 0), 0)
-        trial.step = step
-    trial.metrics.update(report.metrics)
-    if report.suggestions:
-        configuration = trial.configuration
-        configuration.asked = (configuration.asked or {}) | report.suggestions.values
-    if report.returned:
-        trial.returned = next(iter(report.metrics))
-    seconds = trial.seconds + report.time - (trial.launched or 0.0)
-    for name, value in report.metrics.items():
-        curve = trial.curves.get(name)
-        if not isinstance(value, _NUMBERS):
-            if curve is None and value is not None:
-                continue
-            value = math.nan  # or an earlier number would pass for the last
-        if curve is None:
-            curve = Curve()
-            trial.curves[name] = curve
-        elif curve.attempt != trial.launches:  # a resumed program may repeat the step that it restored
-            curve.cut(step, keep_equal=False)
-        curve.attempt = trial.launches
-        curve.steps.append(step)
-        curve.seconds.append(seconds)
-        try:
-            curve.values.append(value)
-        except OverflowError:
-            curve.values.append(math.inf if value > 0 else -math.inf)
-
-
-def _inherit_metrics(clone: Trial, parent: Trial, step: float) -> None:
-    """A clone that was made at the last step has nothing left to train, and is as good as its parent was."""
-    for name, curve in parent.curves.items():
-        earlier = [value for at, value in zip(curve.steps, curve.values, strict=True) if at <= step]
-        if earlier:
-            own = Curve()
-            clone.curves[name] = own
-            own.steps.append(step)
-            own.seconds.append(0.0)
-            own.values.append(earlier[-1])
-            clone.metrics[name] = earlier[-1]
-
-
-def _rename_returned_metric(trial: Trial, definition: events.Definition) -> None:
-    """A number that the function returned is the objective, whatever that is called now."""
-    if len(definition.objectives) != 1:
-        return
-    name = definition.objectives[0].name
-    if name in trial.metrics:
-        return
-    old_name = trial.returned
-    if old_name in trial.curves and trial.curves[old_name].length == 1:
-        trial.returned = name  # first, since that pages it in
-        trial.metrics[name] = trial.metrics.pop(old_name)
-        trial.curves[name] = trial.curves.pop(old_name)
-
-
-def _forget_reports(trial: Trial, step: float | None) -> None:
-    """Forget what was reported past a step, or with None all of it."""
-    trial.step = step  # first, since that pages it in
-    if step is None:
-        trial.metrics.clear()
-        trial.curves.clear()
-        return
-    for name, curve in list(trial.curves.items()):
-        if curve.last_step > step:
-            curve.cut(step, keep_equal=True)
-            if curve.values:
-                trial.metrics[name] = curve.values[-1]
-            else:
-                del trial.curves[name], trial.metrics[name]
