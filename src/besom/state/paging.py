@@ -86,6 +86,12 @@ def page_in(proxy: T) -> T:
     return fields  # type: ignore[no-any-return]
 
 
+def keep_in_memory(target: Any) -> None:
+    """Make it safe to change the dicts and lists of an object, or of the struct that `page_in` returned for it."""
+    if isinstance(target, _Proxy):
+        page_in(target)
+
+
 def page_out(proxy: Any, page: Page) -> None:
     """Let go of an object's fields, which have been written to the page."""
     proxy._fields = page

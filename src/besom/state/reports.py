@@ -1,4 +1,8 @@
-"""How the fold changes one trial's metrics and curves. Only `SweepState` calls these functions."""
+"""How the fold changes one trial's metrics and curves. Only `SweepState` calls these functions.
+
+They change dicts and arrays in place, so each needs its trial paged in. Those that may be given a finished trial call
+`keep_in_memory`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import math
 from besom.state import events
 from besom.state.curves import Curve
 from besom.state.measures import reported_cost
+from besom.state.paging import keep_in_memory
 from besom.state.trials import Trial
 
 _NUMBERS = (float, int)
@@ -69,14 +74,16 @@ def rename_returned_metric(trial: Trial, definition: events.Definition) -> None:
         return
     old_name = trial.returned
     if old_name in trial.curves and trial.curves[old_name].length == 1:
-        trial.returned = name  # first, since that pages it in
+        keep_in_memory(trial)
+        trial.returned = name
         trial.metrics[name] = trial.metrics.pop(old_name)
         trial.curves[name] = trial.curves.pop(old_name)
 
 
 def forget_reports(trial: Trial, step: float | None) -> None:
     """Forget what was reported past a step, or with None all of it."""
-    trial.step = step  # first, since that pages it in
+    keep_in_memory(trial)
+    trial.step = step
     if step is None:
         trial.metrics.clear()
         trial.curves.clear()
