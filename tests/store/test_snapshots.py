@@ -8,10 +8,12 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from schedule.simulation import Simulation, Training, bowl
+from schedule.simulation import Simulation, Training, bowl, spec_of
 from store.states import from_the_journal_alone, plain
 
 import besom
+from besom.engine.coroutines import run_coroutine
+from besom.engine.planner import Planner
 from besom.state import events
 from besom.state.attempts import Objective
 from besom.store import writing
@@ -222,6 +224,28 @@ def test_only_the_curves_that_are_asked_for_are_read_and_nothing_is_rebuilt_with
     read.clear()
     project.trials("--curves", "--where", "x == 2")
     assert len({trial for trial, _ in read}) == 1
+
+
+@pytest.mark.parametrize("method", ["asha", "auto", "hyperband", "median", "plateau"])
+def test_a_schedule_reads_curves_only_if_something_is_left_to_decide(tmp_path, monkeypatch, method):
+    keys = {"samples": 4, "search": "random", "schedule": {"method": method, "max_step": 270}}
+    folder = SweepFolder(tmp_path)
+    store(folder, Simulation(Training(bowl)).run(**keys).events)
+    read = []
+    original = ChunkReader.read
+    monkeypatch.setattr(ChunkReader, "read", lambda self, *what: read.append(what[:2]) or original(self, *what))
+
+    def next_trial(**changes):
+        planner = Planner(spec_of(**keys | changes), replay(folder)[0], lambda event: None)
+        read.clear()  # of the curves that grew after the snapshot
+        planner.begin(0.0)
+        run_coroutine(planner.plan(work_wanted=True))
+        return planner.pop_ready()
+
+    assert next_trial() is None
+    assert read == []
+    assert next_trial(samples=5)
+    assert read
 
 
 def database(project):

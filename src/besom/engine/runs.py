@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -19,6 +19,8 @@ from besom.state.events import Definition
 from besom.state.scoring import aggregate, is_feasible
 from besom.state.trials import UNFINISHED, Configuration, Trial
 from besom.state.windows import window_mean
+
+LIVE = ("training", "due", "held")  # the statuses of a run that may train on
 
 
 def _losses(trial: Trial, objective: Objective, rule: str) -> list[float]:
@@ -99,6 +101,18 @@ def _status(configuration: Configuration, definition: Definition) -> Any:
         return "due" if is_due(configuration, definition.objectives) else "training"
     states = {trial.state for trial in reps}
     return "done" if "done" in states and "diverged" not in states else "failed"
+
+
+def is_decided(configurations: Iterable[Configuration], definition: Definition) -> bool:
+    """Return whether they have all ended, and a feasible one is done. Unlike `run_of`, it needs no whole curves."""
+    has_winner = False
+    for configuration in configurations:
+        status = _status(configuration, definition)
+        if status in LIVE:
+            return False
+        if status == "done" and not has_winner:
+            has_winner = not _is_infeasible(configuration, status, definition)
+    return has_winner
 
 
 def run_of(

@@ -17,7 +17,7 @@ from besom.engine.coroutines import Coroutine
 from besom.engine.early_bounds import EarlyBounds, broke_a_bound_late, feasible_at_this_pace
 from besom.engine.event_recorder import EventRecorder
 from besom.engine.rung_control import is_due
-from besom.engine.runs import history_at, run_of
+from besom.engine.runs import LIVE, history_at, is_decided, run_of
 from besom.engine.schedule_budget import ScheduleBudget
 from besom.schedule.options import ScheduleOptions
 from besom.schedule.protocol import (
@@ -33,7 +33,7 @@ from besom.schedule.protocol import (
     StopRun,
 )
 from besom.state.attempts import reached
-from besom.state.events import Allowed, Held, Stopped
+from besom.state.events import Allowed, Definition, Held, Stopped
 from besom.state.trials import Configuration
 
 _MOST_BLIND_FINISHES = 5  # full trainings, in search of one that keeps a bound which is only decided at the end
@@ -111,6 +111,9 @@ class ScheduleRunner:
     def advance(self) -> Coroutine[bool]:
         """Find work for a free worker. Returns false if there is none until something changes."""
         could_start = self._may_start()
+        # The first question makes a run of every configuration, and so reads every curve of a long sweep.
+        if not (could_start or self._runs) and is_decided(self._stale, self._definition()):
+            return False
         acted = yield from self._ask(self._schedule.advance)
         if acted or could_start != self._may_start():
             return True
@@ -196,6 +199,11 @@ class ScheduleRunner:
             self._searches.popleft()
         return bool(self._searches) and self._searches[0].may_start() and not self._recorder.search_ended
 
+    def _definition(self) -> Definition:
+        """The sweep, with the rule of scoring that the schedule judges by."""
+        definition = self._recorder.state.definition
+        return replace(definition, score="last") if self._as_logged else definition
+
     def _refresh(self) -> None:
         """Rebuild the runs of the configurations that have changed."""
         for configuration in self._stale:
@@ -203,9 +211,7 @@ class ScheduleRunner:
             row = self._rows.setdefault(configuration, len(self._runs))
             old = self._runs[row] if row < len(self._runs) else None
             point = old.point if old else search.point(configuration)
-            definition = self._recorder.state.definition
-            if self._as_logged:
-                definition = replace(definition, score="last")
+            definition = self._definition()
             run = run_of(configuration, point, search.searched(configuration), definition)
             if old:
                 self._statuses[old.status] -= 1
@@ -215,7 +221,7 @@ class ScheduleRunner:
             self._statuses[run.status] += 1
             self._changed[run.number] = run
             self._live.pop(run.number, None)
-            if run.status in ("training", "due", "held"):
+            if run.status in LIVE:
                 self._live[run.number] = run
             self._budget.count_steps(configuration)
             self._early_bounds.observe(configuration, definition)
