@@ -101,3 +101,31 @@ def test_only_what_is_new_is_sent(project, is_killed):
     stale = CurveRequest(waiting.id, count=4, seconds=-1.0)
     curves = requested_curves(sweep.analysis.state.trials, "loss", [known, stale], most_points=100)["curves"]
     assert [curve[-2:] for curve in curves] == [(4, 10), (0, 10)]
+
+
+def trial_records(sweep, cursor=""):
+    sweep.expire()
+    sweep.refresh()
+    update = json.loads(to_json(sweep.changes(cursor)))
+    return update.get("trials", []), update["cursor"]
+
+
+def test_a_served_sweep_names_no_checkpoint_that_has_been_cleaned_away(project):
+    project.code(STEPPER)
+    project.sweep("minimize = 'loss'\nsamples = 2\nsearch = 'random'\nparams.x = { choice = [1, 2] }")
+    project.run()
+    sweep = LiveSweep("", SweepFolder(project.folder))
+    trials, cursor = trial_records(sweep)
+    assert ["checkpoint" in trial for trial in trials] == [True, True]
+    project.besom("clean", "sweep.toml", "--yes")
+    (loser,), _ = trial_records(sweep, cursor)
+    assert loser["params"] == {"x": 2} and "checkpoint" not in loser
+
+
+def test_a_trial_that_has_no_folder_is_shown_with_none(project):
+    project.code("def train(config):\n    if config['x'] == 51:\n        print('hello')")
+    project.sweep(f"params.x = {list(range(52))}")
+    project.run()
+    trials, _ = trial_records(LiveSweep("", SweepFolder(project.folder)))
+    assert [trial["params"]["x"] for trial in trials if "dir" not in trial] == [50]
+    assert (project.folder / "report.html").read_text().count("trials/000/") == 51

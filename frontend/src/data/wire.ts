@@ -21,7 +21,7 @@ export interface TrialRecord {
   scores: WireValue[];
   attempts: Attempt[];
   reports: string;
-  dir: string;
+  dir?: string;
   absent?: string[];
   scored?: WireValues;
   why?: string;

@@ -169,7 +169,7 @@ function TrialDetails({ trial }: { trial: Trial }) {
         "none is kept"
       ),
     ],
-    ["folder", <code key="dir">{trial.dir}</code>],
+    ["folder", trial.dir ? <code key="dir">{trial.dir}</code> : "it has written no files"],
     ["seed", exactText(lookup(trial.fields, "seed"))],
   ];
   if (trial.revision) files.push(["code", <code key="code">{trial.revision}</code>]);

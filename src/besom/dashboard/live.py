@@ -60,6 +60,7 @@ class LiveSweep:
         self.analysis = SweepAnalysis(self._follower.state)
         self._due = 0.0
         self._is_whole = False  # whether the records are those of the follower's state
+        self._files_stamp: int | None = None
         self._start_over()
 
     def _start_over(self) -> None:
@@ -79,7 +80,9 @@ class LiveSweep:
         start = time.monotonic()
         if start < self._due:
             return
-        was_whole = self._is_whole
+        files_stamp = self.folder.trial_files_stamp()  # `besom clean` writes no event
+        was_whole = self._is_whole and files_stamp == self._files_stamp
+        self._files_stamp = files_stamp
         self._is_whole = False
         with uncollected():
             applied = self._follower.refresh()

@@ -63,6 +63,7 @@ class TrialRecord(Struct, omit_defaults=True):
         params: Its parameters, but for those that have the sweep's constant value.
         scores: Its score for each objective.
         reports: Changes whenever its curves do.
+        dir: Its folder, unless it has none, as when it has not begun or has left nothing there.
         absent: The constants that it does not have.
         scored: Its metrics as of its score, if those are not its last.
         why: Why it failed, or was ended by its schedule or by the user.
@@ -79,7 +80,7 @@ class TrialRecord(Struct, omit_defaults=True):
     scores: list[Any]
     attempts: list[AttemptRecord]
     reports: str
-    dir: str
+    dir: str | None = None
     absent: list[str] = []
     scored: dict[str, Any] | None = None
     why: str | None = None
@@ -135,6 +136,9 @@ def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any]
     checkpoint = (scored_checkpoint(trial, definition) or trial.checkpoints[-1]) if trial.checkpoints else None
     if checkpoint and root and not os.path.isdir(root / checkpoint.path):  # `besom clean` writes no event
         checkpoint = None
+    folder = trial.path
+    # One that has just been launched is about to get its folder.
+    has_folder = root is None or trial.state == "running" or os.path.isdir(f"{root}/{folder}")
     return TrialRecord(
         number=trial.number,
         configuration=trial.configuration.number,
@@ -144,7 +148,7 @@ def trial_record(trial: Trial, definition: Definition, constants: dict[str, Any]
         scores=[wire_value(value_of(trial, each, definition.score)) for each in definition.objectives],
         attempts=_attempts(trial),
         reports=f"{trial.launches}.{trial.records}.{trial.step}",
-        dir=trial.path,
+        dir=folder if has_folder else None,
         absent=[path for path in constants if path not in params],
         scored=None if scored is trial.metrics else wire_values(scored),
         why=error_of(trial, definition) or (stop.reason if stop else None),

@@ -105,8 +105,9 @@ def clean(folder: SweepFolder, agreed: Iterable[Path] | None = None) -> list[Pat
             except OSError as error:
                 faults.append(f"{path} ({error.strerror})")
                 break
-    if deleted:
-        mark_stale(folder.report)  # it names checkpoints
+    if deleted or trash.exists():  # the report and the live page name checkpoints
+        mark_stale(folder.report)
+        folder.mark_trial_files_changed()
     shutil.rmtree(trash, ignore_errors=True)  # which removes links, and follows none
     if _holds_anything(trash):
         faults.append(f"{trash} (it is in use, or holds something that is not yours to delete)")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,6 +105,18 @@ class SweepFolder:
     def trial_dir(self, trial: Trial) -> Path:
         """Return the trial's own folder."""
         return self.root / trial.path
+
+    def mark_trial_files_changed(self) -> None:
+        """Tell the readers that stay open, through `trial_files_stamp`, of a change for which there is no event."""
+        with suppress(OSError):
+            os.utime(self.root / "trials", follow_symlinks=False)  # which works on a full disk too
+
+    def trial_files_stamp(self) -> int | None:
+        """Return a number that changes with `mark_trial_files_changed`, and seldom otherwise."""
+        try:
+            return (self.root / "trials").lstat().st_mtime_ns
+        except OSError:
+            return None
 
     def attempt_file(self, trial: Trial) -> str:
         """The report file of the trial's latest attempt. It is outside the trial's folder, which is the user's."""
