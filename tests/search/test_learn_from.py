@@ -238,3 +238,35 @@ def test_results_that_the_source_set_aside_for_another_constant_are_left_out(pro
     assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [30, 30]
     project.run("epochs=30", "a=0.5")
     assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [30, 30, 30]
+
+
+RANGE_BEFORE_CONSTANT = """
+from dataclasses import dataclass
+
+@dataclass
+class Config:
+    a: float
+    epochs: int
+
+def train(config: Config):
+    return config.a + config.epochs
+"""
+
+
+def test_a_changed_constant_is_seen_behind_a_moved_range(project):
+    project.code(RANGE_BEFORE_CONSTANT)
+    project.sweep("minimize = 'loss'\nsearch = 'random'\nsamples = 2\nparams.a = { min = 0.0, max = 0.5 }")
+    project.run("epochs=1")
+    moved = "a={min=0.6,max=1.0}"
+    project.run("epochs=1", moved)
+    assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [1, 1, 1, 1]
+    project.run("epochs=30", moved)
+    assert [round(loss - params["a"]) for params, loss in imported(project.results())] == [30, 30]
+
+
+@pytest.mark.parametrize(
+    ("reason", "path"),
+    [("model.depth has changed", "model.depth"), ("`seed` has changed", ""), ("its a is outside the range", "")],
+)
+def test_the_journals_of_earlier_releases_tell_the_changed_parameter_too(reason, path):
+    assert events.Placement(0, {}, reason).parameter_that_changed() == path

@@ -6,10 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from msgspec import structs
+
 from besom.binding.coercion import rebind
 from besom.common.errors import InputError
 from besom.common.hashing import canonical, canonical_of_text, exact_text
-from besom.common.trees import Tree, flatten, is_number, lookup
+from besom.common.trees import Tree, flatten, is_number, lookup, overlaps
 from besom.engine.additions import Addition, make_addition
 from besom.engine.candidate_sampler import Candidate, Unchanged, make_candidate, searched_values
 from besom.space.cell import Cell
@@ -18,13 +20,18 @@ from besom.state.events import Placement, TrialPlacement
 from besom.state.sweep_state import SweepState
 from besom.state.trials import Configuration, Trial
 
-#: Where a configuration belongs and what the sweep makes of it, or the reason why it has no place. It belongs to the
-#: cell with that index, or else the user has added it.
-_Place = tuple[int | Addition, Candidate | Unchanged] | str
 
-_CHANGED = " has changed"
-_SEED_CHANGED = f"`seed`{_CHANGED}"
-_SEED_PARAM_CHANGED = f"the parameter that receives its seed{_CHANGED}"
+@dataclass(frozen=True, slots=True)
+class _Aside:
+    """Why a configuration has no place: in words, and the parameter whose value an edit has changed, if one has."""
+
+    reason: str
+    changed_param: str = ""
+
+
+#: Where a configuration belongs and what the sweep makes of it, or why it has no place. It belongs to the cell with
+#: that index, or else the user has added it.
+_Place = tuple[int | Addition, Candidate | Unchanged] | _Aside
 
 
 @dataclass
@@ -86,10 +93,12 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
     result.respelt = locator.respelt
     _set_duplicates_aside(places, result.respelt)
     for configuration, place in places.items():
-        if isinstance(place, str):
-            result.aside[place] += len(configuration.trials)
-            if configuration.aside != place:
-                result.placements.append(Placement(configuration.number, configuration.cell, place))
+        if isinstance(place, _Aside):
+            result.aside[place.reason] += len(configuration.trials)
+            if _Aside(configuration.aside, configuration.changed_param) != place:
+                result.placements.append(
+                    Placement(configuration.number, configuration.cell, place.reason, changed_param=place.changed_param)
+                )
         else:
             home, candidate = place
             _keep(spec, configuration, home, candidate, result)
@@ -99,12 +108,10 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
         if original is None:
             continue
         if move := moves.get(original.number):
-            result.placements.append(
-                Placement(configuration=confirmation.number, cell=move.cell, aside=move.aside, params=move.params)
-            )
+            result.placements.append(structs.replace(move, configuration=confirmation.number))
         place = places[original]
-        if isinstance(place, str):
-            result.aside[place] += len(confirmation.trials)
+        if isinstance(place, _Aside):
+            result.aside[place.reason] += len(confirmation.trials)
         else:
             result.kept += confirmation.trials
     return result
@@ -114,14 +121,14 @@ def _set_duplicates_aside(places: dict[Configuration, _Place], respelt: set[Conf
     """Of configurations that are now the same, as when `ignore` has grown, keep the one with the most results."""
     owners: dict[str, Configuration] = {}
     for configuration, place in places.items():
-        if isinstance(place, str) or configuration.parent is not None:
+        if isinstance(place, _Aside) or configuration.parent is not None:
             continue
         _, candidate = place
         rival = owners.setdefault(candidate.key, configuration)
         if rival is not configuration:
             winner, loser = sorted((rival, configuration), key=lambda each: (each in respelt, -_done_count(each)))
             owners[candidate.key] = winner
-            places[loser] = "another configuration is now the same"
+            places[loser] = _Aside("another configuration is now the same")
 
 
 def _done_count(configuration: Configuration) -> int:
@@ -187,15 +194,15 @@ class _Locator:
         """Return the configuration's place in the sweep as it is now written."""
         spec = self._spec
         if configuration.version != spec.settings.version:
-            return "this rerun replaces an earlier one" if spec.source.pinned else "`version` has changed"
+            return _Aside("this rerun replaces an earlier one" if spec.source.pinned else "`version` has changed")
         if configuration.sweep_seed != spec.settings.seed:
-            return _SEED_CHANGED
+            return _Aside("`seed` has changed")
         if configuration.seed_param != spec.seed_path:
-            return _SEED_PARAM_CHANGED
+            return _Aside("the parameter that receives its seed has changed")
         try:
             params = rebind(spec.shape, configuration.params)
         except InputError as error:
-            return f"the target no longer takes its {error.problems[0][0]}"
+            return _Aside(f"the target no longer takes its {error.problems[0][0]}")
         key = spec.identity(params)
         if configuration.added is not None:
             return self._locate_addition(configuration, params, key)
@@ -222,11 +229,11 @@ class _Locator:
         try:
             addition = make_addition(self._spec, {}, like=configuration)
         except InputError as error:
-            return f"the sweep no longer takes the values that were added ({error.problems[0][0] or '`where`'})"
+            return _Aside(f"the sweep no longer takes the values that were added ({error.problems[0][0] or '`where`'})")
         if canonical_of_text(addition.candidate.key) == canonical_of_text(key):
             return addition, addition.candidate
         paths = self._differing_paths(params, addition.candidate.params)
-        return f"{next(iter(paths), 'cell')}{_CHANGED}"
+        return _changed(next(iter(paths), "cell"))
 
     def _differing_paths(self, old_params: Tree, new_params: Tree) -> list[str]:
         old = flatten(old_params)
@@ -244,23 +251,25 @@ class _Locator:
         except InputError:
             return None
 
-    def _reason_for_no_cell(self, configuration: Configuration, params: Tree, former_cell: int | None) -> str:
+    def _reason_for_no_cell(self, configuration: Configuration, params: Tree, former_cell: int | None) -> _Aside:
         if former_cell is None and configuration.cell.keys() == self._spec.cells[0].label.keys():
-            return "its cell is no longer in the sweep"
+            return _Aside("its cell is no longer in the sweep")
         cell = self._spec.cells[former_cell or 0]
         candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
         if candidate is None:
-            return "`where` now rejects it"
+            return _Aside("`where` now rejects it")
         differing = self._differing_paths(params, candidate.params)
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))
-        return f"its {path} is outside the range" if path in cell.dimensions else f"{path}{_CHANGED}"
+        if path not in cell.dimensions:
+            return _changed(path)
+        # An edit may have changed a constant as well as the range.
+        not_constant = (*cell.label, *cell.varying, *flatten(configuration.searched))
+        constants = (each for each in differing if not any(overlaps(each, other) for other in not_constant))
+        return _Aside(f"its {path} is outside the range", "" if former_cell is None else next(constants, ""))
 
 
-def changed_parameter(reason: str) -> str | None:
-    """Return the parameter whose edit is given as the reason for setting a configuration aside, if one is."""
-    if reason in (_SEED_CHANGED, _SEED_PARAM_CHANGED) or not reason.endswith(_CHANGED):
-        return None
-    return reason.removesuffix(_CHANGED)
+def _changed(path: str) -> _Aside:
+    return _Aside(f"{path} has changed", changed_param=path)
 
 
 def _without_copies(candidate: Candidate, configuration: Configuration) -> Candidate | Unchanged:

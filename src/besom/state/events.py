@@ -95,6 +95,14 @@ class Placement(Struct, omit_defaults=True):
     cell: dict[str, Any]
     aside: str = ""
     params: dict[str, Any] | None = None  # if the target has gained defaults
+    changed_param: str | None = None  # whose new value sets it aside, or ""; earlier releases did not record it
+
+    def parameter_that_changed(self) -> str:
+        """Return `changed_param`. Earlier releases kept it only within `aside`, in words that can no longer change."""
+        if self.changed_param is not None:
+            return self.changed_param
+        path = self.aside.removesuffix(" has changed")
+        return "" if path in (self.aside, "`version`", "`seed`", "the parameter that receives its seed") else path
 
 
 class TrialPlacement(Struct, omit_defaults=True):

@@ -157,6 +157,7 @@ class SweepState:
             if configuration in (each, each.confirms):
                 each.cell = event.cell
                 each.aside = ""
+                each.changed_param = ""
         self._count_trials()
         if not configuration.finish:
             self._apply_decision(configuration, events.Allowed(configuration.number, None))
@@ -195,6 +196,7 @@ class SweepState:
             configuration = self.configurations[placement.configuration]
             configuration.cell = placement.cell
             configuration.aside = placement.aside
+            configuration.changed_param = placement.parameter_that_changed()
             if placement.params is not None:
                 configuration.params = placement.params
         for configuration in self.additions:

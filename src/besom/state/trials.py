@@ -43,6 +43,7 @@ class Configuration(Struct, eq=False):
         held: Whether the schedule has judged it at `until`, and keeps it waiting there.
         extended_from: The step at which it was done before `max_step` was raised, if it was.
         aside: Why an edit of the sweep has set it aside; empty if it counts.
+        changed_param: The parameter whose value that edit changed, if it changed one.
     """
 
     number: int
@@ -64,6 +65,7 @@ class Configuration(Struct, eq=False):
     finish: Stopped | None = None  # the decision that it is done, once its trials have reached `until`
     extended_from: Step | None = None
     aside: str = ""
+    changed_param: str = ""
     asked: dict[str, Any] | None = None
     trials: list[Trial] = []
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from besom.common.hashing import exact_text
 from besom.common.trees import flatten, is_within
 from besom.driver.earlier.rows import Reading, Row, bounded_metrics, match_names, match_objectives, wanted_paths
-from besom.engine.reconciliation import changed_parameter
 from besom.spec.sweep import Spec
 from besom.state.attempts import Objective
 from besom.state.events import Definition
@@ -66,10 +65,10 @@ def read_sweep(state: SweepState, spec: Spec, is_own: bool = False) -> Reading:
     return reading
 
 
-def _changed_constant(configuration: Configuration) -> str | None:
+def _changed_constant(configuration: Configuration) -> str:
     """Return the fixed parameter whose edit set a configuration aside. Its loss is not comparable with the others."""
-    path = changed_parameter(configuration.aside)
-    return None if path is None or any(is_within(path, own) for own in flatten(configuration.searched)) else path
+    path = configuration.changed_param
+    return "" if path and any(is_within(path, own) for own in flatten(configuration.searched)) else path
 
 
 def _group_of(configuration: Configuration) -> str:

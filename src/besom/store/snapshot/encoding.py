@@ -17,7 +17,7 @@ from besom.state.trials import Configuration, Trial
 from besom.store.records import FIELD_NAMES, Records, StoredConfiguration, StoredTrial
 from besom.store.snapshot.curves import ChunkReader, ChunkWriter
 
-_VERSION = 3  # raise it when the same journal comes to give another state, so that stored snapshots are passed over
+_VERSION = 4  # raise it when the same journal comes to give another state, so that stored snapshots are passed over
 #: A snapshot is read only by code that gives the same.
 RELEASE = " ".join((__version__, str(_VERSION), sys.byteorder, *FIELD_NAMES))
 
