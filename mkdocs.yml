@@ -47,6 +47,7 @@ plugins:
 
 nav:
   - Home: index.md
+  - install.md
   - tutorial.md
   - concepts.md
   - glossary.md
@@ -65,6 +66,7 @@ nav:
       - how-to/stop-early.md
       - how-to/limits-and-costs.md
       - how-to/earlier-results.md
+      - how-to/stop-and-resume.md
       - how-to/checkpoints.md
       - how-to/several-gpus.md
       - how-to/slurm.md

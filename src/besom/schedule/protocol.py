@@ -218,7 +218,8 @@ class Schedule(Protocol):
     Decisions must depend only on the arguments, since a resumed sweep builds a new schedule. Caches are fine.
 
     When a population has nothing training and `advance` decides nothing, the planner closes it: if no run is done, it
-    continues the best held one to the end, and it stops the other held ones.
+    continues the best held one to the end, and it stops the other held ones. A population that earlier runs have
+    closed, with a run that is done, is asked nothing.
     """
 
     #: Whether calls fit a model, and so belong off the controller's thread.
