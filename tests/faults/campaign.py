@@ -17,7 +17,6 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
@@ -28,7 +27,7 @@ os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["
 sys.path[0] = str(Path(__file__).parent.parent)
 
 from faults import commands, strikes
-from faults.cases import SWEEPS, Broken, Case
+from faults.cases import SWEEPS, Broken, Case, preload
 from faults.checks import recover_and_check
 
 # Each strikes at its first, second, ... chance: up to this many, or else until the sweep ends first.
@@ -41,7 +40,7 @@ AT_RANDOM = [
 COMMANDS = ["killed_add", "killed_cancel", "killed_update", "killed_clean", "killed_rerun"]
 MOUNTING = ["full_disk", "read_only_disk"]
 FAULTS = [*NUMBERED, *AT_RANDOM, *MOUNTING, "flood", *COMMANDS]
-SLOW_IMPORTS = "cli.commands terminal.summaries dashboard.page search.bayes schedule.auto"
+SLOW_IMPORTS = ["search.bayes", "schedule.auto"]
 _ISOLATED = "FAULT_CAMPAIGN_ISOLATED"
 
 
@@ -116,8 +115,7 @@ def main():
     if set(faults) & set(MOUNTING) and not strikes.can_mount():
         parser.error(f"{' and '.join(MOUNTING)} mount file systems, which needs root on Linux; name the other faults")
     isolate()
-    for module in SLOW_IMPORTS.split():
-        import_module(f"besom.{module}")
+    preload(*SLOW_IMPORTS)
     landed, broken, planned = Counter(), 0, list(pairs(faults, options))
     with ProcessPoolExecutor(options.jobs, get_context("fork")) as pool:
         outcomes = pool.map(partial(series, options=options), *zip(*planned, strict=True))

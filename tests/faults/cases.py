@@ -1,5 +1,6 @@
 """One small sweep in a folder of its own, and the processes that run it."""
 
+import gc
 import json
 import os
 import random
@@ -9,6 +10,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -38,10 +40,22 @@ TARGETS = {
     "reused": "function = 'training.py:train'\nreuse_workers = true",
     "command": "command = 'python training.py'",
 }
+#: What every run imports as it goes.
+LATE_IMPORTS = """
+    cli.commands dashboard.page driver.control driver.update engine.provenance engine.schedule_runner
+    engine.sources.dependencies engine.staleness executors.local.backend spec.key_changes terminal.summaries
+"""
 
 
 class Broken(AssertionError):
     """A promise was not kept."""
+
+
+def preload(*modules):
+    """Import once what each forked command would, and these modules of besom's."""
+    for module in (*LATE_IMPORTS.split(), *modules):
+        import_module(f"besom.{module}")
+    gc.freeze()  # so that a fork's collector leaves these pages shared
 
 
 def expect(condition, complaint):
@@ -103,6 +117,7 @@ class Run:
         os.chdir(case.root)
         sys.stdout = sys.stderr = self.output.open("a", buffering=1)
         besom.driver.run.conclude = conclude
+        sys.modules["__main__"].__file__ = besom.__file__  # or each trial would repeat this script's set-up
         sys.argv = ["besom", *map(str, arguments)]
         rig()
         main()

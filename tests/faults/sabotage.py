@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 
-from faults.cases import Broken, Case
+from faults.cases import Broken, Case, preload
 from faults.checks import recover_and_check
 
 
@@ -52,6 +52,7 @@ def keep_an_event_from_the_journal(case):
 
 
 if __name__ == "__main__":
+    preload()
     with ExitStack() as stack:
         case = Case(os.getcwd(), "grid", 0, stack)
         stack.callback(case.signal_all, signal.SIGKILL)
