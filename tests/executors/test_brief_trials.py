@@ -72,7 +72,7 @@ def test_a_supervisor_answers_in_bulk_and_returns_what_waits_behind_a_long_attem
         jobs.done(ran=True)
     assert sent == [(Free(True),) * 3]
     assert jobs.take().trial == "d"
-    clock.now += jobs.patience() * 1.01
-    jobs.patience()
+    clock.now += jobs.poll() * 1.01
+    jobs.poll()
     assert sent[1:] == [(Returned(["e", "f"]),)]
     assert not jobs.jobs

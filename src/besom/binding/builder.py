@@ -28,7 +28,10 @@ def build(signature: Signature, tree: Tree, objects: Mapping[str, Any]) -> Any:
         tree: A trial's tagged parameters.
         objects: The objects that tags stand for.
     """
-    return _Builder(signature.classes, objects).build(signature.shape, tree, MISSING)
+    shape = signature.shape
+    if shape.kind == "any" and shape.cls is None and not shape.parts:  # a config without a type
+        return decode(tree, objects)
+    return _Builder(signature.classes, objects).build(shape, tree, MISSING)
 
 
 def failing_fields(error: BaseException) -> list[str]:

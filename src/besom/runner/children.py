@@ -65,19 +65,24 @@ def fork_worker(
     pid = os.fork()
     if pid == 0:
         try:
-            gc.freeze()  # so that looking for the trial's open files passes over the supervisor's objects
-            os.setsid()
-            die_with(supervisor)
+            become_worker(supervisor, release_supervisor, baseline)
             if ours:
                 ours.close()
-            release_supervisor()
-            baseline.refresh_randomness()
             worker.serve(job, theirs, lambda: function, baseline)
         finally:
             os._exit(1)
     if theirs:
         theirs.close()
     return Child(pid, ours)
+
+
+def become_worker(supervisor: int, release_supervisor: Callable[[], None], baseline: Baseline) -> None:
+    """Part a new fork from its supervisor, so that it is like a process that has just imported the function."""
+    gc.freeze()  # so that looking for the trial's open files passes over the supervisor's objects
+    os.setsid()
+    die_with(supervisor)
+    release_supervisor()
+    baseline.refresh_randomness()
 
 
 def spawn_worker(target: Target, job: Job, release_supervisor: Callable[[], None]) -> Child:

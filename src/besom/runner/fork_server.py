@@ -19,6 +19,7 @@ from besom.runner.children import RUNNER, Starter, fork_worker, spawn_worker, st
 from besom.runner.forking import Baseline
 from besom.runner.loading import Function, load_function, one_line, users_frames
 from besom.runner.supervisor import Supervisor
+from besom.runner.waiting_workers import WaitingWorkers, can_list_children
 from besom.runner.worker import warm_up
 
 SPAWN_VARIABLE = "BESOM_SPAWN"
@@ -58,7 +59,8 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
         if not baseline.hazard() and not os.environ.get(SPAWN_VARIABLE):
             warm_up()
             baseline.freeze()
-            _fork_supervisors(requests, partial(fork_worker, function, baseline, target.reuse))
+            waiting = WaitingWorkers(function, baseline) if can_list_children() and not target.reuse else None
+            _fork_supervisors(requests, partial(fork_worker, function, baseline, target.reuse), waiting)
     # Start over without the import, which also frees what it took, such as GPU memory.
     for descriptor in (requests.fileno(), target.payload):
         if descriptor:
@@ -72,7 +74,7 @@ def serve_cold(target: Target, requests: socket.socket) -> NoReturn:
     _fork_supervisors(requests, partial(spawn_worker, target) if target.is_function else start_command)
 
 
-def _fork_supervisors(requests: socket.socket, start: Starter) -> NoReturn:
+def _fork_supervisors(requests: socket.socket, start: Starter, waiting: WaitingWorkers | None = None) -> NoReturn:
     """Serve requests until their socket closes. Each request is the socket of a new supervisor."""
     users_handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors that end leave no zombies
     requests.setblocking(True)
@@ -85,7 +87,7 @@ def _fork_supervisors(requests: socket.socket, start: Starter) -> NoReturn:
             try:
                 requests.close()
                 signal.signal(signal.SIGCHLD, users_handler or signal.SIG_DFL)
-                Supervisor(Channel(socket.socket(fileno=descriptors[0])), start).serve()
+                Supervisor(Channel(socket.socket(fileno=descriptors[0])), start, waiting).serve()
             except BaseException:
                 traceback.print_exc()
             finally:

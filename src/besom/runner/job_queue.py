@@ -33,10 +33,6 @@ class JobQueue:
             self._channel.send(*self._replies)
             self._replies.clear()
 
-    def patience(self) -> float:
-        """Call `poll`, of which this is the earlier name."""
-        return self.poll()
-
     def poll(self) -> float:
         """Hand the jobs back if the running attempt has proved long. Returns the seconds until the next call is due."""
         if not (self.jobs or self._replies):

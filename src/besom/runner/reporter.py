@@ -48,13 +48,13 @@ class Reporter:
     Args:
         job: The attempt.
         supervisor_pid: The process to wake when the trial waits for a decision, if there is one.
+        open_later: Whether the report file is yet to be made. Then `open` must be called before anything is reported.
     """
 
-    def __init__(self, job: Job, supervisor_pid: int | None) -> None:
+    def __init__(self, job: Job, supervisor_pid: int | None, open_later: bool = False) -> None:
         self.job = job
         self.ended = False
         self._supervisor_pid = supervisor_pid
-        self._writer = RecordWriter(job.file)
         self._control = ControlReader(job)
         self._steps = StepCounter(job.step)
         self._lock = RLock()
@@ -72,6 +72,12 @@ class Reporter:
         # The step at which it reached max_step. It may go on from there, to test, save or train the next fold.
         resumes_at_the_end = reached(job.step, job.max_step) and not passed(job.step, job.max_step)
         self.last_step = job.step if resumes_at_the_end else None
+        if not open_later:
+            self.open()
+
+    def open(self) -> None:
+        """Open the report file."""
+        self._writer = RecordWriter(self.job.file)
 
     def report(self, metrics: Mapping[Any, Any], step: Any, save: Save | None, is_leader: bool = False) -> None:
         """Record a report, save a checkpoint if one is wanted, and act on the latest control message.

@@ -22,6 +22,7 @@ from besom.runner.job_queue import JobQueue
 from besom.runner.ranks import FollowerMonitor, LeaderMonitor, join, rank_job, with_rendezvous
 from besom.runner.reporter import WAKEUP_SIGNAL
 from besom.runner.trial_folders import TrialFolders
+from besom.runner.waiting_workers import WaitingWorkers
 from besom.state.attempts import Cause, Closed, CorrectedOutcome, Job, Outcome, Started
 from besom.store.attempt_files import AttemptReader, RecordWriter, claim, rank_file
 from besom.store.outages import is_folders_fault, retry_io
@@ -41,13 +42,15 @@ class Supervisor:
     Args:
         channel: Where the controller sends jobs.
         start: Starts an attempt's process.
+        waiting: Forks the processes of queued attempts ahead of their turn, where that can be done.
     """
 
-    def __init__(self, channel: Channel, start: Starter) -> None:
+    def __init__(self, channel: Channel, start: Starter, waiting: WaitingWorkers | None = None) -> None:
         os.setsid()
         adopt_orphans()
         self._channel = channel
         self._start = start
+        self._waiting = waiting
         self._identity = this_process()
         self._queue = JobQueue(channel)
         self._folders = TrialFolders()
@@ -64,7 +67,10 @@ class Supervisor:
         """Run jobs until the channel closes or a signal asks this process to end."""
         while self._channel.open and not self._shutting_down:
             if self._queue.jobs:
+                if self._waiting and len(self._queue.jobs) > 1:
+                    self._waiting.fork(self._queue.jobs, self._release_in_fork)
                 self._queue.done(ran=self._run(self._queue.take()))
+                self._end_unwanted_workers()
             else:
                 self._folders.drop_spare()
                 self._receive(self._wait([], None))
@@ -72,6 +78,11 @@ class Supervisor:
         if self._idle_worker:
             self._idle_worker.close()
             os.waitpid(self._idle_worker.pid, 0)
+
+    def _end_unwanted_workers(self) -> None:
+        """End the waiting workers whose jobs were handed back, or were not this supervisor's to run."""
+        if self._waiting:
+            self._waiting.keep_only(self._queue.jobs)
 
     def _release_in_fork(self) -> None:
         """Drop the supervisor's sockets and signal handlers, in a process that it has forked."""
@@ -163,7 +174,9 @@ class Supervisor:
                     os._exit(0)
 
     def _launch(self, job: Job) -> Child:
-        """Give the job to the idle worker, if that still lives, or else start a process for it."""
+        """Give the job to a waiting or idle worker, if that still lives, or else start a process for it."""
+        if self._waiting and (child := self._waiting.start(job)):
+            return child
         child = self._idle_worker
         self._idle_worker = None
         if child:
@@ -188,6 +201,8 @@ class Supervisor:
         try:
             while not monitor.ended:
                 timeout = min(monitor.poll_timeout(), self._queue.poll())
+                if not self._queue.jobs:
+                    self._end_unwanted_workers()
                 ready = self._wait(monitor.descriptors(), timeout)
                 has_control_message = self._receive(ready)
                 monitor.advance(ready, has_control_message, self._shutting_down)
@@ -198,7 +213,8 @@ class Supervisor:
             if monitor.reusable:
                 self._idle_worker = child
             else:
-                end_descendants(child.pid, job.file, job.sweep_dir)
+                if not (self._waiting and self._waiting.are_all_children()):
+                    end_descendants(child.pid, job.file, job.sweep_dir)
                 with suppress(OSError):
                     child.close()
 

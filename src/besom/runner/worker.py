@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from typing import NoReturn
@@ -32,12 +32,30 @@ _MAX_TRACEBACK_LENGTH = 20_000
 _WARM_UP_ROUNDS = 10
 
 
-def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseException | None:
+class PreparedJob:
+    """What a worker needs for a job, worked out before it is forked. In the fork, each page touched costs a fault.
+
+    Args:
+        job: The attempt, which need not have been claimed yet.
+        supervisor: The pid of its supervisor.
+    """
+
+    def __init__(self, job: Job, supervisor: int) -> None:
+        self.file = job.file
+        self.log = job.log
+        self.reporter = Reporter(job, supervisor, open_later=True)
+        self.variables = context.variables(job)
+
+
+def run_function(
+    load: Callable[[], Function], reporter: Reporter, variables: Mapping[str, str] | None = None
+) -> BaseException | None:
     """Run one attempt and record how it ended.
 
     Args:
         load: Returns the function. It is called within the attempt, so that a failed import is the attempt's error.
         reporter: The attempt's reporter.
+        variables: Its environment variables, if they have been worked out.
 
     Returns:
         What the function raised, or None if it did not fail.
@@ -45,7 +63,8 @@ def run_function(load: Callable[[], Function], reporter: Reporter) -> BaseExcept
     pid = os.getpid()
     context.attach(reporter)
     try:
-        os.environ.update(context.variables(reporter.job))
+        for name, value in (variables or context.variables(reporter.job)).items():
+            os.environ[name] = value
         listen(reporter.job.file)
         try:
             delay_sigterm(reporter.job)
@@ -109,7 +128,7 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
         adopt_orphans()  # so as to see all that a trial leaves running
     try:
         while True:
-            _redirect_output(job)
+            _redirect_output(job.log)
             reporter = Reporter(job, supervisor)
             failure = run_function(load_for_reuse if channel else load, reporter)
             if failure or not channel or not signals_after_import or reporter.logs_to_files:
@@ -127,6 +146,17 @@ def serve(job: Job, channel: Channel | None, load: Callable[[], Function], basel
                 break
             job = message.job
             context.attach(None)  # or the last attempt's end would pass for this one's, should it fail to begin
+        _shut_down(baseline)
+    finally:
+        os._exit(0 if context.has_ended() else 1)
+
+
+def serve_prepared(prepared: PreparedJob, load: Callable[[], Function], baseline: Baseline) -> NoReturn:
+    """Run one job, which the supervisor has claimed by now."""
+    try:
+        _redirect_output(prepared.log)
+        prepared.reporter.open()
+        run_function(load, prepared.reporter, prepared.variables)
         _shut_down(baseline)
     finally:
         os._exit(0 if context.has_ended() else 1)
@@ -159,8 +189,8 @@ def warm_up() -> None:
         del os.environ[name]
 
 
-def _redirect_output(job: Job) -> None:
-    log = retry_io(os.open, job.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+def _redirect_output(path: str) -> None:
+    log = retry_io(os.open, path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
