@@ -17,6 +17,7 @@ from besom.state.trials import Configuration
 FEW_LEVELS = 12  # up to which a numeric parameter is shown as a list, and not as a range
 MAX_MAGNITUDE = 1e300  # past which arithmetic on a scale overflows
 _MIN_LOG_SPAN = 4  # the ratio of its ends from which a list may get a logarithmic scale
+_BATCH_SIZE = 1000  # the parameters of a paged-out configuration take memory while they are held
 
 
 def value_at(configuration: Configuration, path: str) -> Any:
@@ -25,13 +26,17 @@ def value_at(configuration: Configuration, path: str) -> Any:
 
 
 def values_at(configurations: Sequence[Configuration], path: str) -> list[Any]:
-    """Return `value_at` for many configurations. Taking each step of the path for all at once is much faster."""
-    values: list[Any] = [each.used_params for each in configurations]
-    try:
-        for key in path.split("."):
-            values = [tree[key] for tree in values]
-    except (KeyError, TypeError):
-        return [value_at(each, path) for each in configurations]
+    """Return `value_at` for many configurations. Taking each step of the path for a batch at once is much faster."""
+    values = []
+    for start in range(0, len(configurations), _BATCH_SIZE):
+        batch = configurations[start : start + _BATCH_SIZE]
+        found: list[Any] = [each.used_params for each in batch]
+        try:
+            for key in path.split("."):
+                found = [tree[key] for tree in found]
+        except (KeyError, TypeError):
+            found = [value_at(each, path) for each in batch]
+        values += found
     return values
 
 

@@ -39,6 +39,11 @@ def canonical_of_text(text: str) -> str:
     return canonical(json.loads(text)) if _WHOLE_FLOAT.search(text) else text
 
 
+def fingerprint(text: str) -> int:
+    """Return 128 bits that stand for a text: enough that no two texts will ever share them."""
+    return int.from_bytes(blake2b(text.encode(), digest_size=16).digest())
+
+
 def digest(*parts: Any) -> int:
     """Return 64 well-mixed bits that depend only on the parts."""
     # This gives canonical(parts), but is quicker for the usual parts.

@@ -112,7 +112,7 @@ def _addition_of(spec: Spec, all_values: Tree, new_paths: Collection[str], like:
     params = held.bind(configured)
     spec.max_step_for(params)  # raises if the values leave it no length
     drawn = {path: configured[path] for path in spec.searched_paths if path in configured}
-    candidate = Candidate(params, spec.identity(params), drawn)
+    candidate = Candidate.of(spec, params, drawn)
     home = next((index for index, own in enumerate(spec.cells) if _has_label(own, cell)), None)
     if home is None:
         return Addition(all_values, held, cell, cell.label, candidate, search=None)

@@ -9,6 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from besom.common.errors import InputError
+from besom.common.hashing import fingerprint
 from besom.common.trees import MISSING, Tree, flatten, is_number, lookup
 from besom.search.sequences import PointSequence
 from besom.space.cell import Cell, Point, paths_read
@@ -32,18 +33,26 @@ class Candidate(NamedTuple):
         params: All its parameters, bound to the target's types.
         key: Its identity. Two candidates with the same key are the same configuration.
         searched: The values of the searched parameters that are present in it.
+        fingerprint: A hash of the key. The sets of all configurations hold this, as a key grows with the parameters.
     """
 
     params: Tree
     key: str
     searched: Tree
+    fingerprint: int
+
+    @classmethod
+    def of(cls, spec: Spec, params: Tree, searched: Tree) -> Candidate:
+        """Return the candidate with these parameters, of which `searched` are the searched ones."""
+        key = spec.identity(params)
+        return cls(params, key, searched, fingerprint(key))
 
 
 class Unchanged(NamedTuple):
     """A candidate with the very values of a configuration that exists. It holds no copy, as there may be a million."""
 
     configuration: Configuration
-    key: str
+    fingerprint: int
 
     @property
     def params(self) -> Tree:
@@ -67,7 +76,7 @@ def make_candidate(spec: Spec, cell: Cell, searched: Tree) -> Candidate | None:
         return None
     params = spec.bind(values)
     present = {path: values[path] for path in cell.dimensions if path in values}
-    return Candidate(params, spec.identity(params), present)
+    return Candidate.of(spec, params, present)
 
 
 def searched_values(cell: Cell, *sources: Tree) -> Tree:
@@ -110,7 +119,7 @@ class CandidateSampler:
         spec: The sweep.
         cell: The cell to draw from.
         points: The sweep's sequence of random or quasi-random points.
-        taken: The keys of the configurations that exist. The caller keeps it up to date.
+        taken: The fingerprints of the configurations that exist. The caller keeps it up to date.
         on_error: Called when an expression or the target's types refuse a point. By default nothing happens.
     """
 
@@ -131,7 +140,7 @@ class CandidateSampler:
         spec: Spec,
         cell: Cell,
         points: PointSequence,
-        taken: Container[str],
+        taken: Container[int],
         on_error: Callable[[InputError], object] = id,
     ) -> None:
         self._spec = spec
@@ -151,13 +160,13 @@ class CandidateSampler:
         except InputError as error:
             self._on_error(error)
             return None
-        if candidate is None or (not allow_repeat and candidate.key in self._taken):
+        if candidate is None or (not allow_repeat and candidate.fingerprint in self._taken):
             return None
         return candidate
 
     def is_new(self, candidate: Candidate) -> bool:
         """Return whether the sweep does not have this configuration yet."""
-        return candidate.key not in self._taken
+        return candidate.fingerprint not in self._taken
 
     def next_start_point(self) -> Candidate | None:
         """Return the next usable entry of `search.start`, or None after the last."""
@@ -174,7 +183,7 @@ class CandidateSampler:
         if not self._cell.dimensions:
             return self.admit({})
         if self._drawn is None:
-            self._drawn = (candidate for candidate in self._draw() if candidate.key not in self._taken)
+            self._drawn = (candidate for candidate in self._draw() if candidate.fingerprint not in self._taken)
         return next(self._drawn, None)
 
     def _draw(self) -> Iterator[Candidate]:
@@ -184,7 +193,7 @@ class CandidateSampler:
         """
         cell = self._cell
         size = cell.size or math.inf
-        seen: set[str] = set()
+        seen: set[int] = set()
         yield from self._new_among(self._sequence_points(), seen, min(MAX_MISSES, 10 * size))
         if size <= MAX_ENUMERATED:
             yield from filter(None, map(self.admit, cell.every_choice()))
@@ -192,15 +201,15 @@ class CandidateSampler:
         elif region := region_of(cell, self._spec.settings.seed):
             yield from self._new_among(self._region_points(region), seen, MAX_MISSES)
 
-    def _new_among(self, points: Iterator[Point | None], seen: set[str], max_misses: float) -> Iterator[Candidate]:
+    def _new_among(self, points: Iterator[Point | None], seen: set[int], max_misses: float) -> Iterator[Candidate]:
         """Yield the points' unseen candidates, until more than `max_misses` in a row give none."""
         misses = 0
         for point in points:
             candidate = None if point is None else self.admit(self._cell.decode(point), allow_repeat=True)
             if candidate is None:
                 self.rejected += 1
-            if candidate and candidate.key not in seen:
-                seen.add(candidate.key)
+            if candidate and candidate.fingerprint not in seen:
+                seen.add(candidate.fingerprint)
                 misses = 0
                 yield candidate
             else:

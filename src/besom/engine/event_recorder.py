@@ -33,7 +33,7 @@ class EventRecorder:
     def __init__(self, spec: Spec, state: SweepState, observe: Callable[[Event], None]) -> None:
         self.spec = spec
         self.state = state
-        self.keys: set[str] = set()  # the identities of the configurations
+        self.fingerprints: set[int] = set()  # of the configurations' identities
         self.search_of: dict[Configuration, CellSearch] = {}  # of the configurations that are not set aside
         self.additions: dict[Configuration, Addition] = {}  # those of the user's that are not set aside
         self.searches: list[CellSearch] = []  # of each cell
@@ -50,13 +50,13 @@ class EventRecorder:
 
     def register(self, configuration: Configuration, search: CellSearch, candidate: Candidate | Unchanged) -> None:
         """Make a configuration that the state already has a member of a cell's search."""
-        self.keys.add(candidate.key)
+        self.fingerprints.add(candidate.fingerprint)
         self.search_of[configuration] = search
         search.add(configuration, candidate.searched)
 
     def register_addition(self, configuration: Configuration, addition: Addition) -> None:
         """Take note of an added configuration that the state already has. A search that could have drawn it learns."""
-        self.keys.add(addition.candidate.key)
+        self.fingerprints.add(addition.candidate.fingerprint)
         self.additions[configuration] = addition
         if addition.search is not None:
             self.register(configuration, self.searches[addition.search], addition.candidate)
@@ -75,7 +75,7 @@ class EventRecorder:
         self.record(event)
         configuration = self.state.configurations[number]
         self.register_addition(configuration, addition)
-        self.add_missing_reps(configuration, addition.candidate.key)
+        self.add_missing_reps(configuration, addition.candidate)
         return configuration
 
     def restore_given_configuration(self, configuration: Configuration, addition: Addition, request: str) -> None:
@@ -89,7 +89,7 @@ class EventRecorder:
         )
         self.record(event)
         self.register_addition(configuration, addition)
-        self.add_missing_reps(configuration, addition.candidate.key)
+        self.add_missing_reps(configuration, addition.candidate)
 
     def cell_of(self, configuration: Configuration) -> Cell:
         """Return the cell that gives a configuration its reps and its name. It must not be set aside."""
@@ -132,16 +132,17 @@ class EventRecorder:
         self.record(event)
         configuration = self.state.configurations[number]
         self.register(configuration, search, candidate)
-        self.add_missing_reps(configuration, candidate.key)
+        self.add_missing_reps(configuration, candidate)
 
-    def add_missing_reps(self, configuration: Configuration, key: str) -> None:
-        """Record a trial for each rep that the configuration, whose identity is `key`, does not have yet."""
+    def add_missing_reps(self, configuration: Configuration, candidate: Candidate | Unchanged) -> None:
+        """Record a trial for each rep that the configuration, which was made of the candidate, does not have yet."""
         spec = self.spec
         cell = self.cell_of(configuration)
         existing = {trial.rep for trial in configuration.reps}
         for rep in spec.rep_numbers(cell):
             if rep in existing:
                 continue
+            key = spec.identity(candidate.params) if isinstance(candidate, Unchanged) else candidate.key
             listed = spec.listed_seed(cell, rep)
             seed = spec.derived_seed(key, rep) if listed is None else listed
             event = self._trial_event(configuration, cell, key, rep, seed)

@@ -68,8 +68,9 @@ class Planner:
         self.recorder = EventRecorder(spec, state, self._observe)
         self.record = self.recorder.record
         points = spec.search.points(spec.searched_paths, spec.settings.seed)
+        taken = self.recorder.fingerprints
         self._searches = [
-            CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, self.recorder.keys), self.recorder.clock)
+            CellSearch(spec, state, cell, CandidateSampler(spec, cell, points, taken), self.recorder.clock)
             for cell in spec.cells
         ]
         self.recorder.searches = self._searches
@@ -126,12 +127,10 @@ class Planner:
             self.recorder.register(configuration, self._searches[index], candidate)
         for configuration, addition in reconciled.additions.items():
             self.recorder.register_addition(configuration, addition)
-        keys = {configuration: candidate.key for configuration, _, candidate in reconciled.members}
-        keys |= {configuration: addition.candidate.key for configuration, addition in reconciled.additions.items()}
-        notes += self._extend(keys)
-        for configuration, key in keys.items():
+        notes += self._extend(configuration for configuration, _ in reconciled.candidates())
+        for configuration, candidate in reconciled.candidates():
             if configuration.stop is None and not configuration.is_cancelled:
-                self.recorder.add_missing_reps(configuration, key)
+                self.recorder.add_missing_reps(configuration, candidate)
                 self._resume(configuration, halted, retry_failed)
             self._mark_changed(configuration)
         for configuration in reconciled.additions:

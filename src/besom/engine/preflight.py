@@ -74,7 +74,7 @@ class _Checker:
         self._problem_counts: dict[tuple[str, str], int] = {}
         self._errors = 0
         self._all_enumerated = True  # whether each cell that fell short is known to hold no more
-        self._taken: set[str] = set()
+        self._taken: set[int] = set()
 
     def check_start_points(self) -> None:
         spec = self._spec
@@ -145,7 +145,7 @@ class _Checker:
             start_points = [cell.decode([0.5] * len(cell.dimensions))]
         certain = list(filter(None, map(sampler.admit, start_points)))
         for candidate in islice(_candidates(certain, sampler), wanted):
-            self._taken.add(candidate.key)
+            self._taken.add(candidate.fingerprint)
             self._check(cell, candidate)
             if found < (PREVIEWED if fixed_order else len(certain)):
                 if found == len(known):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -55,6 +56,13 @@ class Reconciliation:
     kept: list[Trial] = field(default_factory=list)
     aside: Counter[str] = field(default_factory=Counter)
     respelt: set[Configuration] = field(default_factory=set)
+
+    def candidates(self) -> Iterator[tuple[Configuration, Candidate | Unchanged]]:
+        """Yield each configuration that is kept, the members first, with what the sweep makes of it."""
+        for configuration, _, candidate in self.members:
+            yield configuration, candidate
+        for configuration, addition in self.additions.items():
+            yield configuration, addition.candidate
 
 
 def target_changed(spec: Spec, state: SweepState) -> bool:
@@ -119,15 +127,15 @@ def reconcile(spec: Spec, state: SweepState) -> Reconciliation:
 
 def _set_duplicates_aside(places: dict[Configuration, _Place], respelt: set[Configuration]) -> None:
     """Of configurations that are now the same, as when `ignore` has grown, keep the one with the most results."""
-    owners: dict[str, Configuration] = {}
+    owners: dict[int, Configuration] = {}
     for configuration, place in places.items():
         if isinstance(place, _Aside) or configuration.parent is not None:
             continue
         _, candidate = place
-        rival = owners.setdefault(candidate.key, configuration)
+        rival = owners.setdefault(candidate.fingerprint, configuration)
         if rival is not configuration:
             winner, loser = sorted((rival, configuration), key=lambda each: (each in respelt, -_done_count(each)))
-            owners[candidate.key] = winner
+            owners[candidate.fingerprint] = winner
             places[loser] = _Aside("another configuration is now the same")
 
 
@@ -215,7 +223,7 @@ class _Locator:
             if _could_hold(cell, params, spec):
                 candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
                 if candidate and candidate.key == key:
-                    return index, _without_copies(candidate, configuration)
+                    return index, _without_copies(spec, candidate, configuration)
                 if candidate and not respelt_place and canonical_of_text(candidate.key) == canonical_of_text(key):
                     respelt_place = index, candidate
         # Writing 1 as 1.0 seldom means another experiment, so results are kept. It may well be the cure for a failure.
@@ -272,9 +280,10 @@ def _changed(path: str) -> _Aside:
     return _Aside(f"{path} has changed", changed_param=path)
 
 
-def _without_copies(candidate: Candidate, configuration: Configuration) -> Candidate | Unchanged:
-    if candidate.params == configuration.params and candidate.searched == configuration.searched:
-        return Unchanged(configuration, candidate.key)
+def _without_copies(spec: Spec, candidate: Candidate, configuration: Configuration) -> Candidate | Unchanged:
+    has_equal_values = candidate.params == configuration.params and candidate.searched == configuration.searched
+    if has_equal_values and candidate.key == spec.identity(configuration.params):  # 1 equals 1.0, but has another key
+        return Unchanged(configuration, candidate.fingerprint)
     return candidate
 
 

@@ -67,7 +67,7 @@ def _same_configuration(planner: Planner, addition: Addition) -> Configuration |
     spec = planner.spec
     present = (spec.settings.version, spec.settings.seed, spec.seed_path)
     # If the key is that of a configuration which counts, that one is meant, and otherwise one that is set aside.
-    must_be_aside = addition.candidate.key not in planner.recorder.keys
+    must_be_aside = addition.candidate.fingerprint not in planner.recorder.fingerprints
     same = (
         each
         for each in planner.state.configurations
