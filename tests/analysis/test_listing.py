@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 import besom
-from besom.analysis.listing import pack, plain_row
+from besom.analysis.listing import journal_checksums, plain_row, store
 from support import STEPPER
 
 
@@ -66,7 +66,7 @@ def test_a_forged_one_is_passed_over(project, cache, field, value):
     trials = project.results().trials
     heading = trials[0]._heading
     setattr(trials[0], field, value)
-    cache.write_bytes(pack(heading, [trials], sorted(project.folder.glob("journal/*.events"))))
+    store(cache, heading, [trials], journal_checksums(sorted(project.folder.glob("journal/*.events"))))
     assert rows(project.folder) == replayed_rows(cache)
 
 

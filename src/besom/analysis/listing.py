@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -13,13 +15,14 @@ from msgspec import Struct
 from besom.common.version import __version__
 from besom.state.events import Checkpoint
 from besom.store.checkpoints import whole_path
-from besom.store.files import publish, read_from
+from besom.store.files import read_from, replacing
 from besom.store.folder import SweepFolder
 
 ScoreValue = float | dict[str, float | None] | None
 
 _CACHE_VERSION = 2  # raise it when the same journal comes to give other records, so that stored ones are passed over
 _READ_BYTES = 1 << 20
+_LENGTH_BYTES = 8
 _REPR_FIELDS = (
     "id",
     "name",
@@ -196,20 +199,19 @@ class Listing(Struct):
             trial._heading = self.heading
 
 
-class _CacheFile(Struct):
-    """The content of results.cache."""
+class _Trailer(Struct):
+    """The last part of results.cache. Before it stand lists of trials, then the heading, each after its length."""
 
     release: str
     journal: list[tuple[str, int]]  # the checksum of each segment
-    checksum: int
-    parts: list[bytes]  # lists of trials, then the heading
+    checksum: int  # of the other parts
 
 
 def _release() -> str:
     return " ".join((__version__, str(_CACHE_VERSION), *TrialResult.__struct_fields__))
 
 
-def _checksum(parts: Iterable[bytes]) -> int:
+def _checksum(parts: Iterable[bytes | memoryview]) -> int:
     total = 0
     for part in parts:
         total = crc32(part, total)
@@ -221,30 +223,40 @@ def _file_checksum(file: Path) -> int:
         return _checksum(iter(lambda: stream.read(_READ_BYTES), b""))
 
 
-def pack(heading: ListingHeader, batches: Iterable[list[TrialResult]], segments: list[Path]) -> bytes | None:
-    """Encode a listing for results.cache.
+def journal_checksums(segments: list[Path]) -> list[tuple[str, int]]:
+    """Return the name and the checksum of each of the journal's files."""
+    return [(segment.name, _file_checksum(segment)) for segment in segments]
+
+
+def store(
+    path: Path, heading: ListingHeader, batches: Iterable[list[TrialResult]], journal: list[tuple[str, int]]
+) -> None:
+    """Write results.cache a batch at a time, unless some value cannot be stored, such as an integer beyond 64 bits.
 
     Args:
-        heading: What the trials share. It is encoded last, since making the batches may add to it.
+        path: The file.
+        heading: What the trials share. It is written after them, since making the batches may add to it.
         batches: The trials, some at a time.
-        segments: The files of the journal that the trials come from.
-
-    Returns:
-        The file's content, or None if some value cannot be stored, such as an integer beyond 64 bits.
+        journal: The `journal_checksums` of the files that the trials come from.
     """
-    try:
-        parts = [*map(msgspec.msgpack.encode, batches), msgspec.msgpack.encode(heading)]
-    except (OverflowError, UnicodeError):
-        return None
-    journal = [(segment.name, _file_checksum(segment)) for segment in segments]
-    return msgspec.msgpack.encode(
-        _CacheFile(release=_release(), journal=journal, checksum=_checksum(parts), parts=parts)
-    )
+    checksum = 0
+    with suppress(OverflowError, UnicodeError), replacing(path, durable=False) as scratch, scratch.open("wb") as file:
+        for part in map(msgspec.msgpack.encode, chain(batches, [heading])):
+            checksum = crc32(part, checksum)
+            file.write(_after_length(part))
+        file.write(_after_length(msgspec.msgpack.encode(_Trailer(_release(), journal, checksum))))
 
 
-def store(folder: SweepFolder, packed: bytes) -> None:
-    """Write what `pack` returned to the folder's results.cache."""
-    publish(folder.listing, packed, durable=False)
+def _after_length(part: bytes) -> bytes:
+    return len(part).to_bytes(_LENGTH_BYTES) + part
+
+
+def _split_parts(content: bytes) -> Iterator[memoryview]:
+    rest = memoryview(content)
+    while length := int.from_bytes(rest[:_LENGTH_BYTES]):
+        end = _LENGTH_BYTES + length
+        yield rest[_LENGTH_BYTES:end]
+        rest = rest[end:]
 
 
 def _is_safe(heading: ListingHeader, trials: list[TrialResult]) -> bool:
@@ -264,12 +276,12 @@ def stored(folder: SweepFolder, segments: Mapping[Path, bytes]) -> Listing | Non
     """
     journal = [(segment.name, crc32(content)) for segment, content in segments.items()]
     try:
-        found = msgspec.msgpack.decode(read_from(folder.listing), type=_CacheFile)
-        if (found.release, found.journal, found.checksum) != (_release(), journal, _checksum(found.parts)):
+        *parts, last = _split_parts(read_from(folder.listing))
+        if msgspec.msgpack.decode(last, type=_Trailer) != _Trailer(_release(), journal, _checksum(parts)):
             return None
-        heading = msgspec.msgpack.decode(found.parts[-1], type=ListingHeader)
+        heading = msgspec.msgpack.decode(parts[-1], type=ListingHeader)
         decoder = msgspec.msgpack.Decoder(list[TrialResult])
-        trials = [trial for part in found.parts[:-1] for trial in decoder.decode(part)]
+        trials = [trial for part in parts[:-1] for trial in decoder.decode(part)]
     except (OSError, ValueError, msgspec.DecodeError, RecursionError, IndexError):
         return None
     if not _is_safe(heading, trials):

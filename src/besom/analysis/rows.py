@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, pack
+from besom.analysis.listing import Listing, ListingHeader, ScoreValue, TrialResult, store
 from besom.analysis.noise import NoiseModel
 from besom.analysis.ranking import Ranked, best_rep, has_population, ranking_warning
 from besom.analysis.uncertainty import Interval
@@ -150,8 +150,8 @@ def listing_of(state: SweepState, root: Path | None, trials: Iterable[Trial] | N
         return Listing(to_record.heading, list(map(to_record, trials)))
 
 
-def packed_listing(state: SweepState, segments: list[Path]) -> bytes | None:
-    """Return the content of results.cache for the state that these journal files gave, or None if it has none."""
+def store_listing(path: Path, state: SweepState, journal: list[tuple[str, int]]) -> None:
+    """Write results.cache for a state, which the journal's files with these names and checksums gave."""
     to_record = _RecordBuilder(state, None)
     trials = iter(state.trials.values())
 
@@ -160,7 +160,7 @@ def packed_listing(state: SweepState, segments: list[Path]) -> bytes | None:
         while batch := list(map(to_record, islice(trials, _BATCH_SIZE))):
             yield batch
 
-    return pack(to_record.heading, batches(), segments)
+    store(path, to_record.heading, batches(), journal)
 
 
 def configuration_result(

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from besom.analysis import listing
 from besom.analysis.database import Database
-from besom.analysis.rows import packed_listing
+from besom.analysis.listing import journal_checksums
+from besom.analysis.rows import store_listing
 from besom.common.errors import BesomError
 from besom.driver.update import RunSetup, UpdateTaker
 from besom.engine.controller import Controller, Listener, RunOutcome
@@ -122,9 +122,9 @@ def _cache_results(writer: FolderWriter, has_snapshot: bool) -> None:
             return
         if writer.state.running_trials():
             return
-        if packed := packed_listing(writer.state, writer.folder.segments()):
-            writer.flush()  # raises if another run has taken over, and so may have written to the journal
-            listing.store(writer.folder, packed)
+        journal = journal_checksums(writer.folder.segments())
+        writer.flush()  # raises if another run has taken over, and so may have written to the journal
+        store_listing(writer.folder.listing, writer.state, journal)
 
 
 @contextmanager

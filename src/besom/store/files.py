@@ -6,7 +6,8 @@ import errno
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from besom.common.errors import InputError
@@ -101,9 +102,16 @@ def scratch_beside(path: Path) -> Path:
 
 def publish(path: Path, data: bytes, durable: bool = True) -> None:
     """Replace a file's content atomically. If `durable`, the new content is on disk first."""
+    with replacing(path, durable) as scratch:
+        scratch.write_bytes(data)
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a file to write, which then takes the path's place as in `publish`, unless the block raises."""
     scratch = scratch_beside(path)
     try:
-        scratch.write_bytes(data)
+        yield scratch
         if durable:
             sync(scratch)
         scratch.replace(path)
