@@ -270,3 +270,39 @@ def test_a_changed_constant_is_seen_behind_a_moved_range(project):
 )
 def test_the_journals_of_earlier_releases_tell_the_changed_parameter_too(reason, path):
     assert events.Placement(0, {}, reason).parameter_that_changed() == path
+
+
+BEFORE_AN_EDIT = """
+minimize = "loss"
+search = "random"
+samples = 2
+ignore = ["log"]
+[params]
+a = { min = 0.0, max = 0.5 }
+width = [1, 2]
+depth = { expr = "2 * width" }
+epochs = 1
+log.dir = "old"
+"""
+EDITS = {
+    "a range": ("min = 0.0, max = 0.5", "min = 0.6, max = 0.9"),
+    "the cells": ("[1, 2]", "[3]"),
+    "the seed": ("samples = 2", "samples = 2\nseed = 5"),
+    "where": ("samples = 2", "samples = 2\nwhere = 'a > 0.495'"),
+}
+
+
+@pytest.mark.parametrize("epochs", [1, 30])
+@pytest.mark.parametrize("edit", EDITS)
+def test_whatever_else_an_edit_changes_only_a_changed_constant_keeps_results_out(project, edit, epochs):
+    project.code("def train(config): return config['a'] + config['epochs']")
+    project.sweep(BEFORE_AN_EDIT)
+    project.run()
+    project.edit(*EDITS[edit])
+    project.edit('"old"', '"new"')
+    project.edit("epochs = 1", f"epochs = {epochs}")
+    project.run()
+    results = project.results()
+    assert len(results.set_aside) == 4
+    kept = len(results.trials) + (4 if epochs == 1 else 0)
+    assert [round(loss - params["a"]) for params, loss in imported(results)] == [epochs] * kept

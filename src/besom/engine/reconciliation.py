@@ -12,10 +12,10 @@ from msgspec import structs
 from besom.binding.coercion import rebind
 from besom.common.errors import InputError
 from besom.common.hashing import canonical, canonical_of_text, exact_text
-from besom.common.trees import Tree, flatten, is_number, lookup, overlaps
+from besom.common.trees import Tree, flatten, is_number, is_within, lookup, overlaps
 from besom.engine.additions import Addition, make_addition
 from besom.engine.candidate_sampler import Candidate, Unchanged, make_candidate, searched_values
-from besom.space.cell import Cell
+from besom.space.cell import Cell, present
 from besom.spec.sweep import Spec
 from besom.state.events import Placement, TrialPlacement
 from besom.state.sweep_state import SweepState
@@ -204,9 +204,9 @@ class _Locator:
         if configuration.version != spec.settings.version:
             return _Aside("this rerun replaces an earlier one" if spec.source.pinned else "`version` has changed")
         if configuration.sweep_seed != spec.settings.seed:
-            return _Aside("`seed` has changed")
+            return self._aside(configuration, "`seed` has changed")
         if configuration.seed_param != spec.seed_path:
-            return _Aside("the parameter that receives its seed has changed")
+            return self._aside(configuration, "the parameter that receives its seed has changed")
         try:
             params = rebind(spec.shape, configuration.params)
         except InputError as error:
@@ -247,7 +247,7 @@ class _Locator:
         old = flatten(old_params)
         new = flatten(new_params)
         differing = [path for path in old | new if _text(old, path) != _text(new, path)]
-        return [path for path in differing if path not in self._spec.settings.ignore]
+        return [path for path in differing if not any(is_within(path, each) for each in self._spec.settings.ignore)]
 
     @cached_property
     def _by_canonical_key(self) -> dict[str, tuple[int, Candidate]]:
@@ -261,19 +261,34 @@ class _Locator:
 
     def _reason_for_no_cell(self, configuration: Configuration, params: Tree, former_cell: int | None) -> _Aside:
         if former_cell is None and configuration.cell.keys() == self._spec.cells[0].label.keys():
-            return _Aside("its cell is no longer in the sweep")
+            return self._aside(configuration, "its cell is no longer in the sweep")
         cell = self._spec.cells[former_cell or 0]
         candidate = self._candidate(cell, searched_values(cell, configuration.searched, params))
         if candidate is None:
-            return _Aside("`where` now rejects it")
+            return self._aside(configuration, "`where` now rejects it")
         differing = self._differing_paths(params, candidate.params)
         path = next((path for path in differing if path not in cell.label), next(iter(differing), "cell"))
         if path not in cell.dimensions:
             return _changed(path)
-        # An edit may have changed a constant as well as the range.
-        not_constant = (*cell.label, *cell.varying, *flatten(configuration.searched))
-        constants = (each for each in differing if not any(overlaps(each, other) for other in not_constant))
-        return _Aside(f"its {path} is outside the range", "" if former_cell is None else next(constants, ""))
+        return self._aside(configuration, f"its {path} is outside the range")
+
+    def _aside(self, configuration: Configuration, reason: str) -> _Aside:
+        """Set it aside for a reason other than a constant, though the same edit may have changed one of those too."""
+        spec = self._spec
+        former_cell = self._by_label.get(canonical(configuration.cell))
+        cell = spec.cells[former_cell or 0]
+        try:
+            old = rebind(spec.shape, configuration.params)
+            new = spec.bind(present(cell.resolve(searched_values(cell, configuration.searched, old))))
+        except InputError:
+            return _Aside(reason)
+        not_constant = [*cell.label, *cell.varying, *configuration.cell, *flatten(configuration.searched)]
+        not_constant += [*(configuration.added or ()), *filter(None, (spec.seed_path, configuration.seed_param))]
+        if former_cell is None:
+            not_constant += cell.scope.derived
+        differing = self._differing_paths(old, new)
+        constants = (path for path in differing if not any(overlaps(path, other) for other in not_constant))
+        return _Aside(reason, changed_param=next(constants, ""))
 
 
 def _changed(path: str) -> _Aside:

@@ -24,6 +24,7 @@ class Scope:
 
     background: Tree  # `base` over the target's defaults
     where: Expression | None = None
+    derived: frozenset[str] = frozenset()  # the paths whose value or presence depends on other values
 
     def evaluate(self, expression: Expression, values: Tree, key: str) -> Any:
         """Evaluate an expression on a configuration's flat values. An error is reported at `key`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
@@ -58,6 +58,7 @@ def expand(layout: Layout, scope: Scope, seed_path: str | None = None, rewrite: 
     """
     _check_size(layout, seed_path)
     _check_names(layout, scope, seed_path)
+    scope = replace(scope, derived=frozenset(path for path, setting in layout.settings() if setting.reads))
     problems = Problems()
     cells: dict[str, Cell] = {}
     for members in product(*layout.axes.values()):
