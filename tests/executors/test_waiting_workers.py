@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from besom.executors import limits
 from besom.executors.local import executor
 from besom.runner.waiting_workers import can_list_children
 from support import is_alive, wait_until
@@ -37,6 +38,7 @@ def run(project, monkeypatch):
     """Runs a sweep whose jobs are all sent at once, however slow the machine. Returns the waiting workers' pids."""
     monkeypatch.setattr(executor, "_BRIEF_IN_A_ROW", 0)
     monkeypatch.setattr(executor, "_BRIEF_SECONDS", math.inf)
+    monkeypatch.setattr(executor, "process_limit", lambda: math.inf)
 
     def run(act, patience=600, keys=""):
         project.code(TRAIN.format(act=act.strip(), patience=patience))
@@ -109,3 +111,22 @@ def test_waiting_workers_die_with_their_supervisor_and_run_nothing(project, run)
 
 def test_none_waits_under_a_limit_on_memory_which_would_count_it(run):
     assert run("pass", keys='resources.memory = "1GB"') == []
+
+
+def test_none_waits_where_trials_might_lack_processes(run, monkeypatch, tmp_path):
+    (tmp_path / "cgroup").write_text("0::/user/login")
+    (tmp_path / "user").mkdir()
+    (tmp_path / "user/pids.max").write_text("512")
+    monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(executor, "process_limit", limits.process_limit)
+    assert run("pass") == []
+
+
+def test_they_begin_when_the_users_queue_of_signals_is_full(run):
+    waiting = run("""
+    import resource
+    for pid in waiting():
+        resource.prlimit(pid, resource.RLIMIT_SIGPENDING, (0, 0))
+    """)
+    assert len(waiting) == TRIALS - 1

@@ -243,11 +243,11 @@ def store(
     with suppress(OverflowError, UnicodeError), replacing(path, durable=False) as scratch, scratch.open("wb") as file:
         for part in map(msgspec.msgpack.encode, chain(batches, [heading])):
             checksum = crc32(part, checksum)
-            file.write(_after_length(part))
-        file.write(_after_length(msgspec.msgpack.encode(_Trailer(_release(), journal, checksum))))
+            file.write(_length_prefixed(part))
+        file.write(_length_prefixed(msgspec.msgpack.encode(_Trailer(_release(), journal, checksum))))
 
 
-def _after_length(part: bytes) -> bytes:
+def _length_prefixed(part: bytes) -> bytes:
     return len(part).to_bytes(_LENGTH_BYTES) + part
 
 

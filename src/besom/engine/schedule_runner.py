@@ -112,6 +112,7 @@ class ScheduleRunner:
         """Find work for a free worker. Returns false if there is none until something changes."""
         could_start = self._may_start()
         # The first question makes a run of every configuration, and so reads every curve of a long sweep.
+        # Until then, all of them are stale.
         if not (could_start or self._runs) and is_decided(self._stale, self._definition()):
             return False
         acted = yield from self._ask(self._schedule.advance)

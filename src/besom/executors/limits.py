@@ -1,9 +1,10 @@
-"""The cores and the memory that this process may use, which in an allocation are less than the machine's."""
+"""The cores, memory and processes that this process may use, which in an allocation are less than the machine's."""
 
 from __future__ import annotations
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -31,6 +32,15 @@ def usable_memory() -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for folder in _cgroups("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def process_limit() -> float:
+    """Return how many processes and threads there may be, by the limits of the user and of the process's cgroups."""
+    of_user, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    limits = [math.inf if of_user == resource.RLIM_INFINITY else of_user]
+    for folder in _cgroups("pids"):
+        limits += _numbers(folder / "pids.max")
     return min(limits)
 
 

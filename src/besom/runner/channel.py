@@ -25,6 +25,7 @@ class Target(Struct):
         copy: A folder of code, and the copy of it to import from instead.
         deaf_to: Signals to ignore, because a scheduler sends them to every process of a job.
         optuna: Whether the function is an Optuna objective, which takes a trial in place of a config.
+        may_fork_ahead: Whether processes are plentiful, so that queued jobs may have theirs before their turn.
     """
 
     reference: str = ""
@@ -34,6 +35,7 @@ class Target(Struct):
     copy: tuple[str, str] | None = None
     deaf_to: list[int] = []
     optuna: bool = False
+    may_fork_ahead: bool = False
 
     @property
     def is_function(self) -> bool:

@@ -59,7 +59,8 @@ def serve_warm(target: Target, channel: Channel, requests: socket.socket, cold_a
         if not baseline.hazard() and not os.environ.get(SPAWN_VARIABLE):
             warm_up()
             baseline.freeze()
-            waiting = WaitingWorkers(function, baseline) if can_list_children() and not target.reuse else None
+            forks_ahead = target.may_fork_ahead and not target.reuse and can_list_children()
+            waiting = WaitingWorkers(function, baseline) if forks_ahead else None
             _fork_supervisors(requests, partial(fork_worker, function, baseline, target.reuse), waiting)
     # Start over without the import, which also frees what it took, such as GPU memory.
     for descriptor in (requests.fileno(), target.payload):

@@ -213,7 +213,8 @@ class Supervisor:
             if monitor.reusable:
                 self._idle_worker = child
             else:
-                if not (self._waiting and self._waiting.are_all_children()):
+                # This ends any waiting workers too, and their jobs get new ones.
+                if not (self._waiting and self._waiting.are_the_only_children()):
                     end_descendants(child.pid, job.file, job.sweep_dir)
                 with suppress(OSError):
                     child.close()

@@ -21,6 +21,7 @@ from besom.runner.worker import PreparedJob, serve_prepared
 from besom.state.attempts import Job
 
 _CHILDREN = "/proc/thread-self/children"
+_UNKNOWN_SENDER = 0  # of a signal that came when the user's queue of them was full
 _MAX_WAITING = 8  # they count against the user's limit on processes
 _MAX_FORKING_SECONDS = 0.1  # for which the supervisor answers no one
 
@@ -84,7 +85,7 @@ class WaitingWorkers:
                 os.kill(pid, _signal.SIGKILL)
                 os.waitpid(pid, 0)
 
-    def are_all_children(self) -> bool:
+    def are_the_only_children(self) -> bool:
         """Return whether workers are waiting, and the supervisor has no other child, such as a trial's orphan."""
         if not self._pids:
             return False
@@ -97,7 +98,7 @@ class WaitingWorkers:
     ) -> NoReturn:
         try:
             become_worker(supervisor, release_supervisor, self._baseline)
-            while _signal.sigwaitinfo([self._start_signal]).si_pid != supervisor:
+            while _signal.sigwaitinfo([self._start_signal]).si_pid not in (supervisor, _UNKNOWN_SENDER):
                 pass
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
             serve_prepared(prepared, self._load, self._baseline)

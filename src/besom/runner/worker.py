@@ -35,6 +35,8 @@ _WARM_UP_ROUNDS = 10
 class PreparedJob:
     """What a worker needs for a job, worked out before it is forked. In the fork, each page touched costs a fault.
 
+    So its free port is found, and the time to its first checkpoint starts, a few brief trials before its turn.
+
     Args:
         job: The attempt, which need not have been claimed yet.
         supervisor: The pid of its supervisor.

@@ -9,11 +9,14 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from besom.common.units import counted
 from besom.executors.environment import trial_environment
 from besom.executors.file_executor import FileExecutor, final_result
 from besom.executors.fork_server import ForkServer
 from besom.executors.launchers import is_batch_script
+from besom.executors.limits import process_limit
 from besom.executors.local.slots import Slots, divide_into_slots
 from besom.executors.protocol import PollResult
 from besom.executors.workload import Workload
@@ -27,6 +30,7 @@ _READ_ALL_SECONDS = 0.25  # reports that need no decision are collected this oft
 _BRIEF_SECONDS = 0.03
 _BRIEF_IN_A_ROW = 40
 _JOBS_AHEAD = 32
+_AMPLE_PROCESSES_PER_SLOT = 1000  # of which workers that are forked ahead take under 1%, so that trials lack none
 
 
 @dataclass(eq=False)
@@ -91,7 +95,8 @@ class LocalExecutor(FileExecutor):
     def __init__(self, target: Target, slots: Slots, cwd: str, sweep_dir: str, variables: Mapping[str, str]) -> None:
         super().__init__()
         self.may_start_ahead = False
-        self._target = target
+        has_spare_processes = process_limit() >= _AMPLE_PROCESSES_PER_SLOT * len(slots.devices)
+        self._target = replace(target, may_fork_ahead=has_spare_processes)
         self._division = slots
         self._cwd = cwd
         self._sweep_dir = sweep_dir
