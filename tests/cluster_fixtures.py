@@ -12,6 +12,13 @@ import pytest
 from support import REPOSITORY, wait_until
 
 SANDBOX = REPOSITORY / "tests" / "tools" / "slurm-sandbox"
+# Spare workers, which Ray would start for each driver, and its statistics cost a third of a test's CPU time.
+LEAN_RAY = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
 
 
 class Slurm:
@@ -70,6 +77,7 @@ def slurm(sandbox, project, monkeypatch):
 @pytest.fixture(scope="session")
 def offline():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "start Ray only under tests/tools/loopback-only"
+    os.environ.update(LEAN_RAY)
 
 
 @pytest.fixture(scope="session")

@@ -57,10 +57,14 @@ if __name__ == "__main__":
 def wait_until(condition):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (met := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return met
+    while True:
+        start = time.monotonic()
+        if met := condition():
+            return met
+        now = time.monotonic()
+        assert now < deadline, "the condition never came true"
+        # A costly condition, such as one that asks Slurm, would take a core from what it waits for.
+        time.sleep(min(0.02 + 5 * (now - start), 0.2))
 
 
 def is_alive(pid):

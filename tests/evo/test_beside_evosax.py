@@ -11,6 +11,16 @@ from support import REPOSITORY
 pytestmark = [pytest.mark.frameworks, pytest.mark.newest]
 
 
+@pytest.fixture(autouse=True)
+def _quick_compiler():
+    """For problems this small, optimising takes XLA longer than it saves."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.mark.parametrize("name", ["OpenES", "PGPE", "SNES"])
 def test_standard_functions(name):
     benchmark = Namespace(**runpy.run_path(REPOSITORY / "benchmarks" / "evo_quality.py"))

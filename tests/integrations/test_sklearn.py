@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import warnings
+from contextlib import suppress
 
 import joblib
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from besom.integrations.sklearn import BesomSearchCV
 
@@ -59,11 +60,20 @@ def test_it_takes_the_same_arguments():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("estimator", "name"), [(Ridge(), "alpha"), (LogisticRegression(), "C")])
 def test_it_passes_the_estimator_checks_that_the_original_passes(estimator, name):
-    def passed(cls):
+    def passed(cls, known=()):
         search = cls(estimator, {name: [0.1, 1.0]}, n_iter=2, cv=2, error_score="raise", random_state=0)
-        return {each["check_name"] for each in check_estimator(search, on_fail=None) if each["status"] == "passed"}
+        names = set()
+        for instance, check in estimator_checks_generator(search):
+            check_name = getattr(check, "func", check).__name__
+            if check_name not in known:
+                with suppress(Exception):
+                    check(instance)
+                    names.add(check_name)
+        return names
 
-    assert passed(BesomSearchCV) >= passed(RandomizedSearchCV) != set()
+    ours = passed(BesomSearchCV)
+    assert {"check_estimators_pickle", "check_fit_idempotent"} <= ours
+    assert passed(RandomizedSearchCV, known=ours) == set()  # the original need not run those that ours passes
 
 
 @pytest.mark.parametrize(
