@@ -4,23 +4,31 @@ BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
 # The version that the integrations are tested with.
 TORCH ?= torch==2.13.0
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
+# For all but torch, whose build for the CPU is found through pip's own settings.
+INSTALL ?= $(PIP_INSTALL)
 PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SCALE ?= 50
 SIMULATION := PYTHONPATH=tests OPENBLAS_NUM_THREADS=1 $(BIN)/python -m simulation
+# Sweeps sync their files, which costs nothing in memory. This is empty where /dev/shm is missing, small or noexec.
+IN_MEMORY = $(shell findmnt -bno AVAIL,OPTIONS /dev/shm 2>/dev/null | awk 'END { if ($$1 > 4e9 && !/noexec/) print "TMPDIR=/dev/shm" }')
 # Packages are installed uncompiled, so each module is to be compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: cluster-tools demo docs generate test test-frameworks test-clusters test-oldest test-wheel faults simulate fuzz frontend lint lint-frontend bench
+.PHONY: cluster-tools demo docs generate test test-slow test-frameworks test-clusters test-oldest test-wheel faults simulate fuzz frontend lint lint-frontend bench
 
 demo: $(VENV)/.demo
 	$(BIN)/besom run examples/digits/sweep.toml
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(IN_MEMORY) $(BIN)/pytest -n 3 --dist worksteal
+
+test-slow: $(VENV)/.test
+	$(IN_MEMORY) $(BIN)/pytest -m slow
 
 # Under nice, since CI runs the cluster tests beside it, and those have deadlines.
 test-frameworks: $(VENV)/.frameworks
-	nice $(BIN)/pytest -n 2 --dist worksteal -m frameworks
+	OMP_NUM_THREADS=1 nice $(BIN)/pytest -n 2 --dist worksteal -m frameworks
 
 # Needs root: it starts real Slurm and Ray in a network namespace that has only loopback.
 test-clusters: $(VENV)/.frameworks cluster-tools
@@ -96,5 +104,6 @@ $(BIN)/pip:
 
 # A stamp for each extra of pyproject.toml that has been installed.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable '.[$*]' $(if $(filter frameworks bench,$*),'$(TORCH)')
+	$(if $(filter frameworks bench,$*),$(PIP_INSTALL) '$(TORCH)')
+	$(INSTALL) --editable '.[$*]' $(if $(filter frameworks bench,$*),'$(TORCH)')
 	@touch $@

@@ -49,6 +49,7 @@ def new_environment(python, folder):
 
 @pytest.mark.timeout(900)
 @pytest.mark.newest
+@pytest.mark.slow
 def test_from_a_wheel_and_from_a_git_url(project, wheel):
     with zipfile.ZipFile(wheel) as archive:
         about = f"besom-{besom.__version__}.dist-info"

@@ -25,6 +25,7 @@ def run(module, *arguments, **variables):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(3))
 def test_no_fault_breaks_a_promise(part):
     """For a seed that fails, `make simulate SEED=N` prints all that happened."""
