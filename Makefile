@@ -24,7 +24,7 @@ test: $(VENV)/.test
 	$(IN_MEMORY) $(BIN)/pytest -n 3 --dist worksteal
 
 test-slow: $(VENV)/.test
-	$(IN_MEMORY) $(BIN)/pytest -m slow
+	$(IN_MEMORY) $(BIN)/pytest -n 2 --dist worksteal -m slow
 
 # Under nice, since CI runs the cluster tests beside it, and those have deadlines.
 test-frameworks: $(VENV)/.frameworks

@@ -8,8 +8,12 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 import besom
 from support import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def copy(project, name):

@@ -13,12 +13,11 @@ KILLS = "journal_write checkpoint_save checkpoint_removal kill_controller kill_f
 RIVALS = "kill_everything power_cut two_runs frozen_controller skewed_clocks"
 FILES = "torn_report doubled_report late_report moved_folder copied_folder read_only_folder flood"
 COMMANDS = "killed_add killed_cancel killed_update killed_clean killed_rerun"
+SLOW = [pytest.param(faults, marks=pytest.mark.slow) for faults in (KILLS, RIVALS, FILES, COMMANDS)]
 DISKS = pytest.param("full_disk read_only_disk", marks=pytest.mark.clusters)  # for root
 
 
-@pytest.mark.parametrize(
-    "faults", [KILLS, RIVALS, FILES, COMMANDS, DISKS], ids=["kills", "rivals", "files", "commands", "disks"]
-)
+@pytest.mark.parametrize("faults", [*SLOW, DISKS], ids=["kills", "rivals", "files", "commands", "disks"])
 def test_no_fault_breaks_a_promise(faults):
     command = [sys.executable, HERE / "campaign.py", "--quick", "--jobs=1", *faults.split()]
     campaign = subprocess.run(command, capture_output=True, text=True)
