@@ -41,6 +41,12 @@ class Slurm:
     def wait_until_idle(self):
         wait_until(lambda: not self.jobs())
 
+    def restore_nodes(self):
+        """Resume the drained nodes, and say whether both take jobs. A resumed one does only once it has answered."""
+        if drained := self.call("sinfo", "--noheader", "--partition=low", "--states=drain", "--format=%N"):
+            self.call("scontrol", "update", f"nodename={drained}", "state=resume")
+        return self.call("sinfo", "--noheader", "--partition=low", "--format=%D:%t") == "2:idle"
+
 
 def wrap(project, monkeypatch, name, script):
     """Put a script in front of one of Slurm's commands, which it knows as $REAL. $CALL counts its calls from 1."""
@@ -70,8 +76,7 @@ def slurm(sandbox, project, monkeypatch):
     project.close()
     sandbox.call("scancel", "--user=root")
     sandbox.wait_until_idle()
-    if drained := sandbox.call("sinfo", "--noheader", "--partition=low", "--states=drain", "--format=%N"):
-        sandbox.call("scontrol", "update", f"nodename={drained}", "state=resume")
+    wait_until(sandbox.restore_nodes)
 
 
 @pytest.fixture(scope="session")
